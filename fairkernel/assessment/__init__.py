@@ -1,0 +1,1 @@
+"""Measuring bias: tables of sums, the metrics on them, and reports."""

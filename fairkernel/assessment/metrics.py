@@ -1,0 +1,170 @@
+"""Each metric as a function of sums. The sums may be those of a cell, a group, a stratum or everyone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairkernel.assessment.table import Sums
+from fairkernel.core import criteria
+from fairkernel.core.criteria import Rate, divide
+from fairkernel.kernels._compile import Array
+
+LIFT_DEPTH = 0.1
+
+_DECISIONS = ("y_true", "y_pred")
+_SCORES = ("y_true", "y_score")
+
+
+@dataclass(frozen=True)
+class Metric:
+    needs: tuple[str, ...]
+    source: str  # the entry of the sums that it reads, or "curve" for a ROC curve
+    compute: Callable[[Array], Array]
+    hits: Array | None = None  # for a proportion, masks over (TN, FP, FN, TP)
+    base: Array | None = None
+
+
+def _masked(confusion: Array, mask: Array) -> Array:
+    return confusion.reshape(*confusion.shape[:-2], 4) @ mask
+
+
+def _count(mask: list[float], needs: tuple[str, ...] = _DECISIONS) -> Metric:
+    return Metric(needs, "weight", lambda confusion: _masked(confusion, np.array(mask, float)))
+
+
+def _proportion(hits: list[float], base: list[float], needs: tuple[str, ...] = _DECISIONS) -> Metric:
+    top, bottom = np.array(hits, float), np.array(base, float)
+    return Metric(
+        needs, "weight", lambda table: divide(_masked(table, top), _masked(table, bottom)), top, bottom
+    )
+
+
+def _of_rate(rate: Rate, needs: tuple[str, ...] = _DECISIONS) -> Metric:
+    cells = [(label, decision) for label in (0, 1) for decision in (0, 1)]
+    hits = [rate.offset[label] + rate.slope[label] * decision for label, decision in cells]
+    return _proportion(hits, [rate.counted[label] for label, _ in cells], needs)
+
+
+def _balanced_accuracy(confusion: Array) -> Array:
+    return (
+        METRICS["true_positive_rate"].compute(confusion) + METRICS["true_negative_rate"].compute(confusion)
+    ) / 2
+
+
+def _require_probabilities(table: Array) -> None:
+    if table[..., -1, 0].any():
+        raise ValueError(
+            "log_loss, squared_error and calibration need a y_score of probabilities, between 0 and 1."
+        )
+
+
+def _score_mean(column: int) -> Callable[[Array], Array]:
+    def compute(table: Array) -> Array:
+        if column > 1:
+            _require_probabilities(table)
+        totals = table.sum(axis=(-3, -2))
+        return divide(totals[..., column], totals[..., 0])
+
+    return compute
+
+
+def calibration_bins(table: Array) -> tuple[Array, Array, Array]:
+    """Per bin of the score: the weight, the summed score and the weight of the positives."""
+    _require_probabilities(table)
+    both = table[..., :-1, :].sum(axis=-3)
+    return both[..., 0], both[..., 1], table[..., 1, :-1, 0]
+
+
+def _calibration_error(table: Array) -> Array:
+    weight, scores, positives = calibration_bins(table)
+    return divide(np.abs(scores - positives).sum(axis=-1), weight.sum(axis=-1))
+
+
+def _roc(curve: Array) -> Array:
+    return divide(curve[:, 1:], curve[-1, 1:]).T
+
+
+def _auc(curve: Array) -> Array:
+    false, true = _roc(curve)
+    return np.sum(np.diff(false) * (true[1:] + true[:-1])) / 2 + 0 * true[-1]  # NaN for a part without rows
+
+
+def _ks(curve: Array) -> Array:
+    false, true = _roc(curve)
+    return np.abs(true - false).max()
+
+
+def _lift(curve: Array) -> Array:
+    selected = curve[:, 1] + curve[:, 2]
+    return np.interp(LIFT_DEPTH * selected[-1], selected, _roc(curve)[1]) / np.float64(LIFT_DEPTH)
+
+
+def _regression(column: int, power: float = 1.0) -> Metric:
+    # The weight comes last: see `source_table`.
+    return Metric(
+        ("regression",), "errors", lambda table: divide(table[..., column], table[..., -1]) ** power
+    )
+
+
+METRICS: dict[str, Metric] = {
+    "count": _count([1, 1, 1, 1], ()),
+    "base_rate": _proportion([0, 0, 1, 1], [1, 1, 1, 1], ("y_true",)),
+    "selection_rate": _of_rate(criteria.SELECTION, ("y_pred",)),
+    "true_positive_rate": _of_rate(criteria.TRUE_POSITIVE),
+    "false_positive_rate": _of_rate(criteria.FALSE_POSITIVE),
+    "error_rate": _of_rate(criteria.ERROR),
+    "true_negative_rate": _proportion([1, 0, 0, 0], [1, 1, 0, 0]),
+    "false_negative_rate": _proportion([0, 0, 1, 0], [0, 0, 1, 1]),
+    "accuracy": _proportion([1, 0, 0, 1], [1, 1, 1, 1]),
+    "precision": _proportion([0, 0, 0, 1], [0, 1, 0, 1]),
+    "negative_predictive_value": _proportion([1, 0, 0, 0], [1, 0, 1, 0]),
+    "false_discovery_rate": _proportion([0, 1, 0, 0], [0, 1, 0, 1]),
+    "false_omission_rate": _proportion([0, 0, 1, 0], [1, 0, 1, 0]),
+    "f1": Metric(_DECISIONS, "weight", _proportion([0, 0, 0, 2], [0, 1, 1, 2]).compute),
+    "balanced_accuracy": Metric(_DECISIONS, "weight", _balanced_accuracy),
+    "true_negatives": _count([1, 0, 0, 0]),
+    "false_positives": _count([0, 1, 0, 0]),
+    "false_negatives": _count([0, 0, 1, 0]),
+    "true_positives": _count([0, 0, 0, 1]),
+    "mean_score": Metric(("y_score",), "scores", _score_mean(1)),
+    "squared_error": Metric(_SCORES, "scores", _score_mean(2)),
+    "log_loss": Metric(_SCORES, "scores", _score_mean(3)),
+    "calibration_error": Metric(_SCORES, "scores", _calibration_error),
+    "auc": Metric(_SCORES, "curve", _auc),
+    "gini": Metric(_SCORES, "curve", lambda curve: 2 * _auc(curve) - 1),
+    "ks": Metric(_SCORES, "curve", _ks),
+    "lift": Metric(_SCORES, "curve", _lift),
+    "mean_prediction": _regression(0),
+    "mean_error": _regression(1),
+    "mean_absolute_error": _regression(2),
+    "mean_squared_error": _regression(3),
+    "root_mean_squared_error": _regression(3, 0.5),
+}
+
+
+def source_table(sums: Sums, source: str) -> Array:
+    if source == "errors":
+        return np.concatenate([sums["errors"], sums["weight"].sum(axis=(2, 3))[..., None]], axis=-1)
+    return sums[source]
+
+
+def base_weight(sums: Sums, metric: Metric, entry: str = "weight") -> Array:
+    """The part of that entry of the sums that belongs to the rows which the metric is a mean over."""
+    return _masked(sums[entry], np.ones(4) if metric.base is None else metric.base)
+
+
+def effective_sizes(sums: Sums, metric: Metric, frequencies: bool) -> Array:
+    """The number of unweighted rows that would measure the metric as precisely."""
+    base = base_weight(sums, metric)
+    if frequencies:
+        return base
+    squares = base_weight(sums, metric, "squares")
+    kish = divide(base**2, squares)
+    if metric.hits is None:
+        return kish
+    # Kish's size is too large where the heavy rows have the rare outcome, so take the sandwich variance's if smaller.
+    rate, of_hits = metric.compute(sums["weight"]), _masked(sums["squares"], metric.hits)
+    return np.fmin(
+        kish, divide(rate * (1 - rate) * base**2, of_hits * (1 - rate) ** 2 + (squares - of_hits) * rate**2)
+    )

@@ -1,0 +1,81 @@
+"""A report as a text or HTML table. Group names stay text in both."""
+
+from html import escape
+from typing import Any, NamedTuple
+
+HEADINGS = {
+    "count": "count",
+    "base_rate": "base rate",
+    "selection_rate": "selected",
+    "true_positive_rate": "TPR",
+    "false_positive_rate": "FPR",
+    "precision": "precision",
+    "accuracy": "accuracy",
+    "mean_score": "mean score",
+    "mean_prediction": "mean prediction",
+    "mean_error": "mean error",
+    "mean_absolute_error": "MAE",
+    "root_mean_squared_error": "RMSE",
+}
+_MOST_GROUPS = 40
+
+
+class Display(NamedTuple):
+    rows: list[list[str]]  # the first is the header
+    notes: list[str]
+
+
+def label_text(label: Any) -> str:
+    """A label on one line, with control characters spelled out."""
+    text = " / ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def _figure(metric: str, value: float) -> str:
+    if value != value:
+        return "n/a"
+    return f"{value:,.0f}" if metric == "count" and value % 1 == 0 else f"{value:,.4f}"
+
+
+def lay_out(metrics: dict[str, dict[str, Any]], small: set[Any], min_rows: int, n_strata: int) -> Display:
+    groups = list(metrics["count"]["by_group"])
+    rows = [["group", *(HEADINGS[name] for name in metrics)]]
+    for group in groups[:_MOST_GROUPS]:
+        figures = (_figure(name, values["by_group"][group]) for name, values in metrics.items())
+        rows.append([label_text(group) + " *" * (group in small), *figures])
+    for key, title in (("overall", "(overall)"), ("gap", "(largest gap)"), ("ratio", "(smallest ratio)")):
+        rows.append(
+            [
+                title,
+                *(
+                    "" if name == "count" and key != "overall" else _figure(name, values[key])
+                    for name, values in metrics.items()
+                ),
+            ]
+        )
+    notes = [f"* Some rate rests on fewer than {min_rows} rows."] if small else []
+    if len(groups) > _MOST_GROUPS:
+        notes.append(f"{len(groups) - _MOST_GROUPS:,} more groups are not shown; to_frame() has them all.")
+    if n_strata > 1:
+        notes.append(f"Gaps and ratios are the worst within any of the {n_strata:,} strata.")
+    return Display(rows, notes)
+
+
+def as_text(display: Display) -> str:
+    widths = [max(map(len, column)) for column in zip(*display.rows, strict=True)]
+    lines = [
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])])
+        for first, *others in display.rows
+    ]
+    return "\n".join(lines + display.notes)
+
+
+def as_html(display: Display) -> str:
+    def line(cells: list[str], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    header, *body = display.rows
+    table = f"<thead>{line(header, 'th')}</thead><tbody>{''.join(line(row, 'td') for row in body)}</tbody>"
+    notes = "".join(f"<p>{escape(note)}</p>" for note in display.notes)
+    # The classes keep a notebook from typesetting a name that holds dollar signs.
+    return f'<table class="tex2jax_ignore mathjax_ignore">{table}</table>{notes}'

@@ -1,0 +1,376 @@
+"""The result of an assessment."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fairkernel.assessment import render
+from fairkernel.assessment.metrics import (
+    METRICS,
+    Metric,
+    base_weight,
+    calibration_bins,
+    effective_sizes,
+    source_table,
+)
+from fairkernel.assessment.table import ScoredRows, Table
+from fairkernel.core.arguments import choice, number, seed, whole_number
+from fairkernel.core.cells import are_frequencies
+from fairkernel.core.criteria import COMPARISONS, CRITERIA, divide
+from fairkernel.core.curves import roc_curves
+from fairkernel.core.errors import listing, warn
+from fairkernel.core.uncertainty import gap_interval, wilson_interval
+from fairkernel.kernels._compile import Array
+
+SMALL_CELL = 30
+
+_STRATA, _GROUPS = 0, 1  # the axes of a table
+_NAMES = {
+    **{name: (name,) for name in METRICS},
+    **{name: tuple(rate.name for rate in rates) for name, rates in CRITERIA.items()},
+}
+
+
+class Extremes(NamedTuple):
+    """The largest gap, and where it lies."""
+
+    gap: float
+    metric: str
+    lowest: Any
+    highest: Any
+    stratum: Any
+
+
+class Decomposition(NamedTuple):
+    """`gap = explained + unexplained`, between the groups `lowest` and `highest`."""
+
+    gap: float
+    explained: float
+    unexplained: float
+    lowest: Any
+    highest: Any
+
+
+class Report:
+    """Metrics per group, and the gaps between them. `assess` and `GroupMoments.report` make one.
+
+    A `name` is a metric from `metrics` or a criterion such as `"equalized_odds"`. With control features, gaps
+    and ratios are the worst within any stratum.
+    """
+
+    def __init__(self, table: Table, rows: ScoredRows | None = None) -> None:
+        self._table, self._rows, self._sums = table, rows, dict(table.sums)
+        self._curves: dict[tuple[int, ...], dict[str, Array]] = {}
+
+    @property
+    def groups(self) -> list[Any]:
+        """The groups' labels, sorted. Several group columns give tuples."""
+        return list(self._table.layout.groups)
+
+    @property
+    def strata(self) -> list[Any]:
+        """The labels of the control strata, or `[None]`."""
+        return list(self._table.layout.strata)
+
+    @property
+    def metrics(self) -> list[str]:
+        """The metrics that the given columns allow."""
+        given = set(self._table.given)
+        return [
+            name
+            for name, metric in METRICS.items()
+            if given >= set(metric.needs) and (self._rows or metric.source != "curve")
+        ]
+
+    def _metric(self, name: str) -> Metric:
+        metric = METRICS[choice("metric", name, METRICS)]
+        for need in metric.needs:
+            if need not in self._table.given:
+                raise ValueError(
+                    f"{name} needs "
+                    + {"regression": 'task="regression".'}.get(need, f"{need} for a classification.")
+                )
+        return metric
+
+    def _source(self, source: str) -> Array:
+        if source not in self._sums and self._rows:
+            self._sums[source] = self._rows.sums()
+        return source_table(self._sums, source)
+
+    def _values(self, name: str, *pooled: int) -> Array:
+        """The metric per (stratum, group), after adding up the rows along the `pooled` axes."""
+        metric = self._metric(name)
+        if metric.source == "curve":
+            return self._curve_values(pooled)[name]
+        table = self._source(metric.source)
+        return metric.compute(table.sum(axis=pooled, keepdims=True) if pooled else table)
+
+    def _curve_values(self, pooled: tuple[int, ...]) -> dict[str, Array]:
+        if self._rows is None:
+            raise ValueError(
+                "auc, gini, ks and lift rank all rows at once, so batches and partitions cannot give them."
+            )
+        cells = self._rows.cells
+        pooled = tuple(axis for axis in pooled if cells.shape[axis] > 1)
+        if pooled not in self._curves:
+            shape = [1 if axis in pooled else size for axis, size in enumerate(cells.shape)]
+            lookup = np.broadcast_to(np.arange(np.prod(shape), dtype=np.int32).reshape(shape), cells.shape)
+            curves = roc_curves(
+                lookup.ravel().take(cells.codes), shape[0] * shape[1], self._rows.scores, cells.weights
+            )
+            names = [name for name, metric in METRICS.items() if metric.source == "curve"]
+            values = np.array([[METRICS[name].compute(curve) for name in names] for curve in curves])
+            self._curves[pooled] = dict(zip(names, values.T.reshape(-1, *shape[:2]), strict=True))
+        return self._curves[pooled]
+
+    def _flag_undefined(self, name: str, undefined: Array, within_strata: bool) -> bool:
+        layout, places = self._table.layout, np.argwhere(undefined).tolist()
+        if places:
+            texts = [
+                layout.describe(*at) if within_strata else f"group {layout.groups[at[1]]!r}" for at in places
+            ]
+            warn(
+                f"{name} is undefined (NaN) for {listing(texts)}: there are no rows of the kind that it needs."
+            )
+        return bool(places)
+
+    def _occupied(self) -> Array:
+        return np.asarray(self._sums["weight"].any(axis=(2, 3)))
+
+    def by_group(self, metric: str) -> Array:
+        """The metric for each of `groups`, over all strata. NaN, with a warning, where it is undefined."""
+        values = self._values(metric, _STRATA)
+        self._flag_undefined(metric, np.isnan(values), within_strata=False)
+        return values[0].copy()
+
+    def by_stratum(self, metric: str) -> Array:
+        """The metric as an array of `strata` by `groups`. NaN where it is undefined or a group is absent."""
+        values = self._values(metric)
+        self._flag_undefined(metric, np.isnan(values) & self._occupied(), within_strata=True)
+        return values.copy()
+
+    def overall(self, metric: str) -> float:
+        """The metric over all rows."""
+        value = float(self._values(metric, _STRATA, _GROUPS)[0, 0])
+        if value != value:
+            warn(f"{metric} is undefined (NaN): there are no rows of the kind that it needs.")
+        return value
+
+    def _compared(self, name: str, compare: str, skip_undefined: bool) -> dict[str, Array] | None:
+        """The values behind a gap, with NaN for those left out. None if the gap is undefined."""
+        choice("compare", compare, COMPARISONS)
+        if len(self._table.layout.groups) < 2:
+            warn(
+                f"sensitive_features holds one group only, {self.groups[0]!r}, so there is nothing to compare."
+            )
+        tables = {metric: self._values(metric) for metric in _NAMES[choice("name", name, _NAMES)]}
+        undefined = False
+        for metric, values in tables.items():
+            if len(values) > 1 or np.isnan(values.sum()):
+                occupied = self._occupied()
+                tables[metric] = values = np.where(occupied, values, np.nan)
+                if not skip_undefined or np.isnan(values).all():
+                    undefined |= self._flag_undefined(metric, np.isnan(values) & occupied, within_strata=True)
+        return None if undefined else tables
+
+    def _ends(self, metric: str, values: Array, compare: str) -> tuple[Array, Array]:
+        """The lower and the higher value of the comparisons that can be the worst."""
+        if compare == "pairwise":
+            return np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+        overall = self._values(metric, _GROUPS)
+        return np.minimum(values, overall), np.maximum(values, overall)
+
+    def gap(self, name: str, compare: str = "pairwise", *, skip_undefined: bool = False) -> float:
+        """The largest difference between two groups, or with `compare="overall"` between a group and everyone.
+
+        NaN, with a warning, if some group's value is undefined; `skip_undefined` leaves such groups out.
+        """
+        if (tables := self._compared(name, compare, skip_undefined)) is None:
+            return np.nan
+        ends = (self._ends(metric, values, compare) for metric, values in tables.items())
+        return float(max(np.fmax.reduce(high - low, axis=None) for low, high in ends))
+
+    def ratio(self, name: str, compare: str = "pairwise", *, skip_undefined: bool = False) -> float:
+        """The smallest ratio of a lower value to a higher one. The four-fifths rule asks for 0.8 or more."""
+        if (tables := self._compared(name, compare, skip_undefined)) is None:
+            return np.nan
+        ends = [self._ends(metric, values, compare) for metric, values in tables.items()]
+        # Values that are all zero have no ratio, and cannot be the worst while some other ratio exists.
+        ratio = float(np.fmin.reduce([np.fmin.reduce(divide(low, high), axis=None) for low, high in ends]))
+        if ratio != ratio or any((low < 0).any() for low, _ in ends):
+            warn(f"The ratio of {name} is undefined (NaN): its values are all zero, or some are negative.")
+            return np.nan
+        return ratio
+
+    def extremes(self, name: str, *, skip_undefined: bool = False) -> Extremes:
+        """The largest pairwise gap, with the metric, the two groups and the stratum behind it."""
+        if (tables := self._compared(name, "pairwise", skip_undefined)) is None:
+            return Extremes(np.nan, name, None, None, None)
+        found, layout = [], self._table.layout
+        for metric, values in tables.items():
+            low, high = self._ends(metric, values, "pairwise")
+            stratum = int(np.nanargmax(high - low))
+            lowest, highest = (layout.groups[pick(values[stratum])] for pick in (np.nanargmin, np.nanargmax))
+            found.append(
+                Extremes(float((high - low)[stratum]), metric, lowest, highest, layout.strata[stratum])
+            )
+        return max(found, key=lambda extremes: extremes.gap)
+
+    def decompose(self, name: str = "selection_rate") -> Decomposition:
+        """Split the gap over all rows into the part due to the groups' different strata and the rest.
+
+        The explained part is the gap that would remain if, in each stratum, both groups had the mean of their
+        two rates (Zliobaite, Kamiran and Calders, 2011). Of two rates, the one with the larger gap is split.
+        """
+        names = _NAMES[choice("name", name, _NAMES)]
+        pooled = {metric: self.by_group(metric) for metric in names}
+        if np.isnan(list(pooled.values())).any():
+            return Decomposition(np.nan, np.nan, np.nan, None, None)
+        metric = max(names, key=lambda metric: np.ptp(pooled[metric]))
+        pair = [int(pooled[metric].argmin()), int(pooled[metric].argmax())]
+        rates, weights = (
+            self._values(metric)[:, pair],
+            base_weight(self._sums, self._mean_metric(metric))[:, pair],
+        )
+        common = np.nansum(rates, axis=1) / np.maximum((weights > 0).sum(axis=1), 1)
+        gap, explained = (
+            float(np.ptp(pooled[metric])),
+            float(np.diff(common @ weights / weights.sum(axis=0))[0]),
+        )
+        return Decomposition(
+            gap, explained, gap - explained, *(self._table.layout.groups[group] for group in pair)
+        )
+
+    def _mean_metric(self, name: str) -> Metric:
+        metric = self._metric(name)
+        if metric.base is None and name != "mean_score":
+            raise ValueError(
+                f"This needs a rate or mean_score, which are means over rows; {name} is not one."
+            )
+        return metric
+
+    def _sizes(self, name: str, weights_are: str, *pooled: int) -> Array:
+        """Effective numbers of rows. A mean score counts as a rate, which overstates its noise."""
+        metric, sums = self._mean_metric(name), self._sums
+        if name == "mean_score":
+            calibration_bins(self._source("scores"))
+        frequencies = choice("weights_are", weights_are, ("auto", "frequencies", "sampling")) == "frequencies"
+        if weights_are == "auto":
+            frequencies = are_frequencies(
+                not sums["fractions"].any(), sums["weight"].sum(), sums["rows"].sum()
+            )
+        return effective_sizes(
+            {key: sums[key].sum(axis=pooled, keepdims=True) for key in ("weight", "squares")},
+            metric,
+            frequencies,
+        )
+
+    def interval(
+        self,
+        name: str,
+        level: float = 0.95,
+        compare: str = "pairwise",
+        *,
+        n_resamples: int = 1000,
+        random_state: int | None = 0,
+        weights_are: str = "auto",
+        skip_undefined: bool = False,
+    ) -> tuple[float, float]:
+        """An interval for `gap(name)` in the population. It allows for the gap being the largest of many.
+
+        `weights_are="auto"` takes whole weights for repeated rows ("frequencies") and others for "sampling"
+        weights. Whole weights that average over 50 on more than 100 rows count as sampling weights too.
+        """
+        level, n_resamples = number("level", level, 0, 1, "()"), whole_number("n_resamples", n_resamples, 20)
+        if (tables := self._compared(name, compare, skip_undefined)) is None:
+            return np.nan, np.nan
+        rates = np.concatenate(list(tables.values()))
+        sizes = np.concatenate([self._sizes(metric, weights_are) for metric in tables])
+        bases = np.concatenate([base_weight(self._sums, METRICS[metric]) for metric in tables])
+        used = ~np.isnan(rates)
+        used &= used.sum(axis=1, keepdims=True) > 1
+        events = (np.cumsum(used.any(axis=1)) - 1)[used.nonzero()[0]]
+        shares = divide(bases, bases.sum(axis=1, keepdims=True))[used]
+        return gap_interval(
+            rates[used], sizes[used], shares, events, compare, level, n_resamples, seed(random_state)
+        )
+
+    def group_intervals(self, metric: str, level: float = 0.95, *, weights_are: str = "auto") -> Array:
+        """Wilson intervals for `by_group(metric)`, one (low, high) row per group."""
+        sizes = self._sizes(metric, weights_are, _STRATA)[0]
+        return np.column_stack(
+            wilson_interval(self.by_group(metric), sizes, number("level", level, 0, 1, "()"))
+        )
+
+    def small_groups(self, name: str, min_rows: float = SMALL_CELL) -> list[Any]:
+        """The groups whose rate rests, in some stratum, on fewer than `min_rows` effective rows."""
+        sizes = np.array([self._sizes(metric, "auto") for metric in _NAMES[choice("name", name, _NAMES)]])
+        small = (~(sizes >= min_rows) & self._occupied()).any(axis=(0, 1))
+        return [self._table.layout.groups[group] for group in np.flatnonzero(small)]
+
+    def calibration(self) -> dict[str, Array]:
+        """The `count`, `mean_score` and `base_rate` of each group in each tenth of the score range."""
+        self._metric("calibration_error")
+        weight, scores, positives = calibration_bins(self._source("scores").sum(axis=_STRATA))
+        return {"count": weight, "mean_score": divide(scores, weight), "base_rate": divide(positives, weight)}
+
+    def _default_metrics(self) -> list[str]:
+        """Those that need no further pass over the rows, and the mean score."""
+        return [
+            name
+            for name in self.metrics
+            if METRICS[name].source in ("weight", "errors") or name == "mean_score"
+        ]
+
+    def to_dict(self, metrics: list[str] | None = None) -> dict[str, dict[str, Any]]:
+        """Per metric: `by_group` (a dict), `overall`, `gap`, `ratio`, `lowest` and `highest`, as plain values.
+
+        Undefined values are NaN, without a warning. Other score metrics than the mean must be named.
+        """
+        result = {}
+        for name in self._default_metrics() if metrics is None else metrics:
+            values, occupied = self._values(name), self._occupied()
+            defined = not np.isnan(values[occupied]).any()
+            compared = defined and len(self.groups) > 1
+            extremes = (
+                self.extremes(name)
+                if compared
+                else Extremes(0.0 if defined else np.nan, name, None, None, None)
+            )
+            has_ratio = compared and values[occupied].min() >= 0 and values[occupied].any()
+            result[name] = {
+                "by_group": dict(zip(self.groups, self._values(name, _STRATA)[0].tolist(), strict=True)),
+                "overall": float(self._values(name, _STRATA, _GROUPS)[0, 0]),
+                "gap": extremes.gap,
+                "ratio": self.ratio(name) if has_ratio else np.nan,
+                "lowest": extremes.lowest,
+                "highest": extremes.highest,
+            }
+        return result
+
+    def to_frame(self, metrics: list[str] | None = None, backend: str = "pandas") -> Any:
+        """A "pandas", "polars" or "pyarrow" table with a `group` column and one column per metric."""
+        import narwhals
+
+        choice("backend", backend, ("pandas", "polars", "pyarrow"))
+        groups = self.groups
+        if backend != "pandas" and (len(set(map(type, groups))) > 1 or isinstance(groups[0], tuple)):
+            groups = list(map(render.label_text, groups))
+        names = self._default_metrics() if metrics is None else metrics
+        columns: dict[str, Any] = {
+            "group": groups,
+            **{name: self._values(name, _STRATA)[0] for name in names},
+        }
+        return narwhals.from_dict(columns, backend=backend).to_native()  # type: ignore[arg-type]
+
+    def _display(self) -> render.Display:
+        names = [name for name in render.HEADINGS if name in self.metrics]
+        rates = [name for name in names if METRICS[name].base is not None]
+        small = {group for name in rates for group in self.small_groups(name)}
+        return render.lay_out(self.to_dict(names), small, SMALL_CELL, len(self.strata))
+
+    def __repr__(self) -> str:
+        return render.as_text(self._display())
+
+    def _repr_html_(self) -> str:
+        return render.as_html(self._display())

@@ -1,0 +1,1 @@
+"""What the methods share: input, cells, criteria, threads and the logistic solver."""

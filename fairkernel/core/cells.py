@@ -1,0 +1,135 @@
+"""Rows placed in cells: stratum x group x label."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fairkernel.core.columns import check_rows, frozen, row_weights
+from fairkernel.core.errors import checked
+from fairkernel.core.groups import Layout, combine, encode_slots
+from fairkernel.core.labels import encode_labels
+from fairkernel.core.threads import sum_blocks
+from fairkernel.kernels import cell_sums, cutoff_sums
+from fairkernel.kernels._compile import Array
+
+
+@dataclass(frozen=True)
+class Cells:
+    codes: Array  # (n,) int32: 2 * slot + label
+    weights: Array | None
+    layout: Layout
+    labels_seen: set[Any]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return *self.layout.shape, 2
+
+    @property
+    def size(self) -> int:
+        return 2 * len(self.layout.strata) * len(self.layout.groups)
+
+    @property
+    def labels(self) -> Array:
+        return self.codes & 1
+
+    @cached_property
+    def counts(self) -> Array:
+        return sum_blocks(cell_sums, (self.codes, None, None), shape=(self.size,), dtype=np.int64)[0].reshape(
+            self.shape
+        )
+
+    @cached_property
+    def totals(self) -> Array:
+        """The weight in each cell."""
+        return self.counts.astype(float) if self.weights is None else self.sums(None)
+
+    @cached_property
+    def squares(self) -> Array:
+        """Each cell's summed squared weight, from which standard errors follow. Whole weights count as rows."""
+        if self.weights is None or are_frequencies(
+            not (self.weights % 1).any(), self.totals.sum(), len(self)
+        ):
+            return self.totals
+        return self.sums(self.weights)
+
+    def sums(self, values: Array | None) -> Array:
+        """The weighted sum of the values in each cell."""
+        column = None if values is None else frozen(values.astype(float, copy=False))
+        return sum_blocks(cell_sums, (self.codes, column, self.weights), shape=(self.size,))[0].reshape(
+            self.shape
+        )
+
+    def bins(self, scores: Array, cutoffs: Array) -> Array:
+        """The weight of each cell between each two of the ascending cut-offs. (size, k + 1)."""
+        columns = self.codes, frozen(scores), self.weights
+        bins, refused = sum_blocks(cutoff_sums, columns, frozen(cutoffs), shape=(self.size, len(cutoffs) + 1))
+        checked(-refused)
+        return bins
+
+    def sums_above(self, scores: Array, cutoffs: Array) -> Array:
+        """For each ascending cut-off, the weight in each cell that is scored above it. (k, *shape)."""
+        return self.bins(scores, cutoffs)[:, :0:-1].cumsum(axis=1)[:, ::-1].T.reshape(-1, *self.shape)
+
+    def expand(self, table: Array) -> Array:
+        """Each row's weight times its cell's value."""
+        values: Array = table.ravel().take(self.codes)
+        return values if self.weights is None else np.multiply(values, self.weights, out=values)
+
+    def take(self, rows: Array) -> "Cells":
+        return replace(
+            self,
+            codes=frozen(self.codes[rows]),
+            weights=None if self.weights is None else frozen(self.weights[rows]),
+        )
+
+    def reweighted(self, factors: Array) -> "Cells":
+        return replace(self, weights=frozen(factors * (1.0 if self.weights is None else self.weights)))
+
+    def placed_in(self, layout: Layout) -> "Cells":
+        """The same rows in a layout that holds all of their groups and strata."""
+        slots = self.layout.slots_in(layout)
+        lookup = (
+            (2 * slots[:, None] + np.arange(2)).astype(np.int32).ravel()
+            if len(slots)
+            else np.zeros(2, np.int32)
+        )
+        return replace(self, codes=frozen(lookup.take(self.codes)), layout=layout)
+
+
+def are_frequencies(all_whole: bool, total_weight: float, n_rows: float) -> bool:
+    """Whole weights stand for repeated rows, unless so many are so large that they look like survey weights."""
+    return all_whole and (n_rows <= 100 or total_weight <= 50 * n_rows)
+
+
+def read_cells(
+    y: Any,
+    sensitive_features: Any,
+    control_features: Any = None,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    *,
+    partial: bool = False,
+    **others: Any,
+) -> Cells:
+    """Check and encode the arguments of an entry point. `others` are only checked to hold the same rows.
+
+    A `partial` input is one part of a whole, so it may have no weight at all.
+    """
+    if y is None:
+        raise ValueError("This call requires y to be passed, but the target y is None.")
+    check_rows(
+        y=y,
+        sensitive_features=sensitive_features,
+        control_features=control_features,
+        sample_weight=sample_weight,
+        **others,
+    )
+    weights = row_weights(sample_weight, allow_zero_total=partial)
+    slots, layout = encode_slots(sensitive_features, control_features, weights)
+    (labels,), seen = encode_labels(pos_label, y=y)
+    return Cells(combine(slots, labels, 2), weights, layout, seen)

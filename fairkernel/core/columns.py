@@ -1,0 +1,166 @@
+"""Users' containers read as plain NumPy columns. No dataframe library is imported unless its data arrives."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fairkernel.kernels._compile import Array
+
+
+class MissingValueError(ValueError):
+    def __init__(self, name: str, row: int) -> None:
+        super().__init__(name, row)
+        self.name, self.row = name, row
+
+    def __str__(self) -> str:
+        return f"{self.name} has a missing value (None or NaN) at row {self.row}, counting from 0. Drop or fill it."
+
+
+def library(value: Any) -> str:
+    """Which of the known dataframe libraries the value belongs to, or ""."""
+    for ancestor in type(value).__mro__:
+        if (package := ancestor.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow"):
+            return package
+    return ""
+
+
+def is_frame(value: Any) -> bool:
+    return bool(library(value)) and hasattr(type(value), "columns")
+
+
+def is_dask(value: Any) -> bool:
+    return hasattr(type(value), "__dask_graph__")
+
+
+def frozen(array: Array) -> Array:
+    """A contiguous read-only view. Kernels then compile once, whichever kind of array arrives."""
+    view = np.ascontiguousarray(array).view()
+    view.setflags(write=False)
+    return view
+
+
+def row_count(value: Any, name: str) -> int:
+    """How many rows an argument has. Refuses what has no rows in memory, without loading it."""
+    if type(value) is np.ndarray and value.ndim:
+        return len(value)
+    if is_dask(value):
+        raise TypeError(
+            f"{name} is a Dask collection, which only assess, reweigh and the fit of a logistic "
+            "ExponentiatedGradient accept. Call .compute() on it, or map this call over its partitions."
+        )
+    if isinstance(value, Mapping) and value:
+        return row_count(next(iter(value.values())), name)
+    if getattr(value, "shape", ()):
+        return int(value.shape[0])
+    if hasattr(value, "__array__") and np.ndim(value):
+        return len(value) if hasattr(value, "__len__") else len(np.asarray(value))
+    if isinstance(value, list | tuple | range):
+        return len(value)
+    raise TypeError(
+        f"{name} must be an array, list, series or frame with one entry per row; got {type(value).__name__}."
+    )
+
+
+def check_rows(**arguments: Any) -> int:
+    """Check that the arguments that are not None describe the same rows in the same order. Return how many."""
+    lengths, indexes = {}, {}
+    for name, value in arguments.items():
+        if value is None:
+            continue
+        row_count(value, name)
+        for key, part in value.items() if isinstance(value, Mapping) else [(None, value)]:
+            title = name if key is None else f"{name}[{key!r}]"
+            lengths[title] = row_count(part, title)
+            if type(part) is not np.ndarray and library(part) == "pandas" and hasattr(part, "index"):
+                indexes[title] = part.index
+    if len(set(lengths.values())) > 1:
+        raise ValueError(
+            "Lengths differ: " + ", ".join(f"{name} has {n} rows" for name, n in lengths.items()) + "."
+        )
+    n_rows = max(lengths.values(), default=0)
+    if not n_rows:
+        raise ValueError(f"There are no rows: {', '.join(lengths or arguments)} must not be empty.")
+    titles = list(indexes)
+    for position, first in enumerate(titles):
+        for second in titles[position + 1 :]:
+            a, b = indexes[first], indexes[second]
+            if not a.equals(b) and a.nlevels == b.nlevels and a.isin(b).all() and b.isin(a).all():
+                raise ValueError(
+                    f"The pandas indexes of {first} and {second} hold the same labels in a different order. "
+                    "Align them with .loc, or pass .to_numpy() to match rows by position."
+                )
+    return n_rows
+
+
+def split_columns(value: Any, name: str) -> list[Any]:
+    """The one or more columns in a frame, a dict, a 2-D array or a list of rows."""
+    if type(value) is np.ndarray and value.ndim == 1:
+        return [value]
+    if isinstance(value, Mapping):
+        return [column for part in value.values() for column in split_columns(part, name)]
+    if is_frame(value):
+        import narwhals
+
+        return [column.to_native() for column in narwhals.from_native(value, eager_only=True).iter_columns()]
+    if isinstance(value, list | tuple | range):
+        if not (value and isinstance(value[0], list | tuple | np.ndarray)):
+            return [value]
+        try:
+            return list(zip(*value, strict=True))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"The rows of {name} differ in length.") from error
+    if library(value):
+        return [value]
+    if hasattr(value, "toarray"):
+        raise TypeError(f"{name} must be dense, not a sparse matrix.")
+    if np.ma.is_masked(value):
+        raise MissingValueError(name, int(np.nonzero(value.mask)[0][0]))
+    array = np.asarray(value)
+    if array.ndim > 2:
+        raise ValueError(f"{name} has {array.ndim} dimensions; it can have one or two.")
+    return list(array.T) if array.ndim == 2 else [array]
+
+
+def one_column(value: Any, name: str) -> Any:
+    columns = split_columns(value, name)
+    if len(columns) != 1:
+        raise ValueError(f"{name} must be one column; got {len(columns)}.")
+    return columns[0]
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def numbers(value: Any, name: str, *, check: bool = True) -> Array:
+    """One column as finite float64. `check=False` leaves finiteness to a kernel that reads the column anyway."""
+    array = np.asarray(one_column(value, name))
+    if array.dtype.kind == "O":
+        array = np.array([np.nan if is_missing(entry) else entry for entry in array.tolist()])
+    try:
+        if array.dtype.kind not in "biufO" or array.ndim != 1:
+            raise TypeError(f"it holds {array.dtype}")
+        result = frozen(array.astype(np.float64, copy=False))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold one real number per row: {error}.") from error
+    if check and not (finite := np.isfinite(result)).all():
+        row = int(finite.argmin())
+        if np.isnan(result[row]):
+            raise MissingValueError(name, row)
+        raise ValueError(f"{name} is infinite at row {row} (counting from 0).")
+    return result
+
+
+def row_weights(sample_weight: Any, *, allow_zero_total: bool = False) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = numbers(sample_weight, "sample_weight")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight is negative at row {int((weights < 0).argmax())} (counting from 0).")
+    largest = weights.max()
+    if largest == 0 and not allow_zero_total:
+        raise ValueError("Every sample_weight is zero, which leaves no rows.")
+    if largest and not 1e-100 < largest < 1e100:  # their squares must stay within floating point
+        raise ValueError(f"The largest sample_weight is {largest:g}. Rescale it to between 1e-100 and 1e100.")
+    return weights

@@ -1,0 +1,116 @@
+"""What we do with X without interpreting it: take rows, and give each row a stable random number."""
+
+from hashlib import blake2b
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fairkernel.core.cells import Cells
+from fairkernel.core.columns import frozen, is_frame, is_missing, library, row_count, split_columns
+from fairkernel.core.errors import checked
+from fairkernel.core.selection import nearest_rows
+from fairkernel.core.threads import fill_blocks
+from fairkernel.kernels._compile import Array
+from fairkernel.kernels.encoding import hash_dense, hash_sparse, spread_uniforms
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(type(X), "tocsr")
+
+
+def canonical_csr(X: Any) -> Any:
+    """CSR with ascending, unrepeated columns in each row. The caller's matrix is never changed."""
+    matrix = X.tocsr()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    """Those rows, in the same kind of container."""
+    if is_sparse(X):
+        return X.tocsr()[rows].asformat(X.format)
+    if library(X) in ("pandas", "pyarrow"):
+        return X.take(rows)
+    if isinstance(X, dict):
+        return {name: take_rows(column, rows) for name, column in X.items()}
+    if isinstance(X, list | tuple | range):
+        return (tuple if isinstance(X, tuple) else list)(map(X.__getitem__, rows.tolist()))
+    return X[rows] if hasattr(X, "__getitem__") else np.asarray(X)[rows]
+
+
+def _as_number(value: Any) -> float:
+    """Any entry as a float that stands for it alone, the same in every process."""
+    if isinstance(value, Real | np.bool_) and (abs(value) < 2**53 or not isinstance(value, int | np.integer)):
+        return float(value)
+    if not hasattr(value, "__len__") and is_missing(value):
+        return np.nan
+    content = value.tobytes() if isinstance(value, np.ndarray) else str(value).encode(errors="surrogatepass")
+    return float(int.from_bytes(blake2b(content, digest_size=6).digest()))
+
+
+def _as_numbers(values: Any) -> Array:
+    array = np.array(values, object) if isinstance(values, list | tuple) else np.asarray(values)
+    if array.dtype.kind in "mM":
+        array = array.astype(f"{array.dtype.kind}8[us]").astype(object)
+    if array.dtype.kind in "bf" or (
+        array.dtype.kind in "iu" and max(-int(array.min()), int(array.max())) < 2**53
+    ):
+        return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    entries = array.ravel().tolist()
+    texts = {text: _as_number(text) for text in {entry for entry in entries if type(entry) is str}}
+    return np.array([texts[entry] if type(entry) is str else _as_number(entry) for entry in entries]).reshape(
+        array.shape
+    )
+
+
+def row_hashes(X: Any) -> Array:
+    """A hash of each row's values, whatever container or numeric type holds them."""
+    hashes, first_column = np.zeros(row_count(X, "X"), np.uint64), 0
+    if is_sparse(X):
+        matrix = canonical_csr(X)
+        arrays = matrix.data.astype(np.float64, copy=False), matrix.indices, matrix.indptr
+        checked(-hash_sparse(*map(frozen, arrays), hashes))
+        return hashes
+    all_floats = library(X) == "pandas" and is_frame(X) and all(dtype == np.float64 for dtype in X.dtypes)
+    for part in split_columns(X, "X") if (is_frame(X) and not all_floats) or isinstance(X, dict) else [X]:
+        values = _as_numbers(part).reshape(len(hashes), -1)
+        fill_blocks(
+            lambda block, out, first=first_column: hash_dense(frozen(block), first, out),
+            values,
+            hashes,
+            size=max((1 << 20) // max(values.shape[1], 1), 1),
+        )
+        first_column += values.shape[1]
+    return hashes
+
+
+def uniforms(hashes: Array, seed: int, *, spread: bool = True) -> Array:
+    """A number in [0, 1) per row, fixed by its hash and the seed. With `spread`, equal rows spread out evenly."""
+    out, table = np.empty(len(hashes)), np.zeros(spread << (len(hashes) * 3 // 2).bit_length(), np.uint32)
+    checked(-spread_uniforms(hashes, np.uint64(seed), table, out))
+    return out
+
+
+def split_draws(X: Any, cells: Cells, seed: int) -> Array:
+    """The numbers by which rows are split. They follow the rows' content, so row order changes no split."""
+    # The labels play a part, but the groups' codes do not, so that renaming a group changes nothing.
+    return uniforms(row_hashes(X) + cells.labels.astype(np.uint64), ~seed % 2**64)
+
+
+def held_out_rows(draws: Array, cells: Cells, fraction: float) -> Array:
+    """A mask of that fraction of each cell."""
+    counts = cells.counts.ravel()
+    return nearest_rows(cells.codes, frozen(draws), counts, np.rint(fraction * counts).astype(np.int64)).view(
+        bool
+    )
+
+
+def fold_numbers(X: Any, cells: Cells, n_folds: int, seed: int) -> Array:
+    """Each row's fold, with every cell dealt out evenly."""
+    order = np.lexsort((split_draws(X, cells, seed), cells.codes, cells.labels))
+    folds = np.empty(len(order), np.int64)
+    folds[order] = np.arange(len(order)) % n_folds
+    return folds

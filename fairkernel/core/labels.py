@@ -1,0 +1,122 @@
+"""Any two outcome labels as 0 and 1."""
+
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fairkernel.core.codes import Coded, TooManyValuesError, encode
+from fairkernel.core.columns import frozen, library, one_column
+from fairkernel.core.errors import listing
+from fairkernel.core.groups import code_counts, used_labels
+from fairkernel.core.threads import fill_blocks
+from fairkernel.kernels._compile import Array
+from fairkernel.kernels.encoding import match_labels
+
+_KERNEL_TYPES = tuple(map(np.dtype, (np.int8, np.int32, np.int64, np.float64)))
+
+
+def means_one(pos_label: Any) -> bool:
+    return pos_label is None or (isinstance(pos_label, Real | np.bool_) and bool(pos_label == 1))
+
+
+def raw_labels(value: Any, name: str) -> Array | None:
+    """The column as a kernel can read it without a copy, if it may hold 0 and 1."""
+    column = one_column(value, name)
+    if type(column) is not np.ndarray:
+        kind = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
+        if not (library(column) and kind.startswith(("bool", "int", "uint", "float", "double"))):
+            return None
+        column = np.asarray(column)
+    if column.itemsize == 1 and column.dtype.kind in "bu":
+        column = column.view(np.int8)
+    return frozen(column) if column.dtype in _KERNEL_TYPES else None
+
+
+def _zeros_and_ones(value: Any, name: str) -> Array | None:
+    if (raw := raw_labels(value, name)) is None:
+        return None
+    if raw.itemsize == 1:
+        return raw if raw.view(np.uint8).max() <= 1 else None
+    out, (no, yes) = np.empty(len(raw), np.int8), np.array([[0], [1]], raw.dtype)
+    others = fill_blocks(lambda values, block: match_labels(values, no, yes, block), raw, out, size=1 << 19)
+    return None if others else frozen(out)
+
+
+def _not_labels(name: str) -> ValueError:
+    advice = (
+        " Pass scores as y_score, with a cutoff to turn them into decisions."
+        if name.startswith("y_pred")
+        else ""
+    )
+    return ValueError(f"{name} holds continuous values, not two class labels.{advice}")
+
+
+def _distinct(value: Any, name: str) -> tuple[Coded, set[Any]]:
+    try:
+        coded = encode(one_column(value, name), name)
+    except TooManyValuesError:
+        raise _not_labels(name) from None
+    return coded, set(used_labels(coded, code_counts(coded) > 0, name))
+
+
+def _show(labels: Iterable[Any]) -> str:
+    return listing(sorted(map(repr, labels)))
+
+
+def check_vocabulary(seen: set[Any], pos_label: Any, names: str) -> None:
+    """Check that the labels of all columns or batches together are two, and that the positive one is known."""
+    if means_one(pos_label) and seen <= {-1, 0, 1}:
+        return
+    if len(seen) > 2:
+        raise ValueError(
+            f"Only binary classification is supported, but the labels in {names} are {_show(seen)}."
+        )
+    if pos_label is None:
+        raise ValueError(f"The labels in {names} are {_show(seen)}. Pass pos_label to say which is positive.")
+    # One label alone can be the negative one, unless it is pos_label spelled another way.
+    spelled = {(isinstance(label, str), str(label).strip().casefold()) for label in seen}
+    is_text, text = isinstance(pos_label, str), str(pos_label).strip().casefold()
+    if pos_label not in seen and (len(seen) > 1 or any(a != is_text or b == text for a, b in spelled)):
+        raise ValueError(f"pos_label={pos_label!r} is not among the labels in {names}: {_show(seen)}.")
+
+
+def encode_labels(pos_label: Any, **columns: Any) -> tuple[list[Array], set[Any]]:
+    """Each column as int8 0/1, and the labels seen, which is empty for plain 0/1 columns."""
+    if means_one(pos_label) or not columns:
+        plain = [
+            labels for name, value in columns.items() if (labels := _zeros_and_ones(value, name)) is not None
+        ]
+        if len(plain) == len(columns):
+            return plain, set()
+    positive = 1 if pos_label is None else pos_label
+    results, seen = [], set()
+    for name, value in columns.items():
+        coded, labels = _distinct(value, name)
+        if any(isinstance(label, float) and label % 1 for label in labels) and (
+            positive not in labels or len(labels) > 2 or pos_label is None
+        ):
+            raise _not_labels(name)
+        if len(labels) > 2:
+            raise ValueError(
+                f"Only binary classification is supported, but {name} has {len(labels)} classes: {_show(labels)}."
+            )
+        seen |= labels
+        is_positive = np.array([label is not None and label == positive for label in coded.labels], np.int8)
+        results.append(frozen(is_positive.take(coded.codes)))
+    check_vocabulary(seen, pos_label, " and ".join(columns))
+    return results, seen
+
+
+def outcomes(y: Any, seen: set[Any], pos_label: Any) -> Array:
+    """The negative and the positive label as the caller spells them, in the type that `y` has."""
+    positive = 1 if pos_label is None else pos_label
+    negative = next((label for label in seen if label != positive), 0 if means_one(pos_label) else None)
+    if negative is None:
+        raise ValueError(f"y has one class only, {pos_label!r}, so the other label is unknown.")
+    pair = [negative, next((label for label in seen if label == positive), positive)]
+    if isinstance(pair[0], str) != isinstance(pair[1], str):
+        return np.array(pair, object)
+    dtype = np.asarray(one_column(y, "y")[:1]).dtype
+    return np.array(pair, dtype if dtype.kind in "biuf" and not isinstance(negative, str) else None)

@@ -1,0 +1,102 @@
+"""The weighted log-loss of a design and its derivatives. All of them add up over parts of the rows."""
+
+from typing import Protocol
+
+import numpy as np
+
+from fairkernel.core.design import Block, Design, check_columns
+from fairkernel.core.threads import map_blocks
+from fairkernel.kernels import logistic_gradient, logistic_hessian, row_margins, weighted_row_sum
+from fairkernel.kernels._compile import Array
+from fairkernel.kernels.logistic import Rows, row_curvatures
+
+_BLAS_FROM_COLUMNS = 24  # from here on, BLAS beats the kernel at a dense Hessian
+
+
+class Loss(Protocol):
+    """What Newton's method needs. `coef` ends with the intercept."""
+
+    def gradient_and_value(self, coef: Array) -> Array: ...
+    def hessian(self, coef: Array, threshold: float) -> Array: ...
+    def hessian_diagonal(self, coef: Array) -> Array: ...
+    def hessian_product(self, coef: Array, vector: Array) -> Array: ...
+
+
+class LogLoss:
+    """The loss on rows in memory. A weight's sign gives the row's label."""
+
+    def __init__(self, design: Design, signed_weights: Array) -> None:
+        self.design, self.signed_weights = design, signed_weights
+        self.margins, self.residuals = np.empty(design.n_rows), np.empty(design.n_rows)
+        self._coef = np.empty(0)
+
+    def gradient_and_value(self, coef: Array) -> Array:
+        def work(span: slice, rows: Rows, out: Array) -> int:
+            return logistic_gradient(
+                rows, self.signed_weights[span], coef, self.margins[span], self.residuals[span], out
+            )
+
+        self._coef = coef
+        return self.design.total(work, len(coef) + 1)
+
+    def move_to(self, coef: Array) -> None:
+        """Bring `margins` and `residuals` to these coefficients."""
+        if not np.array_equal(coef, self._coef):
+            self.gradient_and_value(coef)
+
+    def _curvatures(self, span: slice, threshold: float = 0.0) -> Array:
+        out = np.empty(span.stop - span.start)
+        row_curvatures(self.signed_weights[span], self.residuals[span], threshold, out)
+        return out
+
+    def hessian(self, coef: Array, threshold: float) -> Array:
+        """Rows with less curvature than `threshold` are sampled in proportion to it. 0 gives the exact sum."""
+        self.move_to(coef)
+        size, blocks = len(coef), self.design.blocks
+
+        def add_up(lane: list[Block]) -> Array:
+            out = np.zeros((size, size))
+            for span, rows in lane:
+                curvatures = self._curvatures(span, threshold)
+                if isinstance(rows, tuple) or size < _BLAS_FROM_COLUMNS:
+                    check_columns(logistic_hessian(rows, curvatures, out))
+                    continue
+                chosen, step = np.flatnonzero(curvatures), max((1 << 16) // size, 512)
+                for start in range(0, len(chosen), step):
+                    some = chosen[start : start + step]
+                    roots = np.sqrt(curvatures[some])
+                    scaled = rows[some] * roots[:, None]
+                    out[:-1, :-1] += scaled.T @ scaled
+                    out[-1] += np.append(roots @ scaled, roots @ roots)
+            return out
+
+        n_lanes = min(len(blocks), 8 if size < 256 else 4)  # each holds a matrix of its own
+        first, *others = map_blocks(add_up, [blocks[lane::n_lanes] for lane in range(n_lanes)])
+        lower = np.tril(sum(others, first))
+        return lower + np.tril(lower, -1).T
+
+    def hessian_diagonal(self, coef: Array) -> Array:
+        def work(span: slice, rows: Rows, out: Array) -> int:
+            curvatures = self._curvatures(span)
+            if isinstance(rows, tuple):
+                data, indices, indptr = rows
+                entries = slice(indptr[0], indptr[-1])
+                squares = np.repeat(curvatures, np.diff(indptr)) * data[entries] ** 2
+                out[:-1] = np.bincount(indices[entries], squares, len(out) - 1)
+            else:
+                out[:-1] = np.einsum("i,ij,ij->j", curvatures, rows, rows)
+            out[-1] = curvatures.sum()
+            return 0
+
+        self.move_to(coef)
+        return self.design.total(work, len(coef))
+
+    def hessian_product(self, coef: Array, vector: Array) -> Array:
+        def work(span: slice, rows: Rows, out: Array) -> int:
+            factors = np.empty(span.stop - span.start)
+            row_margins(rows, vector, factors)
+            factors *= self._curvatures(span)
+            return weighted_row_sum(rows, factors, out)
+
+        self.move_to(coef)
+        return self.design.total(work, len(coef))

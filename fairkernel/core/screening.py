@@ -1,0 +1,36 @@
+"""Warnings, before any fitting, about groups that a constraint cannot serve."""
+
+import numpy as np
+
+from fairkernel.core.criteria import Rate
+from fairkernel.core.errors import listing, warn
+from fairkernel.core.groups import Layout
+from fairkernel.kernels._compile import Array
+
+
+def name_thin_groups(
+    layout: Layout, totals: Array, squares: Array, rates: list[Rate], tolerance: float
+) -> None:
+    def names(mask: Array) -> str:
+        return listing([layout.describe(*place) for place in np.argwhere(mask).tolist()])
+
+    if len(layout.groups) < 2:
+        warn(f"sensitive_features holds one group only, {layout.groups[0]!r}, so nothing is constrained.")
+        return
+    present = totals.any(axis=2)
+    one_label = present & ~totals.all(axis=2)
+    needed = 1 / np.clip(
+        tolerance, 0.01, 1 / 30
+    )  # below this, a single row moves a rate by the whole tolerance
+    for rate in rates:
+        base = rate.base(totals)
+        if (undefined := present & (base == 0)).any():
+            warn(f"{rate.name} is left unconstrained for {names(undefined)}, which has no {rate.rows}.")
+            one_label &= ~undefined
+        if (small := (base > 0) & (base**2 < needed * rate.base(squares))).any():
+            warn(
+                f"{rate.name} rests on fewer than {needed:.0f} {rate.rows} in {names(small)}: too small for "
+                "the tolerance to mean much on new data. Merge small groups, or collect more rows."
+            )
+    if one_label.any():
+        warn(f"There is only one label in {names(one_label)}, so parity for it can only come from errors.")

@@ -1,0 +1,67 @@
+"""ROC curves and their hulls. These serve the rank metrics and post-processing, and are not public."""
+
+import numpy as np
+
+from fairkernel.kernels._compile import Array, kernel
+
+
+@kernel
+def roc_points(
+    negatives: Array,
+    positives: Array,
+    negative_weights: Array | None,
+    positive_weights: Array | None,
+    out: Array,
+) -> int:
+    """Write (cut-off, negative weight above it, positive weight above it), from no row above to all rows.
+
+    negatives, positives: ascending scores. The weights follow their order. out: (rows + 1, 3) float64.
+    Each cut-off lies between two neighbouring distinct scores. Returns the number of points, or -1.
+    """
+    i, j = len(negatives) - 1, len(positives) - 1
+    if len(out) < i + j + 3 or out.shape[1] != 3:
+        return -1
+    if negative_weights is not None and len(negative_weights) != i + 1:
+        return -1
+    if positive_weights is not None and len(positive_weights) != j + 1:
+        return -1
+    negative_total = positive_total = 0.0
+    points, previous = 0, np.inf
+    while i >= 0 or j >= 0:
+        is_positive = i < 0 or (j >= 0 and positives[j] > negatives[i])
+        score = positives[j] if is_positive else negatives[i]
+        if score != previous:
+            middle = 0.5 * score + 0.5 * previous
+            out[points, 0] = middle if middle < previous or points == 0 else score
+            out[points, 1], out[points, 2] = negative_total, positive_total
+            points, previous = points + 1, score
+        if is_positive:
+            positive_total += 1.0 if positive_weights is None else positive_weights[j]
+            j -= 1
+        else:
+            negative_total += 1.0 if negative_weights is None else negative_weights[i]
+            i -= 1
+    out[points, 0], out[points, 1], out[points, 2] = -np.inf, negative_total, positive_total
+    return points + 1
+
+
+@kernel
+def hull_side(points: Array, side: float, out: Array) -> int:
+    """Write the positions of a ROC curve's corners above it (side 1) or below it (-1). Return their count.
+
+    points: (n, 3) from `roc_points`. out: (n,) int64.
+    """
+    if len(out) < len(points) or points.shape[1] != 3:
+        return -1
+    size = 0
+    for point in range(len(points)):
+        while size >= 2:
+            first, middle = out[size - 2], out[size - 1]
+            across, up = points[middle, 1] - points[first, 1], points[middle, 2] - points[first, 2]
+            turn = across * (points[point, 2] - points[first, 2]) - up * (points[point, 1] - points[first, 1])
+            if side * turn < 0:
+                break
+            size -= 1
+        out[size] = point
+        size += 1
+    return size

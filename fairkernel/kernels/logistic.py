@@ -1,0 +1,215 @@
+"""Logistic regression and its influence scores.
+
+`rows` is a C-ordered (n, d) array, or the tuple (data, indices, indptr) of a CSR matrix. `coef` is (d + 1,),
+with the intercept last. A signed weight is positive for a row of label 1 and negative for label 0.
+Each kernel returns how many rows or entries it refused.
+"""
+
+import numpy as np
+
+from fairkernel.kernels._compile import Array, kernel, simd_kernel
+
+Rows = Array | tuple[Array, Array, Array]
+
+_CHUNK = 128  # rows that stay in cache between the margin and the gradient
+
+
+@kernel
+def _fits(rows: Rows, n: int, d: int) -> bool:
+    if isinstance(rows, tuple):
+        return d >= 0 and len(rows[2]) == n + 1 and len(rows[0]) == len(rows[1])
+    return rows.shape[0] == n and rows.shape[1] == d
+
+
+@simd_kernel
+def _dot_rows(rows: Rows, start: int, coef: Array, out: Array) -> int:
+    d, refused = len(coef) - 1, 0
+    if isinstance(rows, tuple):
+        data, indices, indptr = rows
+        for i in range(len(out)):
+            total = coef[d]
+            for entry in range(max(indptr[start + i], 0), min(indptr[start + i + 1], len(data))):
+                column = np.uint64(indices[np.uint64(entry)])
+                if column >= np.uint64(d):
+                    refused += 1
+                    break
+                total += data[np.uint64(entry)] * coef[column]
+            out[i] = total
+        return refused
+    block, n, i = rows[start:], len(out), 0
+    while i + 4 <= n:  # four rows share each load of coef
+        a = b = c = e = 0.0
+        for j in range(d):
+            a += block[i, j] * coef[j]
+            b += block[i + 1, j] * coef[j]
+            c += block[i + 2, j] * coef[j]
+            e += block[i + 3, j] * coef[j]
+        out[i], out[i + 1], out[i + 2], out[i + 3] = a + coef[d], b + coef[d], c + coef[d], e + coef[d]
+        i += 4
+    for last in range(i, n):
+        total = coef[d]
+        for j in range(d):
+            total += block[last, j] * coef[j]
+        out[last] = total
+    return 0
+
+
+@simd_kernel
+def _add_rows(rows: Rows, start: int, factors: Array, out: Array) -> int:
+    d, n, refused, total = len(out) - 1, len(factors), 0, 0.0
+    for i in range(n):
+        total += factors[i]
+    out[d] += total
+    if isinstance(rows, tuple):
+        data, indices, indptr = rows
+        for i in range(n):
+            factor = factors[i]
+            for entry in range(max(indptr[start + i], 0), min(indptr[start + i + 1], len(data))):
+                column = np.uint64(indices[np.uint64(entry)])
+                if column >= np.uint64(d):
+                    refused += 1
+                    break
+                out[column] += factor * data[np.uint64(entry)]
+        return refused
+    block, i = rows[start:], 0
+    while i + 4 <= n:  # four rows share each store to out
+        a, b, c, e = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+        for j in range(d):
+            out[j] += a * block[i, j] + b * block[i + 1, j] + c * block[i + 2, j] + e * block[i + 3, j]
+        i += 4
+    for last in range(i, n):
+        for j in range(d):
+            out[j] += factors[last] * block[last, j]
+    return 0
+
+
+@simd_kernel
+def _loss_terms(margins: Array, signed_weights: Array, residuals: Array) -> float:
+    """Write each row's derivative by its margin, and return the summed loss.
+
+    Calls to exp and log would stop the loop from vectorising, so both are series, good to 1e-13.
+    """
+    loss = 0.0
+    for i in range(len(margins)):
+        weight = signed_weights[i]
+        wrongness = -margins[i] if weight > 0 else margins[i]
+        x = min(abs(wrongness), 48.0) / -128.0
+        tail = 1.0
+        for term in range(13, 0, -1):
+            tail = 1.0 + tail * x * (1.0 / term)
+        for _ in range(7):
+            tail *= tail  # ends as exp(-|margin|)
+        z = tail / (2.0 + tail)
+        series = 0.0
+        for term in range(27, 0, -2):
+            series = series * z * z + 1.0 / term  # log(1 + tail) = 2 atanh(z)
+        loss += abs(weight) * (0.5 * (wrongness + abs(wrongness)) + 2.0 * z * series)
+        residuals[i] = -weight * (1.0 if wrongness > 0 else tail) / (1.0 + tail)
+    return loss
+
+
+@kernel
+def row_margins(rows: Rows, coef: Array, out: Array) -> int:
+    """Write `X @ coef[:-1] + coef[-1]`. out: (n,) float64."""
+    if not _fits(rows, len(out), len(coef) - 1):
+        return max(len(out), 1)
+    return _dot_rows(rows, np.int64(0), coef, out)
+
+
+@kernel
+def weighted_row_sum(rows: Rows, factors: Array, out: Array) -> int:
+    """Add `factors @ X` into `out[:-1]` and `factors.sum()` into `out[-1]`. factors: (n,). out: (d + 1,)."""
+    if not _fits(rows, len(factors), len(out) - 1):
+        return max(len(factors), 1)
+    return _add_rows(rows, np.int64(0), factors, out)
+
+
+@kernel
+def logistic_gradient(
+    rows: Rows, signed_weights: Array, coef: Array, margins: Array, residuals: Array, out: Array
+) -> int:
+    """In one pass, add the weighted log-loss into `out[-1]` and its gradient into `out[:-1]`.
+
+    signed_weights: (n,). margins, residuals: (n,) float64, receive each row's log-odds and the derivative of
+    its loss by them. out: (d + 2,) float64.
+    """
+    n, d, refused = len(signed_weights), len(coef) - 1, 0
+    if not _fits(rows, n, d) or len(margins) != n or len(residuals) != n or len(out) != d + 2:
+        return max(n, 1)
+    for start in range(0, n, _CHUNK):
+        stop = start + _CHUNK
+        refused += _dot_rows(rows, start, coef, margins[start:stop])
+        out[d + 1] += _loss_terms(margins[start:stop], signed_weights[start:stop], residuals[start:stop])
+        _add_rows(rows, start, residuals[start:stop], out[: d + 1])
+    return refused
+
+
+@kernel
+def row_curvatures(signed_weights: Array, residuals: Array, threshold: float, out: Array) -> int:
+    """Write each row's second derivative by its margin, from the residuals of `logistic_gradient`.
+
+    A curvature below `threshold` becomes the threshold or 0, at the odds that keep its mean. All arrays: (n,).
+    """
+    if len(signed_weights) != len(out) or len(residuals) != len(out):
+        return max(len(out), 1)
+    for i in range(len(out)):
+        miss = abs(residuals[i])
+        curvature = max(miss - miss * miss / max(abs(signed_weights[i]), 1e-300), 0.0)
+        draw = ((i * 2654435769) & 0xFFFFFFFF) * 2.0**-32
+        out[i] = max(curvature, threshold) if curvature > draw * threshold else 0.0
+    return 0
+
+
+@simd_kernel
+def logistic_hessian(rows: Rows, curvatures: Array, out: Array) -> int:
+    """Add `curvature * outer(x, x)` of each row, with a 1 appended to x, into the lower triangle of `out`.
+
+    Rows of zero curvature are skipped, which is how to subsample. CSR indices must ascend within a row.
+    curvatures: (n,). out: (d + 1, d + 1) float64.
+    """
+    n, d, refused = len(curvatures), len(out) - 1, 0
+    if not _fits(rows, n, d) or out.shape[1] != d + 1:
+        return max(n, 1)
+    for i in range(n):
+        curvature = curvatures[i]
+        if curvature == 0:
+            continue
+        out[d, d] += curvature
+        if isinstance(rows, tuple):
+            data, indices, indptr = rows
+            first = max(indptr[i], 0)
+            for entry in range(first, min(indptr[i + 1], len(data))):
+                column = np.uint64(indices[entry])
+                if column >= np.uint64(d):
+                    refused += 1
+                    break
+                scaled = curvature * data[entry]
+                out[d, column] += scaled
+                for earlier in range(np.uint64(first), np.uint64(entry + 1)):
+                    out[column, np.uint64(indices[earlier])] += scaled * data[earlier]
+        else:
+            for j in range(d):
+                scaled = curvature * rows[i, j]
+                out[d, j] += scaled
+                for k in range(j + 1):
+                    out[j, k] += scaled * rows[i, k]
+    return refused
+
+
+@kernel
+def influence_scores(rows: Rows, residuals: Array, directions: Array, out: Array) -> int:
+    """Write `out[k, i] = residuals[i] * (x_i . directions[k])`, with a 1 appended to x_i.
+
+    With `directions[k]` the inverse Hessian times a quantity's gradient, that is the change in the quantity
+    when row i is removed. residuals: (n,). directions: (k, d + 1). out: (k, n) float64.
+    """
+    n, refused = len(residuals), 0
+    if not _fits(rows, n, directions.shape[1] - 1) or out.shape != (len(directions), n):
+        return max(n, 1)
+    for start in range(0, n, _CHUNK):
+        for k in range(len(directions)):
+            scores = out[k][start : start + _CHUNK]
+            refused += _dot_rows(rows, start, directions[k], scores)
+            for i in range(len(scores)):
+                scores[i] *= residuals[start + i]
+    return refused

@@ -1,0 +1,148 @@
+"""Rows ranked within cells. Each kernel returns a negative number if it refuses its input.
+
+The key of a row is its score in an odd (positive) cell and minus its score in an even one, so the rows nearest
+the boundary have the lowest keys. Equal keys are ordered by row number.
+"""
+
+import numpy as np
+
+from fairkernel.kernels._compile import Array, kernel
+
+
+@kernel
+def split_by_bracket(
+    cells: Array, scores: Array, first_row: int, brackets: Array, near: Array, below: Array, inside: Array
+) -> int:
+    """Mark the rows below their cell's bracket, list those inside it, and return how many are listed.
+
+    cells: (n,) integer codes. scores: (n,) finite. brackets: (n_cells, 4) float64, the (key, row) where the
+    bracket starts and the (key, row) after its end. near: (n,) uint8, receives the marks. below: (n_cells,)
+    int64, their counts are added. inside: (n,) integer, receives positions within this block.
+    """
+    n, n_cells = len(cells), len(brackets)
+    if (
+        len(scores) != n
+        or len(near) != n
+        or len(inside) < n
+        or len(below) != n_cells
+        or brackets.shape[1] != 4
+    ):
+        return -1
+    listed = np.uint64(0)
+    for i in range(n):
+        cell, score = np.uint64(np.int64(cells[i])), scores[i]
+        if cell >= np.uint64(n_cells) or score - score != 0:
+            return -1
+        key = score * (2.0 * (cell & np.uint64(1)) - 1.0)
+        low, high = brackets[cell, 0], brackets[cell, 2]
+        row = np.float64(first_row + i)
+        is_below = (key < low) | ((key == low) & (row < brackets[cell, 1]))
+        before_end = (key < high) | ((key == high) & (row < brackets[cell, 3]))
+        near[i] = is_below
+        below[cell] += is_below
+        inside[listed] = i
+        listed += np.uint64(before_end & ~is_below)
+    return np.int64(listed)  # type: ignore[return-value]
+
+
+@kernel
+def _select(keys: Array, rank: int) -> float:
+    """The key of that rank. Reorders `keys`."""
+    low, high, state = 0, len(keys), 12345
+    while True:
+        state = (state * 48271) % 2147483647
+        pivot = keys[low + state % (high - low)]
+        less = low
+        for i in range(low, high):  # swaps always, so there is no branch to mispredict
+            key = keys[np.uint64(i)]
+            keys[np.uint64(i)], keys[np.uint64(less)] = keys[np.uint64(less)], key
+            less += key < pivot
+        if rank < less:
+            high = less
+            continue
+        equal = less
+        for i in range(less, high):
+            key = keys[np.uint64(i)]
+            keys[np.uint64(i)], keys[np.uint64(equal)] = keys[np.uint64(equal)], key
+            equal += key == pivot
+        if rank < equal:
+            return pivot  # type: ignore[no-any-return]
+        low = equal
+
+
+@kernel
+def mark_nearest(cells: Array, scores: Array, quotas: Array, work: Array, out: Array, edges: Array) -> int:
+    """Mark in `out` the `quotas[cell]` rows of each cell that are nearest the boundary, by selection.
+
+    cells: (n,) integer codes. scores: (n,) without NaN. quotas: (n_cells,) integers. work: (n,) float64 scratch.
+    out: (n,) uint8. edges: (n_cells, 2) float64, receives the (key, position) of each cell's first row that is
+    not marked, or (infinity, 0) if it has none.
+    """
+    n, n_cells = len(cells), len(quotas)
+    if len(scores) != n or len(work) < n or len(out) != n or edges.shape != (n_cells, 2):
+        return -1
+    for cell in range(n_cells):
+        edges[cell, 1] = 0  # first a count, then a cursor into work, then the ties left to mark
+    for i in range(n):
+        if np.uint64(np.int64(cells[i])) >= np.uint64(n_cells) or scores[i] != scores[i]:
+            return -1
+        edges[np.uint64(cells[i]), 1] += 1
+    start = 0
+    for cell in range(n_cells):
+        start, edges[cell, 1] = start + int(edges[cell, 1]), start
+    for i in range(n):
+        code = np.uint64(cells[i])
+        work[np.uint64(edges[code, 1])] = scores[i] * (2.0 * (code & np.uint64(1)) - 1.0)
+        edges[code, 1] += 1
+    start = 0
+    for cell in range(n_cells):
+        keys, quota = work[start : int(edges[cell, 1])], max(quotas[cell], 0)
+        start += len(keys)
+        edge = _select(keys, quota) if quota < len(keys) else np.inf
+        for key in keys:
+            quota -= key < edge
+        edges[cell, 0], edges[cell, 1] = edge, -1 - quota
+    for i in range(n):
+        code = np.uint64(cells[i])
+        key = scores[i] * (2.0 * (code & np.uint64(1)) - 1.0)
+        out[i] = key < edges[code, 0]
+        if key == edges[code, 0] and edges[code, 1] < 0:
+            out[i] = edges[code, 1] < -1
+            edges[code, 1] = edges[code, 1] + 1 if out[i] else i
+    for cell in range(n_cells):
+        edges[cell, 1] = max(edges[cell, 1], 0)
+    return 0
+
+
+@kernel
+def copy_counts(cells: Array, near: Array, copies: Array, out: Array) -> int:
+    """Write `copies[cell, near]` for each row and return the total. copies: (n_cells, 2). Others: (n,)."""
+    if len(near) != len(cells) or len(out) != len(cells) or copies.shape[1] != 2:
+        return -1
+    total = 0
+    for i in range(len(cells)):
+        cell = np.uint64(np.int64(cells[i]))
+        if cell >= np.uint64(len(copies)):
+            return -1
+        count = copies[cell, np.uint64(near[i] != 0)]
+        out[i] = count
+        total += count
+    return total
+
+
+@kernel
+def repeat_rows(counts: Array, first_row: int, out: Array) -> int:
+    """Write each row's number `counts[row]` times and return how many were written. out: (counts.sum(),)."""
+    written, room = 0, len(out)
+    for i in range(len(counts)):
+        count = np.int64(counts[i])
+        if np.uint64(count) <= np.uint64(4) and written + 4 <= room:
+            for copy in range(4):  # the next row overwrites the spare copies: no branch on the count
+                out[np.uint64(written + copy)] = first_row + i
+        elif 0 <= count <= room - written:
+            for copy in range(count):
+                out[np.uint64(written + copy)] = first_row + i
+        else:
+            return -1
+        written += count  # type: ignore[assignment]
+    return written

@@ -1,0 +1,112 @@
+"""The one way into HiGHS. It can call a wrong answer optimal, so everything in and out is checked."""
+
+from typing import Any, NamedTuple
+
+import highspy
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+INFINITY = np.inf
+_LARGEST = 1e14  # HiGHS refuses larger coefficients
+_OPTIONS = {
+    # "threads" is left alone: its first value fixes a scheduler for the whole process.
+    "output_flag": False,
+    "presolve": "off",
+    "solver": "simplex",
+    "simplex_strategy": 1,
+    "small_matrix_value": 1e-12,
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+}
+
+
+class InfeasibleError(ValueError):
+    """No solution meets the limits."""
+
+    __module__ = "fairkernel"
+
+
+class SolverError(RuntimeError):
+    """HiGHS failed, or its answer did not pass our checks."""
+
+    __module__ = "fairkernel"
+
+
+class Entries(NamedTuple):
+    """The nonzeros of a matrix."""
+
+    rows: Array
+    columns: Array
+    values: Array
+
+    @classmethod
+    def of_columns(cls, columns: Array) -> "Entries":
+        """From a dense array that has one line per column."""
+        column, row = np.nonzero(columns)
+        return cls(row, column, columns[column, row])
+
+
+class Optimum(NamedTuple):
+    values: Array
+    duals: Array  # the change in the objective per unit of each row's bound
+
+
+def _require(status: Any, action: str) -> None:
+    if status == highspy.HighsStatus.kError:
+        raise SolverError(f"HiGHS refused to {action}.")
+
+
+class Model:
+    """Minimises over columns that can be added between solves. Callers scale their rows and costs to near 1."""
+
+    def __init__(self, lower: Array, upper: Array) -> None:
+        if np.isnan(lower).any() or np.isnan(upper).any():
+            raise ValueError("A bound of the linear program is NaN.")
+        self._highs = highspy.Highs()
+        for option, value in _OPTIONS.items():
+            _require(self._highs.setOptionValue(option, value), f"set {option}")
+        self._lower, self._upper, self.n_columns = lower, upper, 0
+        self._entries = Entries(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
+        starts = np.zeros(len(lower), np.int32)
+        _require(self._highs.addRows(len(lower), lower, upper, 0, starts, *self._entries[1:]), "add rows")
+
+    def add_columns(self, costs: Array, lower: Array | float, upper: Array | float, entries: Entries) -> None:
+        if not (np.abs(costs).max() < _LARGEST and np.abs(entries.values).max(initial=0) < _LARGEST):
+            raise ValueError("A coefficient of the linear program is not finite, or too large.")
+        n_new, order = len(costs), np.argsort(entries.columns, kind="stable")
+        rows, columns, values = (part[order] for part in entries)
+        starts = np.searchsorted(columns, np.arange(n_new)).astype(np.int32)
+        bounds = np.full(n_new, lower, float), np.full(n_new, upper, float)
+        _require(
+            self._highs.addCols(n_new, costs, *bounds, len(rows), starts, rows.astype(np.int32), values),
+            "add columns",
+        )
+        added = rows, columns + self.n_columns, values
+        self._entries = Entries(*map(np.concatenate, zip(self._entries, added, strict=True)))
+        self.n_columns += n_new
+
+    def solve(self) -> Optimum:
+        """Raises InfeasibleError, or SolverError if a second try from scratch fails too."""
+        for _ in range(2):
+            self._highs.run()
+            status = self._highs.getModelStatus()
+            if status == highspy.HighsModelStatus.kInfeasible:
+                raise InfeasibleError("The linear program has no solution.")
+            if status == highspy.HighsModelStatus.kOptimal:
+                solution = self._highs.getSolution()
+                values = np.array(solution.col_value)
+                if self._meets_rows(values):
+                    return Optimum(values, np.array(solution.row_dual))
+            self._highs.clearSolver()
+        raise SolverError(
+            f"HiGHS gave no answer that meets the rows (its status: {self._highs.modelStatusToString(status)})."
+        )
+
+    def _meets_rows(self, values: Array) -> bool:
+        rows, columns, coefficients = self._entries
+        terms = coefficients * values[columns]
+        activity, size = (np.bincount(rows, part, len(self._lower)) for part in (terms, np.abs(terms)))
+        allowed = 1e-7 * (1 + size)
+        return bool(((activity >= self._lower - allowed) & (activity <= self._upper + allowed)).all())

@@ -1,0 +1,67 @@
+"""The best mixture of classifiers under linear limits on its cell means."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fairkernel.lp.highs import INFINITY, Array, Entries, Model
+
+
+class Limits(NamedTuple):
+    """`lower <= entries @ (cell means, free helper variables) - slack * relaxed <= upper`."""
+
+    entries: Entries
+    lower: Array
+    upper: Array
+    relaxed: Array  # 1 for each row that the slack may loosen
+    n_helpers: int
+
+
+class Mixed(NamedTuple):
+    weights: Array
+    slack: float
+    multipliers: Array  # of the limits
+    cell_prices: Array  # a new member helps if `means @ cell_prices` is below its part's entry in `floors`
+    floors: Array
+
+
+class MixtureLP:
+    """Minimises `cell_costs @ means + bound * slack`.
+
+    The cell means are variables, so the limits stay sparse however many members join. Members belong to parts
+    that cover separate cells, and the weights within each part add up to 1.
+    """
+
+    def __init__(self, cell_costs: Array, limits: Limits, bound: float, n_parts: int = 1) -> None:
+        n_cells, n_limits = len(cell_costs), len(limits.lower)
+        self._n_cells, self._n_limits, self._slack = n_cells, n_limits, n_cells + limits.n_helpers
+        equalities = np.r_[np.zeros(n_cells), np.ones(n_parts)]
+        self._model = Model(np.r_[limits.lower, equalities], np.r_[limits.upper, equalities])
+        cells, relaxed = np.arange(n_cells), np.flatnonzero(limits.relaxed)
+        entries = Entries(
+            np.r_[limits.entries.rows, n_limits + cells, relaxed],
+            np.r_[limits.entries.columns, cells, np.full(len(relaxed), self._slack)],
+            np.r_[limits.entries.values, np.full(n_cells + len(relaxed), -1.0)],
+        )
+        costs = np.r_[cell_costs, np.zeros(limits.n_helpers), bound]
+        self._model.add_columns(costs, np.r_[np.full(self._slack, -INFINITY), 0.0], INFINITY, entries)
+
+    def add_members(self, means: Entries, parts: Array) -> None:
+        """`means` has a row per cell and a column per new member."""
+        entries = Entries(
+            self._n_limits + np.concatenate([means.rows, self._n_cells + parts]),
+            np.concatenate([means.columns, np.arange(len(parts))]),
+            np.concatenate([means.values, np.ones(len(parts))]),
+        )
+        self._model.add_columns(np.zeros(len(parts)), 0.0, INFINITY, entries)
+
+    def solve(self) -> Mixed:
+        values, duals = self._model.solve()
+        weights, links = values[self._slack + 1 :], duals[self._n_limits :]
+        return Mixed(
+            np.where(weights > 1e-12, weights, 0.0),
+            max(float(values[self._slack]), 0.0),
+            -duals[: self._n_limits],
+            -links[: self._n_cells],
+            links[self._n_cells :],
+        )

@@ -1,0 +1,341 @@
+"""A fair-learning problem as linear functions of a classifier's mean decision in each cell."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fairkernel.core.arguments import choice, number
+from fairkernel.core.criteria import COMPARISONS, Rate, divide, rates_of
+from fairkernel.core.uncertainty import gap_interval, joint_margins
+from fairkernel.kernels._compile import Array
+from fairkernel.lp.highs import Entries
+from fairkernel.lp.mixture import Limits
+
+MAX_RATES = 4_096
+MAX_CELLS = 16_384
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """What `solve_reduction` minimises, and under which limits. Build one with `parity` or `bounded_loss`.
+
+    There are m constrained rates. Each belongs to an event, the set of rates that it is compared with, and has
+    an upper and a lower side, so excesses and multipliers have shape (2, m).
+    """
+
+    totals: Array  # the weight in each cell, in the shape that the oracle sees
+    unit_costs: Array  # the error that one unit of weight adds when it is selected
+    total_weight: float
+    error_offset: float
+    matrix: Any  # (m + n_events, n_cells): cell means to the rates, then to each event's overall rate
+    offsets: Array
+    events: Array
+    masses: Array  # each rate's share of all the weight
+    sizes: Array  # each rate's effective number of rows
+    keys: list[tuple[Rate, int, int, int]]  # each rate's kind, view, stratum and group within the view
+    compare: str  # "pairwise", "overall", or "zero" for losses, which are bounded and not compared
+    tolerance: float
+    ratio: float = 1.0
+    margins: Array | float = 0.0  # taken off the tolerance for each rate
+
+    @classmethod
+    def parity(
+        cls,
+        totals: Any,
+        constraint: str | Sequence[str] = "demographic_parity",
+        tolerance: float = 0.01,
+        *,
+        ratio: float | None = None,
+        compare: str = "pairwise",
+        error_costs: tuple[float, float] = (1.0, 1.0),
+        views: Sequence[Array] | None = None,
+        squares: Array | None = None,
+    ) -> "Constraints":
+        """Least error with `ratio * higher rate - lower rate <= tolerance`.
+
+        `totals[group, label]` or `totals[stratum, group, label]` is the weight in each cell, and `squares` the
+        summed squared weight if rows have unequal weights. `error_costs` are those of a false positive and a
+        false negative. Each of `views` maps the groups to coarser ones, which are then compared in their place.
+        With `mean_score_parity` the oracle's tables get a first axis: decisions, then scores.
+        """
+        totals = _checked_totals(totals)
+        if totals.ndim not in (2, 3) or totals.shape[-1] != 2:
+            raise ValueError(
+                f"totals must have shape (groups, 2) or (strata, groups, 2); got {totals.shape}."
+            )
+        kinds, table = rates_of(constraint), totals.reshape(-1, *totals.shape[-2:])
+        views = [np.arange(table.shape[1])] if views is None else views
+        parts = [
+            _event_rows(
+                kind, view_number, view, table, table if squares is None else squares.reshape(table.shape)
+            )
+            for kind in kinds
+            for view_number, view in enumerate(views)
+        ]
+        false_positive, false_negative = error_costs
+        unit_costs = np.broadcast_to([false_positive, -false_negative], totals.shape).astype(float)
+        total_weight, missed = float(totals.sum()), false_negative * float(table[..., 1].sum())
+        if any(kind.of_scores for kind in kinds):
+            totals, unit_costs = np.stack([totals, totals]), np.stack([unit_costs, 0 * unit_costs])
+        return cls(
+            totals,
+            unit_costs,
+            total_weight,
+            missed / total_weight,
+            *_assemble(parts, totals.size, total_weight),
+            choice("compare", compare, COMPARISONS),
+            number("tolerance", tolerance, 0),
+            1.0 if ratio is None else number("ratio", ratio, 0, 1, "(]"),
+        )
+
+    @classmethod
+    def bounded_loss(cls, totals: Any, max_loss: float) -> "Constraints":
+        """Least mean loss with each group's mean loss at most `max_loss`. `totals` is each group's weight.
+
+        The oracle receives a weight per group and returns each group's summed loss.
+        """
+        totals = _checked_totals(totals)
+        present = np.flatnonzero(totals)
+        m, weights = len(present), totals.ravel()[present]
+        _check_size(m)
+        matrix = csr_array((np.ones(m), (np.arange(m), present)), shape=(m + 1, totals.size))
+        return cls(
+            totals,
+            np.ones_like(totals),
+            float(totals.sum()),
+            0.0,
+            matrix,
+            np.zeros(m + 1),
+            np.zeros(m, np.int64),
+            weights / weights.sum(),
+            weights,
+            [],
+            "zero",
+            number("max_loss", max_loss, 0),
+        )
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    @property
+    def n_events(self) -> int:
+        return len(self.offsets) - len(self)
+
+    @property
+    def pairs(self) -> Array:
+        """The events as the kernels take them: empty unless rates are compared pairwise."""
+        return self.events if self.compare == "pairwise" else self.events[:0]
+
+    @property
+    def shares(self) -> Array:
+        return self.masses / np.bincount(self.events, self.masses)[self.events]
+
+    @property
+    def error_prices(self) -> Array:
+        return (self.unit_costs * self.totals).ravel() / self.total_weight
+
+    def errors(self, means: Array) -> Array:
+        """`means` is (n_cells,) or (k, n_cells), here and below."""
+        return means @ self.error_prices + self.error_offset
+
+    def rates(self, means: Array) -> Array:
+        return (self.matrix @ means.T).T + self.offsets
+
+    def _allowances(self) -> Array:
+        lower = {"pairwise": 0.0, "overall": self.tolerance, "zero": 1.0}[self.compare]
+        return np.array([[self.tolerance], [lower]]) - self.margins + np.zeros(len(self))
+
+    def excesses(self, means: Array) -> Array:
+        """How far each side is past its limit. Pairwise, a pair's excess is one upper plus one lower side."""
+        rates, m = self.rates(means), len(self)
+        own = rates[..., :m]
+        overall = rates[..., m + self.events] if self.compare == "overall" else 0.0
+        return (
+            np.stack([self.ratio * own - overall, self.ratio * overall - own], axis=-2) - self._allowances()
+        )
+
+    def worst_excess(self, means: Array) -> Array:
+        excesses = self.excesses(means)
+        if self.compare == "pairwise" and len(self):
+            starts = np.flatnonzero(np.diff(self.events, prepend=-1))
+            return np.maximum.reduceat(excesses, starts, axis=-1).sum(axis=-2).max(axis=-1)
+        return excesses.max(axis=(-2, -1), initial=-np.inf)
+
+    def violation(self, means: Array) -> float:
+        """The largest gap, or with a ratio the largest `ratio * higher - lower`, and at least 0."""
+        return max(float(replace(self, tolerance=0.0, margins=0.0).worst_excess(means)), 0.0)
+
+    def violation_interval(self, means: Array, level: float = 0.95) -> tuple[float, float]:
+        rates = np.clip(self.rates(means)[: len(self)], 0, 1)
+        return gap_interval(
+            rates, self.sizes, self.shares, self.events, self.compare, level, 400, 0, self.ratio
+        )
+
+    def multiplier_prices(self, multipliers: Array) -> Array:
+        """What the multipliers add to the Lagrangian per unit of each cell's mean."""
+        upper, lower = multipliers
+        overall = np.bincount(self.events, self.ratio * lower - upper, self.n_events) * (
+            self.compare == "overall"
+        )
+        on_rates = np.concatenate([self.ratio * upper - lower, overall])
+        entries = self.matrix
+        return np.bincount(
+            entries.indices, entries.data * np.repeat(on_rates, np.diff(entries.indptr)), self.totals.size
+        )
+
+    def cell_costs(self, prices: Array) -> Array:
+        """The Lagrangian's cost of selecting one unit of weight in each cell, given the multipliers' prices."""
+        added = np.nan_to_num(divide(prices.reshape(self.totals.shape), self.totals / self.total_weight))
+        return self.unit_costs + added
+
+    def multiplier_total(self, multipliers: Array) -> float:
+        """The sum that `bound` limits. Pairwise, each pair shows up on both sides."""
+        return float(multipliers.sum()) / (2 if self.compare == "pairwise" else 1)
+
+    def leanest(self, multipliers: Array) -> Array:
+        """The smallest multipliers that give the same cell costs, and so the highest Lagrangian for them."""
+        if self.ratio != 1 or self.compare == "zero":
+            return multipliers
+        net = multipliers[0] - multipliers[1]
+        if self.compare == "overall":
+            # Adding a multiple of the shares to an event changes no cost. The best is a weighted median.
+            shares = self.shares
+            order = np.lexsort((net / shares, self.events))
+            medians = order[np.searchsorted(np.cumsum(shares[order]), np.arange(self.n_events) + 0.5 - 1e-9)]
+            net = net - shares * (net / shares)[medians][self.events]
+        return np.maximum([net, -net], 0.0)
+
+    def constant_means(self) -> Array:
+        """The classifiers that select nobody and everybody. A loss has no such free members."""
+        return np.outer([] if self.compare == "zero" else [0.0, 1.0], np.ones(self.totals.size))
+
+    def limits(self) -> Limits:
+        """The sides as LP rows. One helper per event, its lowest or its overall rate, keeps them linear in size."""
+        m, n_cells, overall = len(self), self.totals.size, self.compare == "overall"
+        rows = np.repeat(np.arange(len(self.offsets)), np.diff(self.matrix.indptr))
+        own = rows < m
+        cells, values = self.matrix.indices, self.matrix.data
+        pieces = [
+            (rows[own], cells[own], self.ratio * values[own]),
+            (m + rows[own], cells[own], -values[own]),
+        ]
+        upper = (self._allowances() + np.outer([-self.ratio, 1.0], self.offsets[:m])).ravel()
+        lower, relaxed = np.full(2 * m, -np.inf), np.repeat([1.0, overall], m)
+        if self.compare != "zero":
+            factors = np.repeat([-1.0, self.ratio if overall else 1.0], m)
+            pieces.append((np.arange(2 * m), n_cells + np.tile(self.events, 2), factors))
+        if overall:
+            events = np.arange(self.n_events)
+            pieces.append((m + rows[~own], cells[~own], values[~own]))
+            pieces.append((2 * m + events, n_cells + events, np.full(len(events), -1.0)))
+            lower, upper = (np.concatenate([side, -self.offsets[m:]]) for side in (lower, upper))
+        return Limits(
+            Entries(*map(np.concatenate, zip(*pieces, strict=True))), lower, upper, relaxed, self.n_events
+        )
+
+    def with_confidence(self, confidence: float) -> "Constraints":
+        """Tightened so that the limits hold on the population with this probability."""
+        level = number("confidence", confidence, 0.5, 1, "[)")
+        if not len(self):
+            return self
+        half = np.full(len(self), 0.5)  # the rates are not known yet, and this one is the noisiest
+        n_resamples = min(int(200 / (1 - level)), 200_000)
+        margins = joint_margins(
+            half, self.sizes, self.shares, self.events, self.compare, level, n_resamples, 0
+        )
+        tightened = replace(self, margins=margins)
+        room = self.tolerance + 1 - self.ratio
+        if (needed := room + float(tightened.worst_excess(np.ones(self.totals.size)))) > room:
+            more = f" about {(needed / room) ** 2:.1f} times as many" if room else " a tolerance"
+            raise ValueError(
+                f"There are too few rows for confidence={level:g}: sampling noise alone can reach {needed:.3f}, "
+                f"and the constraint allows {room:g}. It needs{more}; or loosen it, or merge small groups."
+            )
+        return tightened
+
+
+def _checked_totals(totals: Any) -> Array:
+    table = np.array(totals, float)
+    if not (np.isfinite(table).all() and (table >= 0).all() and table.sum() > 0):
+        raise ValueError("totals must be finite, not negative and not all zero.")
+    if table.size > MAX_CELLS:
+        raise ValueError(
+            f"Strata times groups times labels make {table.size:,} cells, past the limit of {MAX_CELLS:,} "
+            "for mitigation. Bin sensitive_features or control_features more coarsely."
+        )
+    return table
+
+
+def _check_size(n_rates: int) -> None:
+    if n_rates > MAX_RATES:
+        raise ValueError(
+            f"The constraint covers {n_rates:,} rates, past the limit of {MAX_RATES:,}. "
+            "Bin sensitive_features or control_features more coarsely."
+        )
+
+
+@dataclass
+class _Rows:
+    """The rates of one kind in one view, before they are numbered among all."""
+
+    sums: Entries  # a rate's hits per unit of a cell's mean
+    fixed_hits: Array
+    bases: Array
+    squares: Array
+    events: Array
+    keys: list[tuple[Rate, int, int, int]]
+
+
+def _event_rows(kind: Rate, view_number: int, view: Array, table: Array, squares: Array) -> _Rows:
+    n_strata, n_coarse = len(table), int(view.max()) + 1
+    slot = np.arange(n_strata)[:, None] * n_coarse + view
+
+    def coarsen(values: Array) -> Array:
+        return np.bincount(slot.ravel(), values.ravel(), n_strata * n_coarse)
+
+    bases = coarsen(kind.base(table))
+    defined = bases.reshape(n_strata, n_coarse) > 0
+    defined &= defined.sum(axis=1, keepdims=True) > 1  # a lone group has nobody to be compared with
+    kept, row_of = np.flatnonzero(defined), np.cumsum(defined) - 1
+    slopes = (table * np.array(kind.slope) * defined.ravel()[slot][..., None]).ravel()
+    cells = np.flatnonzero(slopes)
+    strata, groups = np.divmod(kept, n_coarse)
+    return _Rows(
+        Entries(row_of[slot.ravel()[cells // 2]], cells + table.size * kind.of_scores, slopes[cells]),
+        coarsen(kind.hits(table, 0 * table))[kept],
+        bases[kept],
+        coarsen(kind.base(squares))[kept],
+        (np.cumsum(defined.any(axis=1)) - 1)[strata],
+        [(kind, view_number, *place) for place in zip(strata.tolist(), groups.tolist(), strict=True)],
+    )
+
+
+def _assemble(
+    parts: list[_Rows], n_cells: int, total_weight: float
+) -> tuple[Any, Array, Array, Array, Array, list[tuple[Rate, int, int, int]]]:
+    m = n_events = 0
+    columns = []
+    for part in parts:
+        rows, cells, slopes = part.sums
+        columns.append(
+            (rows + m, cells, slopes, part.events + n_events, part.fixed_hits, part.bases, part.squares)
+        )
+        m, n_events = m + len(part.bases), n_events + int(part.events.max(initial=-1)) + 1
+    _check_size(m)
+    rows, cells, slopes, events, fixed_hits, bases, squares = map(np.concatenate, zip(*columns, strict=True))
+    all_bases = np.concatenate([bases, np.bincount(events, bases)])
+    all_rows = np.concatenate([rows, m + events[rows]])
+    entries = np.concatenate([slopes, slopes]) / all_bases[all_rows]
+    matrix = csr_array((entries, (all_rows, np.concatenate([cells, cells]))), shape=(m + n_events, n_cells))
+    offsets = np.concatenate([fixed_hits, np.bincount(events, fixed_hits)]) / all_bases
+    return (
+        matrix,
+        offsets,
+        events,
+        bases / total_weight,
+        bases**2 / squares,
+        [key for part in parts for key in part.keys],
+    )

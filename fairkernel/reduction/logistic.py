@@ -1,0 +1,115 @@
+"""The compiled logistic learner for the reduction, on rows in memory or in Dask partitions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fairkernel.core.cells import Cells
+from fairkernel.core.design import Design
+from fairkernel.core.logloss import LogLoss, Loss
+from fairkernel.core.newton import Newton
+from fairkernel.core.partitions import Partitions
+from fairkernel.core.threads import serial_blas
+from fairkernel.kernels._compile import Array
+from fairkernel.reduction.decisions import CutoffClassifier
+from fairkernel.reduction.oracles import signed_weights
+
+_PRECISION = 1e-7  # of the loss; the last step, which is taken too, gains another two digits
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Rows that lie together in one process."""
+
+    design: Design
+    cells: Cells
+
+    def loss(self, cell_weights: Array) -> Loss:
+        return LogLoss(self.design, self.cells.expand(cell_weights))
+
+    def measurer(self, coef: Array) -> Callable[..., Array]:
+        margins = self.design.margins(coef)
+        return lambda function, *arguments: function(self.cells, margins, *arguments)
+
+
+def _loss_on_worker(shard: Shard, cell_weights: Array, method: str, *arguments: Any) -> Array:
+    with serial_blas():
+        return np.asarray(getattr(shard.loss(cell_weights), method)(*arguments))
+
+
+def _measure_on_worker(shard: Shard, coef: Array, *arguments: Any) -> Array:
+    return shard.measurer(coef)(*arguments)
+
+
+@dataclass(frozen=True)
+class RemoteShards:
+    """Shards on Dask workers. Only their sums come back."""
+
+    partitions: Partitions
+
+    def total(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        first, *others = self.partitions.map(function, *arguments).compute()
+        return np.asarray(sum(others, first))
+
+    def loss(self, cell_weights: Array) -> Loss:
+        return _RemoteLoss(partial(self.total, _loss_on_worker, cell_weights))
+
+    def measurer(self, coef: Array) -> Callable[..., Array]:
+        return partial(self.total, _measure_on_worker, coef)
+
+
+@dataclass(frozen=True)
+class _RemoteLoss:
+    call: Callable[..., Array]
+
+    def gradient_and_value(self, coef: Array) -> Array:
+        return self.call("gradient_and_value", coef)
+
+    def hessian(self, coef: Array, threshold: float) -> Array:
+        return self.call("hessian", coef, threshold)
+
+    def hessian_diagonal(self, coef: Array) -> Array:
+        return self.call("hessian_diagonal", coef)
+
+    def hessian_product(self, coef: Array, vector: Array) -> Array:
+        return self.call("hessian_product", coef, vector)
+
+
+class LogisticTrainer:
+    """Each fit starts from the earlier one with the nearest weights. `export` wraps weights and intercept."""
+
+    log_odds = True
+
+    def __init__(
+        self,
+        newton: Newton,
+        totals: Array,
+        train: Shard | RemoteShards,
+        measured: Shard | RemoteShards,
+        export: Callable[[Array], CutoffClassifier],
+    ) -> None:
+        self._newton, self._totals, self._train, self._measured = newton, totals, train, measured
+        self._export = export
+        self._earlier: list[tuple[Array, Array]] = []
+        self.n_fits = 0
+
+    def fit(self, costs: Array) -> list[CutoffClassifier]:
+        if (weights := signed_weights(costs, self._totals)) is None:
+            return []
+        distances = [float((self._totals * (weights - other) ** 2).sum()) for other, _ in self._earlier]
+        start = self._earlier[int(np.argmin(distances))][1] if distances else None
+        if start is not None and min(distances) == 0:
+            parameters = start
+        else:
+            with serial_blas():
+                parameters = self._newton.fit(self._train.loss(weights), start, _PRECISION)
+            self._earlier.append((weights, parameters))
+            self.n_fits += 1
+        self._measure = self._measured.measurer(self._newton.coef(parameters))
+        return [self._export(self._newton.original(parameters))]
+
+    def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        return self._measure(function, *arguments)

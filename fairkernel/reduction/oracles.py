@@ -1,0 +1,145 @@
+"""A learner that gives scores, as an oracle: each cut-off on them is one more classifier for free."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.special import expit, logit
+
+from fairkernel.core.cells import Cells
+from fairkernel.kernels._compile import Array
+
+_TABLE_ENTRIES = 1 << 14  # cut-offs times cells in one answer, which keeps the pool small
+
+
+class Trainer(Protocol):
+    """Fits for given costs, then measures that fit's scores on rows that it holds in one or more parts."""
+
+    log_odds: bool  # scores centre on 0, and not on 0.5
+
+    @property
+    def n_fits(self) -> int: ...
+
+    def fit(self, costs: Array) -> list[Any]:
+        """One model per fold, or none if the costs agree in sign."""
+
+    def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        """The sum over parts of `function(cells, scores, *arguments)`, for the latest fit."""
+
+
+class FoldTrainer:
+    """Trainers that each measure on rows of their own, as one."""
+
+    def __init__(self, trainers: list[Trainer]) -> None:
+        self._trainers, self.log_odds = trainers, trainers[0].log_odds
+
+    @property
+    def n_fits(self) -> int:
+        return sum(trainer.n_fits for trainer in self._trainers)
+
+    def fit(self, costs: Array) -> list[Any]:
+        models = [model for trainer in self._trainers for model in trainer.fit(costs)]
+        return models if len(models) == len(self._trainers) else []
+
+    def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        first, *others = (trainer.measure(function, *arguments) for trainer in self._trainers)
+        return sum(others, first)
+
+
+class PluginTrainer:
+    """The best rule for any costs follows from each row's chances of being in each cell, with no fit."""
+
+    log_odds, n_fits = True, 0
+
+    def __init__(self, cells: Cells, chances: Array) -> None:
+        self._cells, self._chances = cells, chances
+
+    def fit(self, costs: Array) -> list[Any]:
+        gains = -costs.ravel()
+        self._scores = np.einsum("ij,j->i", self._chances, gains)
+        return [gains]
+
+    def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        return function(self._cells, self._scores, *arguments)
+
+
+def _moments(cells: Cells, scores: Array) -> Array:
+    weighted = scores if cells.weights is None else scores * cells.weights
+    return np.array([cells.totals.sum(), weighted.sum(), np.einsum("i,i", weighted, scores)])
+
+
+def _probability_sums(cells: Cells, scores: Array, log_odds: bool) -> Array:
+    return cells.sums(expit(scores) if log_odds else scores)
+
+
+@dataclass
+class Answer:
+    models: list[Any]  # none for a constant
+    cutoffs: Array
+
+
+class CutoffOracle:
+    """`cutoff` is the one probability at which to cut, or None to offer many."""
+
+    def __init__(self, trainer: Trainer, totals: Array, cutoff: float | None) -> None:
+        self.trainer, self._totals, self._cutoff = trainer, totals, cutoff
+        self.answers: list[Answer] = []
+
+    def __call__(self, costs: Array) -> Array:
+        with_scores = costs.ndim == 4
+        row_costs = costs.sum(axis=0) if with_scores else costs
+        fitted = self.trainer.fit(row_costs)
+        if not fitted:  # the costs agree in sign, so a constant is best
+            everybody = bool((row_costs * self._totals).sum() < 0)
+            self.answers.append(Answer([], np.array([-np.inf if everybody else np.inf])))
+            return np.broadcast_to(self._totals * everybody, costs.shape)
+        cutoffs = self._cutoffs(row_costs.size)
+        sums = self.trainer.measure(Cells.sums_above, cutoffs)
+        # Of the cut-offs that select the same rows, keep the one nearest the learner's own.
+        order = np.argsort(np.abs(cutoffs - self._natural()), kind="stable")
+        kept = order[np.unique(sums.sum(axis=(1, 2, 3))[order], return_index=True)[1]]
+        self.answers.append(Answer(fitted, cutoffs[kept]))
+        if not with_scores:
+            return sums[kept]
+        scores = self.trainer.measure(_probability_sums, self.trainer.log_odds)
+        return np.stack(np.broadcast_arrays(sums[kept], scores), axis=1)
+
+    def _natural(self) -> float:
+        cutoff = self._cutoff or 0.5
+        return float(logit(cutoff)) if self.trainer.log_odds else cutoff
+
+    def _cutoffs(self, n_cells: int) -> Array:
+        """An even grid through the natural cut-off. It rests on sums alone, so row order cannot change it."""
+        natural = self._natural()
+        if self._cutoff is not None:
+            return np.array([natural])
+        weight, total, squares = self.trainer.measure(_moments)
+        mean = total / weight - natural
+        spread = np.sqrt(max(squares / weight - (total / weight) ** 2, 1e-24))
+        low, high = min(mean - 3 * spread, -spread / 2), max(mean + 3 * spread, spread / 2)
+        if not self.trainer.log_odds:
+            low, high = max(low, -0.5), min(high, 0.5)
+        # The odd factor keeps the grid off the round scores that trees give.
+        step = 1.0137 * (high - low) / np.clip(_TABLE_ENTRIES // n_cells, 16, 192)
+        return np.asarray(natural + step * np.arange(np.ceil(low / step), np.floor(high / step) + 1))
+
+
+def members_of(
+    answers: list[Answer], members: list[tuple[int, int]], weights: Array
+) -> list[tuple[Any, float, float]]:
+    """A mixture as (model or None for a constant, cut-off, weight). A fit's folds share its weight."""
+    result = []
+    for (call, row), weight in zip(members, weights.tolist(), strict=True):
+        answer = answers[call] if call >= 0 else Answer([], np.array([np.inf, -np.inf]))
+        models = answer.models or [None]
+        result += [(model, float(answer.cutoffs[row]), weight / len(models)) for model in models]
+    return result
+
+
+def signed_weights(costs: Array, totals: Array) -> Array | None:
+    """Each cell's training weight, positive for label 1, scaled to keep the total. None if one label is left."""
+    gains = -costs * totals
+    if not (gains.max() > 1e-12 * totals.sum() and gains.min() < -1e-12 * totals.sum()):
+        return None
+    return np.asarray(-costs * (totals.sum() / np.abs(gains).sum()))

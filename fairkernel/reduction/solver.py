@@ -1,0 +1,215 @@
+"""The solver loop: ask the oracle, mix what it has returned, and stop when no better mixture is in sight."""
+
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fairkernel.core.arguments import choice, number, positive_or_auto, whole_number
+from fairkernel.core.threads import serial_blas
+from fairkernel.kernels._compile import Array
+from fairkernel.reduction.constraints import Constraints
+from fairkernel.reduction.pool import Mixer, Mixture, Oracle, Pool
+from fairkernel.reduction.steps import ClassicSteps, PooledSteps
+
+Record = dict[str, Any]
+
+LARGEST_BOUND = 1e4  # past this price per unit of excess, a limit counts as out of reach
+ROUNDING = 1e-7  # an excess this small is the LP's own rounding
+_NEIGHBOURS = np.array([-16, -8, -4, -2, -1, 0, 1, 2, 4, 8, 16])
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A mixture of the oracle's classifiers.
+
+    `members[i]` is (number of the oracle's call, row in its answer) and has `weights[i]`; (-1, 0) selects nobody
+    and (-1, 1) everybody. `means` is the mixture's mean decision per cell, flattened. `gap` estimates how much
+    error a longer search could save. `status` is "converged", "max_iter" or "infeasible".
+    """
+
+    members: list[tuple[int, int]]
+    weights: Array
+    means: Array
+    error: float
+    violation: float
+    gap: float
+    bound: float
+    status: str
+    history: list[Record]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None stands for "auto"."""
+
+    classic: bool = False
+    bound: float | None = None
+    learning_rate: float | None = None
+    max_iter: int = 150
+    precision: float = 1e-3
+
+    @classmethod
+    def checked(
+        cls, method: Any, bound: Any, learning_rate: Any, max_iter: Any, precision: Any
+    ) -> "Settings":
+        return cls(
+            choice("method", method, ("pooled", "classic")) == "classic",
+            positive_or_auto("bound", bound),
+            positive_or_auto("learning_rate", learning_rate),
+            whole_number("max_iter", max_iter, 1),
+            number("precision", precision, 0),
+        )
+
+
+class Search:
+    """One run of the solver. Runs for different tolerances can share a pool."""
+
+    def __init__(self, pool: Pool, constraints: Constraints, settings: Settings) -> None:
+        self._pool, self._constraints = pool, constraints
+        self._classic, self._fixed_bound, self._rate, self._max_iter, self._precision = astuple(settings)
+        self._bound, self._resumed = self._fixed_bound or 0.0, len(pool.queries) > 0
+        self._mixer = Mixer(pool, constraints, self._fixed_bound or LARGEST_BOUND)
+        self._classic_steps = ClassicSteps(constraints, self._rate)
+        self._pooled_steps = PooledSteps(constraints, pool, self._rate)
+        self._iterates: list[int] = []
+        self._history: list[Record] = []
+
+    def run(self, oracle: Oracle, callback: Callable[[Record], Any] | None = None) -> Solution:
+        pool, solution = self._pool, self.mix() if self._resumed else None
+        for iteration in range(self._max_iter):
+            if solution and solution.status != "max_iter":
+                break
+            with serial_blas():
+                multipliers = self._next_multipliers(solution)
+            first = len(pool.means)
+            best, costs = pool.ask(oracle, self._constraints, multipliers)
+            self._iterates.append(best)
+            solution = self.mix(np.clip(best + _NEIGHBOURS, first, len(pool.means) - 1))
+            figures = {name: getattr(solution, name) for name in ("error", "violation", "gap", "bound")}
+            self._history.append(
+                {"iteration": iteration, **figures, "multipliers": multipliers, "cell_weights": -costs}
+            )
+            if callback is not None and callback(dict(self._history[-1])):
+                break
+        assert solution is not None
+        return solution
+
+    def _next_multipliers(self, solution: Solution | None) -> Array:
+        nothing = np.zeros((2, len(self._constraints)))
+        if solution is None:
+            return self._classic_steps.next(nothing, self._bound) if self._classic else nothing
+        if self._classic and self._iterates:
+            excess = self._constraints.excesses(self._pool.means[self._iterates[-1]])
+            return self._classic_steps.next(excess, self._bound)
+        return self._pooled_steps.next(self._best, solution.gap, self._fixed_bound or LARGEST_BOUND)
+
+    def mix(self, likely: Array | None = None) -> Solution:
+        """The best that the pool offers now, and whether that is good enough to stop."""
+        pool, constraints = self._pool, self._constraints
+        with serial_blas():
+            mixture = self._best = self._mixer.solve(
+                np.append(np.zeros(0, int) if likely is None else likely, 0)
+            )
+        if self._fixed_bound is None:
+            # An exact penalty: any bound above the sum of the optimal multipliers gives the constrained optimum.
+            derived = float(
+                np.clip(2 * constraints.multiplier_total(mixture.multipliers), 1e-3, LARGEST_BOUND)
+            )
+            self._bound = max(derived, self._bound) if self._classic else derived
+        reachable = constraints.worst_excess(mixture.means) <= ROUNDING
+        if self._classic and self._rate is not None and self._iterates:
+            members, repeats = np.unique(self._iterates, return_counts=True)
+            weights = repeats / len(self._iterates)
+            mixture = Mixture(members, weights, weights @ pool.means[members], mixture.multipliers)
+        error, excess = (
+            float(constraints.errors(mixture.means)),
+            float(constraints.worst_excess(mixture.means)),
+        )
+        met = excess <= ROUNDING
+        gap = max(
+            error + (0.0 if met else self._bound * excess) - float(pool.lagrangians(constraints).max()), 0.0
+        )
+        settled = gap <= self._precision * (1 if met else max(1.0, 0.1 * self._bound))
+        if pool.shortfall() > self._precision / 2 and not self._resumed:
+            # The oracle has proved inexact, and so is the gap: also wait for the error to stall.
+            settled &= len(self._history) >= 2 and self._history[-2]["error"] - error <= self._precision / 2
+        status = (
+            "max_iter" if not settled else "converged" if met else "max_iter" if reachable else "infeasible"
+        )
+        sources, violation = (
+            [pool.sources[member] for member in mixture.members],
+            constraints.violation(mixture.means),
+        )
+        return Solution(
+            sources, mixture.weights, mixture.means, error, violation, gap, self._bound, status, self._history
+        )
+
+
+def solve_reduction(
+    oracle: Oracle,
+    constraints: Constraints,
+    *,
+    method: str = "pooled",
+    bound: float | str = "auto",
+    learning_rate: float | str = "auto",
+    max_iter: int = 150,
+    precision: float = 1e-3,
+    callback: Callable[[Record], Any] | None = None,
+) -> Solution:
+    """Find the least-error mixture of an oracle's classifiers that meets the constraints.
+
+    `oracle(costs)` gets the cost of selecting one unit of weight in each cell, shaped like
+    `constraints.totals`. It trains a classifier for them (label `cost < 0`, weight `abs(cost)`) and returns
+    the selected weight in each cell, or a stack of such tables for several classifiers. The search stops when
+    `gap <= precision`, after `max_iter` calls, or when `callback(record)` returns true. Check `status`: this
+    function does not warn.
+    """
+    settings = Settings.checked(method, bound, learning_rate, max_iter, precision)
+    return Search(Pool(constraints), constraints, settings).run(oracle, callback)
+
+
+def best_single(pool: Pool, constraints: Constraints, solution: Solution) -> Solution:
+    """The best member alone. It meets the constraints unless only a nearly constant classifier can."""
+    errors, excesses = constraints.errors(pool.means), constraints.worst_excess(pool.means)
+    useless = float(constraints.errors(constraints.constant_means()).min())
+    worthwhile = errors <= solution.error + max(0.5 * (useless - solution.error), 0.005)
+    meets = worthwhile & (excesses <= ROUNDING)
+    penalised = (
+        np.where(meets, errors, np.inf) if meets.any() else errors + max(solution.bound, 1.0) * excesses
+    )
+    member = int(np.where(worthwhile, penalised, np.inf).argmin())
+    missed = "infeasible" if solution.status == "converged" else solution.status
+    return replace(
+        solution,
+        members=[pool.sources[member]],
+        weights=np.ones(1),
+        means=pool.means[member],
+        error=float(errors[member]),
+        violation=constraints.violation(pool.means[member]),
+        status=solution.status if meets.any() else missed,
+    )
+
+
+def seek_single(
+    oracle: Oracle, pool: Pool, constraints: Constraints, solution: Solution, max_iter: int, precision: float
+) -> Solution:
+    """A mixture can meet limits that none of its members does, so aim further inside them until one member can."""
+
+    def found(_: Record | None = None) -> bool:
+        single = best_single(pool, constraints, solution)
+        return single.status == "converged" and single.error <= solution.error + 3 * precision
+
+    room, history = constraints.tolerance + (1 - constraints.ratio) / 20, list(solution.history)
+    for kept in (0.7, 0.3):
+        if found() or len(history) >= max_iter or not room:
+            break
+        inside = replace(
+            constraints,
+            margins=constraints.margins + (1 - kept) * room / (2 if len(constraints.pairs) else 1),
+        )
+        settings = Settings(max_iter=min(max_iter - len(history), 6), precision=precision / 20)
+        more = Search(pool, inside, settings).run(oracle, found).history
+        history += [{**record, "iteration": len(history) + record["iteration"]} for record in more]
+    return best_single(pool, constraints, replace(solution, history=history))

@@ -1,0 +1,113 @@
+"""The two rules for choosing the multipliers of the next fit."""
+
+import numpy as np
+
+from fairkernel.core.errors import checked
+from fairkernel.kernels import expgrad_pool, expgrad_step
+from fairkernel.kernels._compile import Array
+from fairkernel.reduction.constraints import Constraints
+from fairkernel.reduction.pool import Mixture, Pool
+
+_CLASSIC_RATE = 0.5
+_FIRST_RATE = 4.0
+_WORTH_A_FIT = 0.35  # the share of the gap that a step must promise to close
+_STEPS = 100
+_RIVALS = 96
+
+
+def _scratch(constraints: Constraints) -> Array:
+    return np.zeros((4, constraints.n_events if len(constraints.pairs) else 0))
+
+
+class ClassicSteps:
+    """The paper's update: `theta += learning_rate * excess`."""
+
+    def __init__(self, constraints: Constraints, learning_rate: float | None) -> None:
+        self._constraints, self._learning_rate = constraints, learning_rate
+        self._theta, self._squares = np.zeros((2, len(constraints))), 1e-12
+        if learning_rate is None:  # so that a small group's rows do not start with huge weights
+            self._theta += np.log(constraints.masses / 2)
+
+    def next(self, excess: Array, bound: float) -> Array:
+        """The multipliers after a step along `excess`."""
+        rate = self._learning_rate
+        if rate is None:  # AdaGrad's rule, on the excess of an average rate
+            self._squares += float(
+                self._constraints.masses @ (excess - excess.mean(axis=1, keepdims=True))[0] ** 2
+            )
+            rate = _CLASSIC_RATE / np.sqrt(self._squares)
+        out, pairs = np.empty_like(self._theta), self._constraints.pairs
+        checked(expgrad_step(self._theta, excess, rate, bound, pairs, _scratch(self._constraints), out))
+        return out
+
+
+class PooledSteps:
+    """Steps against the pool, which cost no fit, from the best multipliers so far.
+
+    A multiplier may move in proportion to its rate's share of the rows, so each step shifts the cost of a row
+    by a like amount in every group. `learning_rate` is that shift per unit of excess.
+    """
+
+    def __init__(self, constraints: Constraints, pool: Pool, learning_rate: float | None) -> None:
+        self._constraints, self._pool, self._adapts = constraints, pool, learning_rate is None
+        self._rate = learning_rate or _FIRST_RATE
+        self._expected: tuple[float, float] | None = None
+
+    def next(self, mixture: Mixture, gap: float, bound: float) -> Array:
+        constraints, pool = self._constraints, self._pool
+        lagrangians = pool.lagrangians(constraints)
+        centre = int(lagrangians.argmax())
+        lower = float(lagrangians[centre])
+        if self._adapts and self._expected:
+            before, promised = self._expected
+            achieved = (lagrangians[-1] - before) / max(promised - before, 1e-12)
+            self._rate *= 2.0 if achieved > 0.6 else 0.5 if achieved < 0.0 else 1.0
+        rivals = self._rivals(mixture, pool.prices[centre])
+        rate = self._rate
+        for _ in range(10):
+            multipliers = self._step(rivals, pool.queries[centre], rate, bound)
+            values = pool.means @ (constraints.error_prices + constraints.multiplier_prices(multipliers))
+            best = int(values.argmin())
+            promised = float(
+                constraints.errors(pool.means[best])
+                + (multipliers * constraints.excesses(pool.means[best])).sum()
+            )
+            if promised - lower >= _WORTH_A_FIT * gap:
+                break
+            if values[rivals].min() - values[best] > 0.05 * gap:
+                rivals = np.union1d(rivals, np.argsort(values)[:64:4])
+            else:
+                rate *= 3  # too short a step to be worth a fit
+        else:
+            multipliers = 0.5 * (pool.queries[centre] + mixture.multipliers)
+        self._expected = lower, promised
+        return multipliers
+
+    def _rivals(self, mixture: Mixture, prices: Array) -> Array:
+        """The members that can be best near the centre: many of those that are nearly best, fewer of the rest."""
+        ranked = np.argsort(self._pool.means @ prices)
+        ranks = np.geomspace(1, len(ranked), _RIVALS).astype(np.int64) - 1
+        return np.union1d(ranked[ranks], mixture.members)
+
+    def _step(self, rivals: Array, centre: Array, rate: float, bound: float) -> Array:
+        constraints, means = self._constraints, self._pool.means[rivals]
+        excesses = np.ascontiguousarray(constraints.excesses(means).reshape(len(rivals), -1))
+        out, state = np.empty_like(centre), np.empty((4, max(excesses.shape)))
+        reach, pairs = rate * constraints.masses, constraints.pairs
+        checked(
+            expgrad_pool(
+                constraints.errors(means),
+                excesses,
+                centre,
+                reach,
+                pairs,
+                _STEPS,
+                state,
+                _scratch(constraints),
+                out,
+            )
+        )
+        if len(pairs):  # the sides must balance exactly for the Lagrangian to be a bound
+            sides = np.array([np.bincount(pairs, side) for side in out])
+            out *= (sides.min(axis=0) / np.maximum(sides, 1e-300))[:, pairs]
+        return out * min(1.0, bound / max(constraints.multiplier_total(out), 1e-300))

@@ -1,0 +1,1 @@
+"""Changing the training data so that group and label are independent."""

@@ -1,0 +1,51 @@
+"""Weights under which group and label are independent (Kamiran and Calders, 2012)."""
+
+from typing import Any
+
+import numpy as np
+
+from fairkernel.core.cells import Cells, read_cells
+from fairkernel.core.groups import Layout
+from fairkernel.core.partitions import Partitions, any_dask
+from fairkernel.core.spread import partition_cells, take_census
+from fairkernel.kernels._compile import Array
+from fairkernel.sampling.targets import expected_sizes, require_rows
+
+
+def _factors(totals: Array, layout: Layout, strength: float) -> Array:
+    expected = expected_sizes(totals, strength)
+    require_rows(totals, expected, layout)
+    return expected / np.where(totals > 0, totals, 1.0)
+
+
+def _partition_weights(cells: Cells, layout: Layout, factors: Array) -> Array:
+    return cells.placed_in(layout).expand(factors)
+
+
+def reweigh(
+    y: Any,
+    *,
+    sensitive_features: Any,
+    sample_weight: Any = None,
+    control_features: Any = None,
+    pos_label: Any = None,
+    strength: float = 1.0,
+) -> Any:
+    """A weight per row: its cell's expected size over its actual size, times its `sample_weight`.
+
+    `strength` closes that part of the gap, and `control_features` equalises within strata. Dask input gives a
+    lazy Dask array with the same partitions.
+    """
+    if not any_dask(y, sensitive_features, sample_weight, control_features):
+        cells = read_cells(y, sensitive_features, control_features, sample_weight, pos_label)
+        return cells.expand(_factors(cells.totals, cells.layout, strength))
+    columns = {
+        "y": y,
+        "sensitive_features": sensitive_features,
+        "control_features": control_features,
+        "sample_weight": sample_weight,
+    }
+    parts = Partitions.read(partition_cells, columns, pos_label)
+    census = take_census(parts, pos_label)
+    weights = parts.map(_partition_weights, census.layout, _factors(census.totals, census.layout, strength))
+    return weights.to_array()
