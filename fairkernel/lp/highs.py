@@ -20,6 +20,12 @@ _OPTIONS = {
     "primal_feasibility_tolerance": 1e-9,
     "dual_feasibility_tolerance": 1e-9,
 }
+# The dual simplex can lose its way on a nearly infeasible problem: then try the primal one, then the defaults.
+_ATTEMPTS: list[dict[str, Any]] = [
+    {},
+    {"simplex_strategy": 4},
+    {"presolve": "on", "primal_feasibility_tolerance": 1e-7, "dual_feasibility_tolerance": 1e-7},
+]
 
 
 class InfeasibleError(ValueError):
@@ -65,8 +71,7 @@ class Model:
         if np.isnan(lower).any() or np.isnan(upper).any():
             raise ValueError("A bound of the linear program is NaN.")
         self._highs = highspy.Highs()
-        for option, value in _OPTIONS.items():
-            _require(self._highs.setOptionValue(option, value), f"set {option}")
+        self._configure(_OPTIONS)
         self._lower, self._upper, self.n_columns = lower, upper, 0
         self._entries = Entries(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
         starts = np.zeros(len(lower), np.int32)
@@ -88,21 +93,28 @@ class Model:
         self.n_columns += n_new
 
     def solve(self) -> Optimum:
-        """Raises InfeasibleError, or SolverError if a second try from scratch fails too."""
-        for _ in range(2):
+        """Raises InfeasibleError, or SolverError if every way of solving fails."""
+        for changes in _ATTEMPTS:
+            if changes:
+                self._highs.clearSolver()
+                self._configure(changes)
             self._highs.run()
-            status = self._highs.getModelStatus()
+            status, solution = self._highs.getModelStatus(), self._highs.getSolution()
+            if changes:
+                self._configure(_OPTIONS)
             if status == highspy.HighsModelStatus.kInfeasible:
                 raise InfeasibleError("The linear program has no solution.")
-            if status == highspy.HighsModelStatus.kOptimal:
-                solution = self._highs.getSolution()
-                values = np.array(solution.col_value)
-                if self._meets_rows(values):
-                    return Optimum(values, np.array(solution.row_dual))
-            self._highs.clearSolver()
+            if status == highspy.HighsModelStatus.kOptimal and self._meets_rows(
+                values := np.array(solution.col_value)
+            ):
+                return Optimum(values, np.array(solution.row_dual))
         raise SolverError(
             f"HiGHS gave no answer that meets the rows (its status: {self._highs.modelStatusToString(status)})."
         )
+
+    def _configure(self, options: dict[str, Any]) -> None:
+        for option, value in options.items():
+            _require(self._highs.setOptionValue(option, value), f"set {option}")
 
     def _meets_rows(self, values: Array) -> bool:
         rows, columns, coefficients = self._entries

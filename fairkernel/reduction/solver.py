@@ -1,7 +1,7 @@
 """The solver loop: ask the oracle, mix what it has returned, and stop when no better mixture is in sight."""
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,10 @@ class Solution:
     status: str
     history: list[Record]
 
+    def record(self, iteration: int, multipliers: Array, costs: Array) -> Record:
+        figures = {name: getattr(self, name) for name in ("error", "violation", "gap", "bound")}
+        return {"iteration": iteration, **figures, "multipliers": multipliers, "cell_weights": -costs}
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -74,6 +78,7 @@ class Search:
         self._classic_steps = ClassicSteps(constraints, self._rate)
         self._pooled_steps = PooledSteps(constraints, pool, self._rate)
         self._iterates: list[int] = []
+        self._pushes = 0
         self._history: list[Record] = []
 
     def run(self, oracle: Oracle, callback: Callable[[Record], Any] | None = None) -> Solution:
@@ -87,10 +92,7 @@ class Search:
             best, costs = pool.ask(oracle, self._constraints, multipliers)
             self._iterates.append(best)
             solution = self.mix(np.clip(best + _NEIGHBOURS, first, len(pool.means) - 1))
-            figures = {name: getattr(solution, name) for name in ("error", "violation", "gap", "bound")}
-            self._history.append(
-                {"iteration": iteration, **figures, "multipliers": multipliers, "cell_weights": -costs}
-            )
+            self._history.append(solution.record(iteration, multipliers, costs))
             if callback is not None and callback(dict(self._history[-1])):
                 break
         assert solution is not None
@@ -103,6 +105,10 @@ class Search:
         if self._classic and self._iterates:
             excess = self._constraints.excesses(self._pool.means[self._iterates[-1]])
             return self._classic_steps.next(excess, self._bound)
+        if solution.gap <= self._precision and self._iterates:
+            # Only the oracle's inexactness holds us back. Such a learner often answers a harder push better.
+            self._pushes += 1
+            return self._best.multipliers * (1 + self._pushes / 4)
         return self._pooled_steps.next(self._best, solution.gap, self._fixed_bound or LARGEST_BOUND)
 
     def mix(self, likely: Array | None = None) -> Solution:
@@ -117,7 +123,8 @@ class Search:
             derived = float(
                 np.clip(2 * constraints.multiplier_total(mixture.multipliers), 1e-3, LARGEST_BOUND)
             )
-            self._bound = max(derived, self._bound) if self._classic else derived
+            # The classic multipliers scale with the bound, so there it moves gradually.
+            self._bound = float(np.sqrt(derived * self._bound)) if self._classic and self._bound else derived
         reachable = constraints.worst_excess(mixture.means) <= ROUNDING
         if self._classic and self._rate is not None and self._iterates:
             members, repeats = np.unique(self._iterates, return_counts=True)
@@ -168,48 +175,3 @@ def solve_reduction(
     """
     settings = Settings.checked(method, bound, learning_rate, max_iter, precision)
     return Search(Pool(constraints), constraints, settings).run(oracle, callback)
-
-
-def best_single(pool: Pool, constraints: Constraints, solution: Solution) -> Solution:
-    """The best member alone. It meets the constraints unless only a nearly constant classifier can."""
-    errors, excesses = constraints.errors(pool.means), constraints.worst_excess(pool.means)
-    useless = float(constraints.errors(constraints.constant_means()).min())
-    worthwhile = errors <= solution.error + max(0.5 * (useless - solution.error), 0.005)
-    meets = worthwhile & (excesses <= ROUNDING)
-    penalised = (
-        np.where(meets, errors, np.inf) if meets.any() else errors + max(solution.bound, 1.0) * excesses
-    )
-    member = int(np.where(worthwhile, penalised, np.inf).argmin())
-    missed = "infeasible" if solution.status == "converged" else solution.status
-    return replace(
-        solution,
-        members=[pool.sources[member]],
-        weights=np.ones(1),
-        means=pool.means[member],
-        error=float(errors[member]),
-        violation=constraints.violation(pool.means[member]),
-        status=solution.status if meets.any() else missed,
-    )
-
-
-def seek_single(
-    oracle: Oracle, pool: Pool, constraints: Constraints, solution: Solution, max_iter: int, precision: float
-) -> Solution:
-    """A mixture can meet limits that none of its members does, so aim further inside them until one member can."""
-
-    def found(_: Record | None = None) -> bool:
-        single = best_single(pool, constraints, solution)
-        return single.status == "converged" and single.error <= solution.error + 3 * precision
-
-    room, history = constraints.tolerance + (1 - constraints.ratio) / 20, list(solution.history)
-    for kept in (0.7, 0.3):
-        if found() or len(history) >= max_iter or not room:
-            break
-        inside = replace(
-            constraints,
-            margins=constraints.margins + (1 - kept) * room / (2 if len(constraints.pairs) else 1),
-        )
-        settings = Settings(max_iter=min(max_iter - len(history), 6), precision=precision / 20)
-        more = Search(pool, inside, settings).run(oracle, found).history
-        history += [{**record, "iteration": len(history) + record["iteration"]} for record in more]
-    return best_single(pool, constraints, replace(solution, history=history))

@@ -8,7 +8,7 @@ from fairkernel.kernels._compile import Array
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.pool import Mixture, Pool
 
-_CLASSIC_RATE = 0.5
+_CLASSIC_RATE = 0.7
 _FIRST_RATE = 4.0
 _WORTH_A_FIT = 0.35  # the share of the gap that a step must promise to close
 _STEPS = 100
@@ -24,17 +24,17 @@ class ClassicSteps:
 
     def __init__(self, constraints: Constraints, learning_rate: float | None) -> None:
         self._constraints, self._learning_rate = constraints, learning_rate
-        self._theta, self._squares = np.zeros((2, len(constraints))), 1e-12
+        self._theta, self._squares = np.zeros((2, len(constraints))), 1e-3
         if learning_rate is None:  # so that a small group's rows do not start with huge weights
             self._theta += np.log(constraints.masses / 2)
 
     def next(self, excess: Array, bound: float) -> Array:
         """The multipliers after a step along `excess`."""
         rate = self._learning_rate
-        if rate is None:  # AdaGrad's rule, on the excess of an average rate
-            self._squares += float(
-                self._constraints.masses @ (excess - excess.mean(axis=1, keepdims=True))[0] ** 2
-            )
+        if rate is None:  # AdaGrad's rule, on how far the rates lie apart
+            events, shares = self._constraints.events, self._constraints.shares
+            apart = excess[0] - np.bincount(events, shares * excess[0])[events]
+            self._squares += float(self._constraints.masses @ apart**2)
             rate = _CLASSIC_RATE / np.sqrt(self._squares)
         out, pairs = np.empty_like(self._theta), self._constraints.pairs
         checked(expgrad_step(self._theta, excess, rate, bound, pairs, _scratch(self._constraints), out))
@@ -65,7 +65,7 @@ class PooledSteps:
         rivals = self._rivals(mixture, pool.prices[centre])
         rate = self._rate
         for _ in range(10):
-            multipliers = self._step(rivals, pool.queries[centre], rate, bound)
+            multipliers = self.against(rivals, pool.queries[centre], rate, bound)
             values = pool.means @ (constraints.error_prices + constraints.multiplier_prices(multipliers))
             best = int(values.argmin())
             promised = float(
@@ -89,7 +89,8 @@ class PooledSteps:
         ranks = np.geomspace(1, len(ranked), _RIVALS).astype(np.int64) - 1
         return np.union1d(ranked[ranks], mixture.members)
 
-    def _step(self, rivals: Array, centre: Array, rate: float, bound: float) -> Array:
+    def against(self, rivals: Array, centre: Array, rate: float, bound: float) -> Array:
+        """The multipliers near `centre` under which the best of these members is worst off."""
         constraints, means = self._constraints, self._pool.means[rivals]
         excesses = np.ascontiguousarray(constraints.excesses(means).reshape(len(rivals), -1))
         out, state = np.empty_like(centre), np.empty((4, max(excesses.shape)))

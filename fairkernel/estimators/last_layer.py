@@ -1,0 +1,74 @@
+"""A Pipeline or a network as logistic regression on fixed features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fairkernel.core.cells import Cells
+from fairkernel.core.design import numeric_matrix
+from fairkernel.core.newton import LogisticSettings
+from fairkernel.estimators.base import describe_columns
+from fairkernel.estimators.learners import Learner, fitted_logistic
+from fairkernel.kernels._compile import Array
+
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "identity": lambda values: values,
+    "logistic": lambda values: 0.5 + 0.5 * np.tanh(0.5 * values),
+    "tanh": np.tanh,
+    "relu": lambda values: np.maximum(values, 0),
+}
+
+
+@dataclass(frozen=True)
+class LastLayer:
+    settings: LogisticSettings
+    features: Callable[[Any], Any]
+    rebuild: Callable[[Array, Array], Any]  # from the layer's coefficients and the classes
+
+
+def last_layer(learner: Learner, X: Any, cells: Cells, train: Array | None) -> LastLayer:
+    is_network = type(learner.last).__name__ == "MLPClassifier"
+    if learner.logistic is None and not is_network:
+        raise TypeError(
+            "estimator must be L2 LogisticRegression without class_weight, MLPClassifier, or a Pipeline ending in one; "
+            f"got {type(learner.last).__name__}. For another network pass its embeddings as X; for another learner "
+            "fit it with sample_weight_."
+        )
+    part = None if learner.is_bare_logistic else learner.part(X, cells, cells.labels, train)
+    front = part.front if part else []
+
+    def transformed(rows: Any) -> Any:
+        for _, step in front:
+            rows = rows if step is None or isinstance(step, str) else step.transform(rows)
+        return rows
+
+    if learner.logistic is not None:
+        columns = describe_columns(part.X if part else X)
+        return LastLayer(
+            learner.logistic,
+            transformed,
+            lambda coef, classes: learner.whole(front, fitted_logistic(learner.last, coef, columns, classes)),
+        )
+    assert part is not None
+    network = learner.fit_last(part, part.cells.labels, part.cells.weights)
+
+    def embedded(rows: Any) -> Any:
+        values = numeric_matrix(transformed(rows))
+        for weights, offsets in zip(network.coefs_[:-1], network.intercepts_[:-1], strict=True):
+            values = _ACTIVATIONS[network.activation](values @ weights + offsets)
+        return values
+
+    def rebuild(coef: Array, classes: Array) -> Any:
+        network.coefs_[-1], network.intercepts_[-1] = coef[:-1, None], coef[-1:]
+        network.classes_ = network._label_binarizer.fit(classes).classes_
+        return learner.whole(front, network)
+
+    # The network's own penalty, which it spreads over a batch; but never so weak that influence is unstable.
+    batch = (
+        len(part.cells)
+        if network.solver == "lbfgs"
+        else min(200 if network.batch_size == "auto" else network.batch_size, len(part.cells))
+    )
+    return LastLayer(LogisticSettings(batch / max(network.alpha * len(part.cells), batch)), embedded, rebuild)

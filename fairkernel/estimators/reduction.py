@@ -1,0 +1,228 @@
+"""The exponentiated-gradient reduction for classifiers."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from fairkernel.core.errors import warn
+from fairkernel.core.threads import thread_limit
+from fairkernel.estimators.base import Estimator, in_class_order, parity_of, settings_of
+from fairkernel.estimators.training import set_up
+from fairkernel.kernels._compile import Array
+from fairkernel.reduction.constraints import Constraints
+from fairkernel.reduction.decisions import CutoffClassifier, decide, mixture_mean
+from fairkernel.reduction.oracles import Answer, members_of
+from fairkernel.reduction.parity import Parity
+from fairkernel.reduction.pool import Pool
+from fairkernel.reduction.progress import Progress
+from fairkernel.reduction.single import seek_single
+from fairkernel.reduction.solver import Record, Search, Solution
+
+
+def predictors_of(
+    answers: list[Answer], members: list[tuple[int, int]], weights: Array
+) -> tuple[list[CutoffClassifier], Array]:
+    parts = members_of(answers, members, weights)
+    predictors = [
+        CutoffClassifier(model.learner if model else None, model.method if model else "constant", cutoff)
+        for model, cutoff, _ in parts
+    ]
+    return predictors, np.array([weight for _, _, weight in parts])
+
+
+def solution_attributes(
+    solution: Solution, error_scale: float, violation_scale: float = 1.0
+) -> dict[str, Any]:
+    """The solver's figures in the user's units."""
+    scales = {"error": error_scale, "gap": error_scale, "violation": violation_scale}
+    return {
+        "status_": solution.status,
+        "error_": solution.error * error_scale,
+        "gap_": solution.gap * error_scale,
+        "violation_": solution.violation * violation_scale,
+        "bound_": solution.bound,
+        "n_iter_": len(solution.history),
+        "history_": [
+            record | {name: record[name] * scale for name, scale in scales.items()}
+            for record in solution.history
+        ],
+    }
+
+
+def classifier_attributes(
+    solution: Solution, answers: list[Answer], constraints: Constraints, parity: Parity
+) -> dict[str, Any]:
+    predictors, weights = predictors_of(answers, solution.members, solution.weights)
+    interval = constraints.violation_interval(solution.means)
+    return solution_attributes(solution, parity.cost_scale) | {
+        "predictors_": predictors,
+        "weights_": weights,
+        "violation_interval_": interval,
+    }
+
+
+def warn_of_ending(model: Any, stopped: bool, advice: str) -> None:
+    figures = f"The violation is {model.violation_:.4g} and the error {model.error_:.4g}"
+    if model.status_ == "infeasible":
+        warn(f"The constraint was not met (infeasible). {figures}. {advice}")
+    elif model.status_ == "max_iter":
+        cause = "The callback stopped the fit" if stopped else f"The fit reached max_iter={model.max_iter}"
+        warn(f"{cause} before it converged. {figures}, which may be {model.gap_:.3g} above the best.")
+
+
+class ExponentiatedGradient(ClassifierMixin, Estimator):
+    """The least-error mixture of a learner's classifiers that meets a fairness constraint (Agarwal et al., 2018).
+
+    Parameters:
+        estimator: any classifier whose `fit` takes `sample_weight`. None is L2 logistic regression.
+        constraint: a criterion's name, or a list of them.
+        tolerance: the largest gap allowed.
+        ratio: the smallest ratio of two rates allowed, such as 0.8. It takes the place of `tolerance`.
+        compare: "pairwise" (between any two groups) or "overall" (each group against everyone).
+        method: "pooled", or "classic" for the paper's loop.
+        bound, learning_rate: the largest sum of the multipliers, and their step size.
+        validation: the rows that error and constraints are measured on. "auto" holds rows out if the learner
+            memorises; or a fraction, a number of folds, a splitter, or None for the training rows.
+        randomized: False gives the best single classifier.
+        verbose: 1 logs notes, 2 each iteration, 3 the learner's own output too.
+        precision: stop when the error is estimated to be within this of the best.
+        confidence: tighten the constraint so that it holds on new data with this probability.
+        intersectional: False constrains each column of `sensitive_features` by itself.
+        false_positive_cost, false_negative_cost: what each mistake adds to the error.
+        cutoff: the probability above which a learner selects. "auto" lets the pooled method choose.
+        callback: gets each entry of `history_` as it is made, and stops the fit by returning true.
+        n_jobs: the most threads that the kernels use.
+
+    Attributes:
+        status_: "converged", "max_iter" (also when the callback stopped it) or "infeasible".
+        error_, violation_: the expected error and the largest gap, on the rows named by `measured_on_`
+            ("training", "holdout" or "cross-validation"). `violation_interval_` is a 95% interval.
+        predictors_, weights_: the mixture, as `CutoffClassifier`s.
+        history_: per iteration the `error`, `violation`, `gap`, `bound`, `multipliers` and `cell_weights`,
+            which have the axes (`strata_`, `groups_`, label) and are positive where the learner is taught 1.
+        n_fits_, bound_, gap_: the learner fits made, the bound used, and the final gap estimate.
+    """
+
+    __module__ = "fairkernel"
+    __metadata_request__predict: ClassVar = {"row_ids": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True}
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        constraint: str | Sequence[str] = "demographic_parity",
+        tolerance: float = 0.01,
+        ratio: float | None = None,
+        compare: str = "pairwise",
+        method: str = "pooled",
+        bound: float | str = "auto",
+        learning_rate: float | str = "auto",
+        validation: Any = "auto",
+        randomized: bool = True,
+        random_state: int | None = 0,
+        verbose: int = 0,
+        *,
+        max_iter: int = 150,
+        precision: float = 1e-3,
+        confidence: float | None = None,
+        intersectional: bool = True,
+        false_positive_cost: float = 1.0,
+        false_negative_cost: float = 1.0,
+        cutoff: float | str = "auto",
+        pos_label: Any = None,
+        callback: Callable[[Record], Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator, self.constraint, self.tolerance = estimator, constraint, tolerance
+        self.ratio, self.compare, self.method = ratio, compare, method
+        self.bound, self.learning_rate, self.validation = bound, learning_rate, validation
+        self.randomized, self.random_state, self.verbose = randomized, random_state, verbose
+        self.max_iter, self.precision, self.confidence = max_iter, precision, confidence
+        self.intersectional, self.cutoff, self.pos_label = intersectional, cutoff, pos_label
+        self.false_positive_cost, self.false_negative_cost = false_positive_cost, false_negative_cost
+        self.callback, self.n_jobs = callback, n_jobs
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        control_features: Any = None,
+        **fit_params: Any,
+    ) -> "ExponentiatedGradient":
+        """`sensitive_features` is required. Other keywords go to the learner's `fit`."""
+        rows = {
+            "X": X,
+            "y": y,
+            "sensitive_features": sensitive_features,
+            "sample_weight": sample_weight,
+            "control_features": control_features,
+        }
+        fit_reduction(self, parity_of(self), rows, fit_params)
+        return self
+
+    def decision_proba(self, X: Any) -> Array:
+        """Each row's chance of a positive decision. This is not a risk score."""
+        self._check_input(X)
+        with thread_limit(self.n_jobs):
+            return mixture_mean(self.predictors_, self.weights_, X)
+
+    def predict(self, X: Any, row_ids: Any = None) -> Array:
+        """Decisions that depend on the seed and on each row's values, or on its entry in `row_ids`.
+
+        Identical rows in one call are split in proportion. Pass `row_ids` where such rows must each keep their
+        decision from call to call.
+        """
+        chances = self.decision_proba(X)
+        with thread_limit(self.n_jobs):
+            return np.asarray(self.outcomes_.take(decide(chances, X, row_ids, self.seed_)))
+
+    @available_if(lambda self: "mean_score_parity" in np.atleast_1d(self.constraint).tolist())
+    def predict_proba(self, X: Any) -> Array:
+        """With `mean_score_parity` only: the score that meets it, in the order of `classes_`."""
+        self._check_input(X)
+        with thread_limit(self.n_jobs):
+            return in_class_order(mixture_mean(self.predictors_, self.weights_, X, of_scores=True), self)
+
+
+def fit_reduction(
+    model: ExponentiatedGradient,
+    parity: Parity,
+    rows: dict[str, Any],
+    fit_params: dict[str, Any],
+    weight_name: str | None = None,
+) -> Constraints:
+    """Fit the model in place, and return the constraints that its multipliers belong to."""
+    settings = settings_of(model)
+    with thread_limit(model.n_jobs), closing(Progress(model.verbose, model.callback)) as progress:
+        setup = set_up(model, parity, rows, fit_params, weight_name)
+        constraints = parity.constraints(setup.layout, setup.totals, setup.squares)
+        progress.note(
+            f"Constraining {len(constraints)} rates, measured on {setup.attributes['measured_on_']} rows."
+        )
+        pool = Pool(constraints)
+        solution = Search(pool, constraints, settings).run(setup.oracle, progress)
+        if not model.randomized:
+            more_fits = model.max_iter if model.method == "pooled" and not progress.stopped else 0
+            solution = seek_single(setup.oracle, pool, constraints, solution, more_fits, model.precision)
+        model._set_fitted(
+            setup.attributes
+            | classifier_attributes(solution, setup.oracle.answers, constraints, parity)
+            | {"n_fits_": setup.n_fits}
+        )
+        progress.note(
+            f"Ended as {model.status_} after {model.n_fits_} fits: error {model.error_:.4f}, violation {model.violation_:.4f}."
+        )
+    advice = (
+        "Raise bound or the tolerance."
+        if model.randomized
+        else "No useful single classifier meets it; allow randomized decisions or raise the tolerance."
+    )
+    warn_of_ending(model, progress.stopped, advice)
+    return constraints

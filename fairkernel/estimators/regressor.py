@@ -1,0 +1,207 @@
+"""The reduction for regression, with a bound on each group's loss."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.linear_model import LinearRegression
+
+from fairkernel.core.arguments import choice, number, seed
+from fairkernel.core.cells import Cells, read_cells
+from fairkernel.core.columns import check_rows, numbers
+from fairkernel.estimators.base import Estimator, describe_columns, settings_of
+from fairkernel.estimators.folds import optimism, plan_validation
+from fairkernel.estimators.learners import Learner, Part
+from fairkernel.estimators.reduction import solution_attributes, warn_of_ending
+from fairkernel.kernels._compile import Array
+from fairkernel.reduction.constraints import Constraints
+from fairkernel.reduction.pool import Pool
+from fairkernel.reduction.progress import Progress
+from fairkernel.reduction.solver import ROUNDING, Record, Search
+
+Loss = Callable[[Array, Array], Array]
+
+_LOSSES: dict[str, Loss] = {
+    "squared": lambda y, guess: (y - guess) ** 2,
+    "absolute": lambda y, guess: np.abs(y - guess),
+}
+_FLATTERY = 1.15  # held-out loss over training loss
+
+
+def _predictions(model: Any, X: Any) -> Array:
+    return numbers(model.predict(X), "the learner's prediction")
+
+
+@dataclass
+class _Fold:
+    learner: Learner
+    part: Part
+    target: Array
+    measured_target: Array
+    models: list[Any] = field(default_factory=list)  # one per call of the oracle
+    trial: Any = None  # the unweighted fit, where it was made ahead
+
+    def fit(self, group_weights: Array) -> Any:
+        if self.trial is not None and np.ptp(group_weights) == 0:
+            return self.trial
+        cells = self.part.cells
+        weights = cells.expand(np.repeat(group_weights[..., None], 2, axis=-1))
+        return self.learner.fit_last(self.part, self.target, weights * (cells.totals.sum() / weights.sum()))
+
+    def loss_sums(self, loss: Loss, predictions: Array) -> Array:
+        return self.part.measured_cells.sums(np.asarray(loss(self.measured_target, predictions), float))[
+            ..., 0
+        ]
+
+
+class ExponentiatedGradientRegressor(RegressorMixin, Estimator):
+    """The least mean loss at which no group's mean loss is above `max_loss` (Agarwal, Dudik and Wu, 2019).
+
+    `loss` is "squared", "absolute" or a function of (y, prediction) per row; choose a learner that minimises it.
+    None as `estimator` is linear regression. `predict` is the weighted mean of `predictors_`, which for a convex
+    loss is at least as good in every group as drawing one of them, and needs no chance.
+
+    The other parameters and attributes are those of `ExponentiatedGradient`. `violation_` is the largest of
+    `group_losses_` (strata by groups), and `precision` is relative to `max_loss`.
+    """
+
+    __module__ = "fairkernel"
+    __metadata_request__score: ClassVar = {"sample_weight": True}
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        max_loss: float | None = None,
+        *,
+        loss: str | Loss = "squared",
+        method: str = "pooled",
+        bound: float | str = "auto",
+        learning_rate: float | str = "auto",
+        validation: Any = "auto",
+        max_iter: int = 150,
+        precision: float = 1e-3,
+        callback: Callable[[Record], Any] | None = None,
+        random_state: int | None = 0,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator, self.max_loss, self.loss = estimator, max_loss, loss
+        self.method, self.bound, self.learning_rate = method, bound, learning_rate
+        self.validation, self.max_iter, self.precision = validation, max_iter, precision
+        self.callback, self.random_state, self.verbose = callback, random_state, verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        control_features: Any = None,
+        **fit_params: Any,
+    ) -> "ExponentiatedGradientRegressor":
+        """`sensitive_features` is required. Other keywords go to the learner's `fit`."""
+        rows = {
+            "X": X,
+            "y": y,
+            "sensitive_features": sensitive_features,
+            "sample_weight": sample_weight,
+            "control_features": control_features,
+        }
+        fit_regression(self, rows, fit_params)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The weighted mean of the predictors."""
+        self._check_input(X)
+        return np.asarray(
+            sum(
+                weight * _predictions(model, X)
+                for model, weight in zip(self.predictors_, self.weights_, strict=True)
+            )
+        )
+
+
+def fit_regression(
+    model: ExponentiatedGradientRegressor,
+    rows: dict[str, Any],
+    fit_params: dict[str, Any],
+    weight_name: str | None = None,
+) -> None:
+    settings, model_seed, limit = (
+        settings_of(model),
+        seed(model.random_state),
+        number("max_loss", model.max_loss, 0, ends="()"),
+    )
+    loss = model.loss if callable(model.loss) else _LOSSES[choice("loss", model.loss, _LOSSES)]
+    estimator = LinearRegression() if model.estimator is None else model.estimator
+    learner = Learner(estimator, model_seed, fit_params, weight_name=weight_name, verbose=model.verbose)
+    learner.require_weights()
+    if rows["y"] is None:
+        raise ValueError("This call requires y to be passed, but the target y is None.")
+    n_rows, X = check_rows(**rows), rows["X"]
+    cells: Cells = read_cells(**rows | {"y": np.zeros(n_rows, np.int8)})
+    target = numbers(rows["y"], "y")
+    Constraints.bounded_loss(cells.totals[..., 0], 1.0)  # refuse too many groups before any fit
+
+    def prepare(train: Array | None, measured: Array | None) -> _Fold:
+        targets = (target if some is None else target[some] for some in (train, measured))
+        return _Fold(learner, learner.part(X, cells, target, train, measured), *targets)
+
+    def is_flattered(fold: _Fold, train: Array, held: Array) -> bool:
+        fold.trial = fold.fit(np.ones(cells.layout.shape))
+        losses = np.asarray(loss(target, _predictions(learner.whole(fold.part.front, fold.trial), X)))
+        seen, unseen, noise = optimism(losses, cells, train, held)
+        return unseen - seen > 2.5 * noise and unseen > _FLATTERY * seen
+
+    plan = plan_validation(
+        model.validation, X, cells, model_seed, prepare, is_flattered, lambda n_folds: n_folds
+    )
+    folds, totals = plan.fitters, plan.measured.totals[..., 0]
+
+    def oracle(group_weights: Array) -> Array:
+        for fold in folds:
+            fold.models.append(fold.fit(np.maximum(group_weights, 1e-9)))
+        return (
+            sum(fold.loss_sums(loss, _predictions(fold.models[-1], fold.part.measured_X)) for fold in folds)
+            / limit
+        )
+
+    constraints = Constraints.bounded_loss(totals, 1.0)  # in units of the limit
+    with closing(Progress(model.verbose, model.callback)) as progress:
+        solution = Search(Pool(constraints), constraints, settings).run(oracle, progress)
+    calls = [call for call, _ in solution.members]
+    means = sum(
+        fold.loss_sums(
+            loss,
+            np.einsum(
+                "k,kn->n",
+                solution.weights,
+                [_predictions(fold.models[call], fold.part.measured_X) for call in calls],
+            ),
+        )
+        for fold in folds
+    ) / np.where(totals > 0, totals * limit, 1.0)
+    met = constraints.worst_excess(means.ravel()) <= ROUNDING
+    status = solution.status if solution.status == "max_iter" else "converged" if met else "infeasible"
+    solution = replace(
+        solution, status=status, error=float(constraints.errors(means.ravel())), violation=float(means.max())
+    )
+    model._set_fitted(
+        describe_columns(X)
+        | solution_attributes(solution, limit, limit)
+        | {
+            "predictors_": [
+                learner.whole(fold.part.front, fold.models[call]) for call in calls for fold in folds
+            ],
+            "weights_": np.repeat(solution.weights / len(folds), len(folds)),
+            "group_losses_": np.where(totals > 0, means * limit, np.nan),
+            "groups_": cells.layout.groups,
+            "strata_": cells.layout.strata,
+            "measured_on_": plan.measured_on,
+            "n_fits_": plan.spare_fits + len(folds) * len(solution.history),
+        }
+    )
+    warn_of_ending(model, progress.stopped, "The learner cannot bring every group's loss under max_loss.")

@@ -1,0 +1,163 @@
+"""Everything between a classifier's `fit` arguments and the solver: the oracle and its constraints."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fairkernel.core.arguments import number, seed
+from fairkernel.core.cells import Cells, read_cells
+from fairkernel.core.columns import check_rows
+from fairkernel.core.criteria import rates_of
+from fairkernel.core.design import Design, choose_shift, numeric_matrix
+from fairkernel.core.errors import warn
+from fairkernel.core.groups import Layout
+from fairkernel.core.newton import Newton
+from fairkernel.core.partitions import Partitions, any_dask
+from fairkernel.core.spread import partition_cells, take_census
+from fairkernel.estimators.base import describe_columns, describe_labels
+from fairkernel.estimators.folds import MIN_ROWS_TO_SPLIT, optimism, plan_validation
+from fairkernel.estimators.learners import PLAIN_COSTS, Learner
+from fairkernel.kernels._compile import Array
+from fairkernel.reduction.logistic import LogisticTrainer, RemoteShards, Shard
+from fairkernel.reduction.oracles import CutoffOracle, FoldTrainer, Trainer
+from fairkernel.reduction.parity import Parity
+
+_FLATTERY = 0.03  # in error, with the labels weighted equally
+_MEASURED_ROWS = 2500  # behind each rate; fewer call for more folds
+
+
+@dataclass(frozen=True)
+class Setup:
+    oracle: CutoffOracle
+    layout: Layout
+    totals: Array  # of the rows that are measured
+    squares: Array
+    spare_fits: int
+    attributes: dict[str, Any]  # the fitted attributes that are known already
+
+    @property
+    def n_fits(self) -> int:
+        return self.oracle.trainer.n_fits + self.spare_fits
+
+
+def set_up(
+    model: Any,
+    parity: Parity,
+    rows: dict[str, Any],
+    fit_params: dict[str, Any],
+    weight_name: str | None = None,
+) -> Setup:
+    """`rows` holds X, y, sensitive_features, control_features and sample_weight."""
+    model_seed = seed(model.random_state)
+    learner = Learner(model.estimator, model_seed, fit_params, weight_name=weight_name, verbose=model.verbose)
+    learner.require_weights()
+    is_auto = isinstance(model.cutoff, str) and model.cutoff == "auto"
+    cutoff = None if is_auto else number("cutoff", model.cutoff, 0, 1, "()")
+    method = learner.score_method(probabilities=parity.of_scores or cutoff not in (None, 0.5))
+    if is_auto and (
+        model.method == "classic" or parity.of_scores
+    ):  # a fair score must also be the one that decides
+        cutoff = 0.5
+    trainer: Trainer
+    if any_dask(*rows.values()):
+        trainer, layout, totals, squares, known = _on_partitions(model, learner, rows)
+        spare_fits = 0
+        parity.screen(layout, totals, squares)
+    else:
+        X, cells = rows["X"], read_cells(**rows, pos_label=model.pos_label)
+        check_rows(X=X)
+        parity.constraints(cells.layout, cells.totals, cells.squares)  # refuse bad settings before any fit
+        parity.screen(cells.layout, cells.totals, cells.squares)
+        known = describe_columns(X) | describe_labels(rows["y"], cells.labels_seen, model.pos_label)
+        plan = _plan(model, parity, learner, method, X, cells, model_seed)
+        trainer, layout, spare_fits = FoldTrainer(plan.fitters), cells.layout, plan.spare_fits
+        totals, squares, known["measured_on_"] = plan.measured.totals, plan.measured.squares, plan.measured_on
+        if ((totals == 0) & (cells.totals > 0)).any():
+            parity.screen(layout, totals, squares)
+    known |= {"groups_": layout.groups, "strata_": layout.strata, "seed_": model_seed}
+    return Setup(CutoffOracle(trainer, totals, cutoff), layout, totals, squares, spare_fits, known)
+
+
+def _plan(
+    model: Any, parity: Parity, learner: Learner, method: str, X: Any, cells: Cells, model_seed: int
+) -> Any:
+    def prepare(train: Array | None, measured: Array | None) -> Trainer:
+        return learner.trainer(learner.part(X, cells, cells.labels, train, measured), method)
+
+    def is_flattered(trainer: Trainer, train: Array, held: Array) -> bool:
+        costs = PLAIN_COSTS * parity.error_costs / parity.cost_scale
+        if not (models := trainer.fit(np.broadcast_to(costs, cells.shape))):
+            return False
+        if parity.confidence is not None:  # a guarantee cannot rest on rows that a flexible learner has seen
+            return True
+        seen, unseen, noise = optimism(models[0].predict(X) != cells.labels, cells, train, held)
+        return unseen - seen > 2.5 * noise and (unseen - seen > _FLATTERY or seen < unseen / 2)
+
+    def folds_needed(n_folds: int) -> int:
+        if not model.randomized:
+            return 1
+        bases = np.concatenate([rate.base(cells.counts).ravel() for rate in rates_of(parity.constraint)])
+        thinnest = bases[bases > 0].min(initial=len(cells))
+        return n_folds if parity.confidence is not None else int(np.ceil(_MEASURED_ROWS * n_folds / thinnest))
+
+    # Logistic regression can memorise too, but only with nearly as many columns as rows.
+    is_stiff = learner.is_bare_logistic and 4 * describe_columns(X).get("n_features_in_", 0) < len(cells)
+    plan = plan_validation(
+        model.validation, X, cells, model_seed, prepare, None if is_stiff else is_flattered, folds_needed
+    )
+    if len(plan.fitters) > 1 and not model.randomized:
+        raise ValueError(
+            "randomized=False needs one model, so validation must be a single split and not several folds."
+        )
+    if isinstance(model.validation, str) and not is_stiff and len(cells) < MIN_ROWS_TO_SPLIT:
+        warn(
+            f"With under {MIN_ROWS_TO_SPLIT} rows none are held out, so a learner that memorises them would look fair."
+        )
+    return plan
+
+
+def _read_partition(arguments: dict[str, Any], pos_label: Any) -> tuple[Any, Cells]:
+    return numeric_matrix(arguments["X"]), partition_cells(arguments, pos_label)
+
+
+def _their_cells(partition: tuple[Any, Cells]) -> Cells:
+    return partition[1]
+
+
+def _their_shift(partition: tuple[Any, Cells]) -> tuple[int, Array]:
+    return partition[0].shape[0], choose_shift(partition[0])
+
+
+def _shard(partition: tuple[Any, Cells], layout: Layout, shift: Array) -> Shard:
+    return Shard(Design(partition[0], shift), partition[1].placed_in(layout))
+
+
+def _is_sparse(shard: Shard) -> bool:
+    return shard.design.sparse
+
+
+def _on_partitions(
+    model: Any, learner: Learner, rows: dict[str, Any]
+) -> tuple[Trainer, Layout, Array, Array, dict[str, Any]]:
+    if not learner.is_bare_logistic or learner.logistic is None or model.validation not in ("auto", None):
+        raise TypeError(
+            'Dask collections need L2 logistic regression as the learner, and validation="auto" or None. '
+            "Otherwise call .compute() on them first."
+        )
+    partitions = Partitions.read(_read_partition, rows, model.pos_label).persist()
+    census = take_census(partitions.map(_their_cells), model.pos_label)
+    _, shift = max(partitions.map(_their_shift).compute(), key=lambda pair: pair[0])
+    shards = partitions.map(_shard, census.layout, shift).persist()
+    newton, remote = (
+        Newton(learner.logistic, shift, any(shards.map(_is_sparse).compute())),
+        RemoteShards(shards),
+    )
+    columns = describe_columns(getattr(rows["X"], "_meta", None)) | {"n_features_in_": len(shift)}
+    trainer = LogisticTrainer(newton, census.totals, remote, remote, learner.exporter(columns, []))
+    known = (
+        columns
+        | describe_labels(rows["y"]._meta, census.labels_seen, model.pos_label)
+        | {"measured_on_": "training"}
+    )
+    return trainer, census.layout, census.totals, census.squares, known

@@ -1,0 +1,1 @@
+"""Influence reweighing: scores, the weight LP, and the loops that use them."""

@@ -1,0 +1,1 @@
+"""Optional bridges to other libraries. Each is imported only when it is used."""
