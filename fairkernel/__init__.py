@@ -60,9 +60,7 @@ if TYPE_CHECKING:
     from fairkernel.estimators.frontier import frontier as frontier
     from fairkernel.estimators.postprocessor import FairPostprocessor as FairPostprocessor
     from fairkernel.estimators.reduction import ExponentiatedGradient as ExponentiatedGradient
-    from fairkernel.estimators.regressor import (
-        ExponentiatedGradientRegressor as ExponentiatedGradientRegressor,
-    )
+    from fairkernel.estimators.regressor import ExponentiatedGradientRegressor as ExponentiatedGradientRegressor
     from fairkernel.estimators.reweigher import InfluenceReweigher as InfluenceReweigher
     from fairkernel.estimators.sampler import PreferentialSampler as PreferentialSampler
     from fairkernel.estimators.scorers import gap_scorer as gap_scorer

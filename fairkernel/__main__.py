@@ -9,8 +9,8 @@ from typing import Any
 from sklearn.linear_model import LogisticRegression
 
 import fairkernel as fk
+from fairkernel.arrays import Array
 from fairkernel.datasets import load_adult
-from fairkernel.kernels._compile import Array
 
 
 def main() -> None:
@@ -18,7 +18,7 @@ def main() -> None:
     train, test = load_adult()
     X, y, sex = train.X, train.y, train.sensitive["sex"]
     print(
-        f"Adult: {len(train):,} training and {len(test):,} test rows. Gaps are between women and men, on the test rows.\n",
+        f"Adult: {len(train):,} training and {len(test):,} test rows. Test gaps are between women and men.\n",
         flush=True,
     )
 
@@ -27,14 +27,12 @@ def main() -> None:
 
     def sampled() -> Any:
         sampler = fk.PreferentialSampler()
-        return LogisticRegression(solver="newton-cholesky").fit(
-            *sampler.fit_resample(X, y, sensitive_features=sex)
-        )
+        return LogisticRegression(solver="newton-cholesky").fit(*sampler.fit_resample(X, y, sensitive_features=sex))
 
     def fitted(model: Any) -> Callable[[], Any]:
         return lambda: model.fit(X, y, sensitive_features=sex)
 
-    methods = {
+    methods: dict[str, Callable[[], Any]] = {
         "Plain logistic regression": plain,
         "Reduction, demographic parity": fitted(fk.ExponentiatedGradient(constraint="demographic_parity")),
         "Reduction, equalized odds": fitted(fk.ExponentiatedGradient(constraint="equalized_odds")),
@@ -45,7 +43,7 @@ def main() -> None:
     print(f"{'method':<31}{'accuracy':>9}{'selection gap':>15}{'TPR gap':>9}{'FPR gap':>9}{'seconds':>9}")
     compiling = 0.0
     for name, fit in methods.items():
-        seconds = []
+        seconds: list[float] = []
         for _ in range(1 if fit is plain else 2):  # the second run has nothing left to compile
             started = time.perf_counter()
             with warnings.catch_warnings(action="ignore" if seconds else "default"):
@@ -53,9 +51,7 @@ def main() -> None:
             seconds.append(time.perf_counter() - started)
         compiling += max(seconds[0] - seconds[-1], 0.0)
         report = fk.assess(test.y, model.predict(test.X), sensitive_features=test.sensitive["sex"])
-        selection, true, false = map(
-            report.gap, ("selection_rate", "true_positive_rate", "false_positive_rate")
-        )
+        selection, true, false = map(report.gap, ("selection_rate", "true_positive_rate", "false_positive_rate"))
         print(
             f"{name:<31}{report.overall('accuracy'):>9.4f}{selection:>15.4f}{true:>9.4f}{false:>9.4f}{seconds[-1]:>9.3f}",
             flush=True,

@@ -25,9 +25,7 @@ def _axes(ax: Any, height: float = 4.0) -> Any:
 
 def _name_rows(ax: Any, names: list[str]) -> None:
     if len(names) > 2 * _MOST_GROUPS:
-        raise ValueError(
-            f"{len(names)} rows would not be readable in one plot. Merge groups, or select some."
-        )
+        raise ValueError(f"{len(names)} rows would not be readable in one plot. Merge groups, or select some.")
     # Names are users' text: no $...$ mathematics and no TeX.
     ax.set_yticks(
         range(len(names)),
@@ -38,16 +36,10 @@ def _name_rows(ax: Any, names: list[str]) -> None:
     ax.set_ylim(len(names) - 0.5, -0.5)
 
 
-def _legend(ax: Any, handles: Any = None, **options: Any) -> None:
-    ax.legend(
-        handles=handles,
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=3,
-        frameon=False,
-        borderaxespad=0.2,
-        **options,
-    )
+def _legend(ax: Any, markerscale: float = 1.0) -> None:
+    above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
+    for text in ax.legend(**above, ncols=3, frameon=False, markerscale=markerscale).get_texts():
+        text.set(parse_math=False, usetex=False)
 
 
 def _thinned(rows: Any) -> Any:
@@ -90,8 +82,7 @@ def frontier(curve: Any, *, label: str | None = None, ax: Any = None) -> Any:
     ax.grid(visible=True, alpha=0.25)
     ax.set_xlim(0, 1.05 * max(ax.dataLim.x1, 1e-3))
     if label is not None:
-        for text in ax.legend(frameon=False).get_texts():
-            text.set(parse_math=False, usetex=False)
+        _legend(ax)
     return ax
 
 
@@ -105,9 +96,7 @@ def history(model: Any, *, ax: Any = None) -> Any:
         ("violation", "violation", _RED),
         ("gap", "error left to save (estimate)", _GREY),
     ):
-        ax.plot(
-            steps, [record[key] for record in model.history_], "o-", markersize=3, color=colour, label=title
-        )
+        ax.plot(steps, [record[key] for record in model.history_], "o-", markersize=3, color=colour, label=title)
     ax.set_ylim(bottom=0)
     ax.xaxis.get_major_locator().set_params(integer=True)
     ax.set_xlabel("iteration")
@@ -120,8 +109,7 @@ def influence(weigher: Any, *, sample_weight: Any = None, ax: Any = None) -> Any
     """Each training row's influence on the gap and on the loss. Pass the `sample_weight` that `fit` was given."""
     ax, trained = _axes(ax, 4.5), ~weigher.validation_mask_
     removed = trained & (
-        weigher.sample_weight_
-        < (1 if sample_weight is None else numbers(sample_weight, "sample_weight")) * (1 - 1e-9)
+        weigher.sample_weight_ < (1 if sample_weight is None else numbers(sample_weight, "sample_weight")) * (1 - 1e-9)
     )
     ax.axhline(0, color="black", linewidth=0.5)
     ax.axvline(0, color="black", linewidth=0.5)
@@ -143,20 +131,13 @@ def influence(weigher: Any, *, sample_weight: Any = None, ax: Any = None) -> Any
     return ax
 
 
-def sampling(
-    y: Any, scores: Any, rows: Any, *, sensitive_features: Any, pos_label: Any = None, ax: Any = None
-) -> Any:
+def sampling(y: Any, scores: Any, rows: Any, *, sensitive_features: Any, pos_label: Any = None, ax: Any = None) -> Any:
     """Where, along the score, each group's copied and dropped rows lie. `rows` are the sampled row numbers."""
     cells = read_cells(y, sensitive_features, None, None, pos_label, scores=scores)
     values, counts = numbers(scores, "scores"), np.bincount(rows, minlength=len(cells))
     ax = _axes(ax, 1.6 + 0.55 * min(cells.size, 40))
     _name_rows(
-        ax,
-        [
-            f"{label_text(group)}, {label}"
-            for group in cells.layout.groups
-            for label in ("negative", "positive")
-        ],
+        ax, [f"{label_text(group)}, {label}" for group in cells.layout.groups for label in ("negative", "positive")]
     )
     heights = cells.codes + np.random.default_rng(0).uniform(-0.35, 0.35, len(cells))
     for mask, title, colour in (
@@ -166,13 +147,7 @@ def sampling(
     ):
         shown = _thinned(np.flatnonzero(mask))
         ax.scatter(
-            values[shown],
-            heights[shown],
-            s=4,
-            color=colour,
-            alpha=0.6,
-            linewidths=0,
-            label=f"{title} ({mask.sum():,})",
+            values[shown], heights[shown], s=4, color=colour, alpha=0.6, linewidths=0, label=f"{title} ({mask.sum():,})"
         )
     ax.set_xlabel("score")
     _legend(ax, markerscale=3.5)

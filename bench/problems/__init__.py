@@ -25,9 +25,7 @@ class Problem:
 
     def split(self, n_groups: int) -> tuple[Rows, Rows]:
         groups = self.groupings[n_groups]
-        train, test = (
-            Rows(self.X[rows], self.y[rows], groups[rows]) for rows in (self.is_train, ~self.is_train)
-        )
+        train, test = (Rows(self.X[rows], self.y[rows], groups[rows]) for rows in (self.is_train, ~self.is_train))
         return train, test
 
     def reshuffled(self, seed: int) -> "Problem":

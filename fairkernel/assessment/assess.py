@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.assessment.report import Report
 from fairkernel.assessment.table import Options, Table, confusion_sums, counted_sums, tabulate, tabulate_part
 from fairkernel.core.cells import Cells
@@ -13,7 +14,6 @@ from fairkernel.core.columns import check_rows, frozen, is_frame, numbers, row_w
 from fairkernel.core.groups import combine, encode_slots
 from fairkernel.core.labels import encode_labels
 from fairkernel.core.partitions import Partitions, any_dask
-from fairkernel.kernels._compile import Array
 
 
 def assess(
@@ -101,9 +101,7 @@ def assess_many(
         check_rows(cutoffs=cutoffs)
         wanted = numbers(cutoffs, "cutoffs")
         at_cutoffs = _cutoff_tables(
-            Cells(combine(slots, truth, 2), weights, layout, seen),
-            numbers(y_score, "y_score"),
-            np.unique(wanted),
+            Cells(combine(slots, truth, 2), weights, layout, seen), numbers(y_score, "y_score"), np.unique(wanted)
         )
         tables = {cutoff: at_cutoffs[cutoff] for cutoff in wanted.tolist()}
     return {key: Report(Table(layout, sums, given, seen)) for key, sums in tables.items()}
@@ -122,7 +120,4 @@ def _cutoff_tables(cells: Cells, scores: Array, cutoffs: Array) -> dict[float, d
         return dict(zip(cutoffs.tolist(), map(counted_sums, confusions(None)), strict=True))
     parts = {"weight": weights, "squares": weights**2, "rows": np.sign(weights), "fractions": weights % 1}
     stacks = {name: confusions(values) for name, values in parts.items()}
-    return {
-        cutoff: {name: stack[at] for name, stack in stacks.items()}
-        for at, cutoff in enumerate(cutoffs.tolist())
-    }
+    return {cutoff: {name: stack[at] for name, stack in stacks.items()} for at, cutoff in enumerate(cutoffs.tolist())}

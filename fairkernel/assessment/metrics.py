@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.assessment.table import Sums
 from fairkernel.core import criteria
 from fairkernel.core.criteria import Rate, divide
-from fairkernel.kernels._compile import Array
 
 LIFT_DEPTH = 0.1
 
@@ -35,9 +35,7 @@ def _count(mask: list[float], needs: tuple[str, ...] = _DECISIONS) -> Metric:
 
 def _proportion(hits: list[float], base: list[float], needs: tuple[str, ...] = _DECISIONS) -> Metric:
     top, bottom = np.array(hits, float), np.array(base, float)
-    return Metric(
-        needs, "weight", lambda table: divide(_masked(table, top), _masked(table, bottom)), top, bottom
-    )
+    return Metric(needs, "weight", lambda table: divide(_masked(table, top), _masked(table, bottom)), top, bottom)
 
 
 def _of_rate(rate: Rate, needs: tuple[str, ...] = _DECISIONS) -> Metric:
@@ -47,16 +45,14 @@ def _of_rate(rate: Rate, needs: tuple[str, ...] = _DECISIONS) -> Metric:
 
 
 def _balanced_accuracy(confusion: Array) -> Array:
-    return (
-        METRICS["true_positive_rate"].compute(confusion) + METRICS["true_negative_rate"].compute(confusion)
-    ) / 2
+    return np.asarray(
+        (METRICS["true_positive_rate"].compute(confusion) + METRICS["true_negative_rate"].compute(confusion)) / 2
+    )
 
 
 def _require_probabilities(table: Array) -> None:
     if table[..., -1, 0].any():
-        raise ValueError(
-            "log_loss, squared_error and calibration need a y_score of probabilities, between 0 and 1."
-        )
+        raise ValueError("log_loss, squared_error and calibration need a y_score of probabilities, between 0 and 1.")
 
 
 def _score_mean(column: int) -> Callable[[Array], Array]:
@@ -87,24 +83,22 @@ def _roc(curve: Array) -> Array:
 
 def _auc(curve: Array) -> Array:
     false, true = _roc(curve)
-    return np.sum(np.diff(false) * (true[1:] + true[:-1])) / 2 + 0 * true[-1]  # NaN for a part without rows
+    return np.asarray(np.sum(np.diff(false) * (true[1:] + true[:-1])) / 2 + 0 * true[-1])  # NaN for a part without rows
 
 
 def _ks(curve: Array) -> Array:
     false, true = _roc(curve)
-    return np.abs(true - false).max()
+    return np.asarray(np.abs(true - false).max())
 
 
 def _lift(curve: Array) -> Array:
     selected = curve[:, 1] + curve[:, 2]
-    return np.interp(LIFT_DEPTH * selected[-1], selected, _roc(curve)[1]) / np.float64(LIFT_DEPTH)
+    return np.asarray(np.interp(LIFT_DEPTH * selected[-1], selected, _roc(curve)[1]) / np.float64(LIFT_DEPTH))
 
 
 def _regression(column: int, power: float = 1.0) -> Metric:
     # The weight comes last: see `source_table`.
-    return Metric(
-        ("regression",), "errors", lambda table: divide(table[..., column], table[..., -1]) ** power
-    )
+    return Metric(("regression",), "errors", lambda table: divide(table[..., column], table[..., -1]) ** power)
 
 
 METRICS: dict[str, Metric] = {
@@ -165,6 +159,4 @@ def effective_sizes(sums: Sums, metric: Metric, frequencies: bool) -> Array:
         return kish
     # Kish's size is too large where the heavy rows have the rare outcome, so take the sandwich variance's if smaller.
     rate, of_hits = metric.compute(sums["weight"]), _masked(sums["squares"], metric.hits)
-    return np.fmin(
-        kish, divide(rate * (1 - rate) * base**2, of_hits * (1 - rate) ** 2 + (squares - of_hits) * rate**2)
-    )
+    return np.fmin(kish, divide(rate * (1 - rate) * base**2, of_hits * (1 - rate) ** 2 + (squares - of_hits) * rate**2))

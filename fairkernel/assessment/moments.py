@@ -18,18 +18,14 @@ class GroupMoments(Stored):
 
     __module__ = "fairkernel"
 
-    def __init__(
-        self, *, pos_label: Any = None, cutoff: float | None = None, task: str = "classification"
-    ) -> None:
+    def __init__(self, *, pos_label: Any = None, cutoff: float | None = None, task: str = "classification") -> None:
         self.pos_label, self.cutoff, self.task = pos_label, cutoff, task
         self._state: dict[str, Any] | None = None  # the table as plain data, which is what a pickle may hold
 
     def _table(self) -> Table | None:
         if (state := self._state) is None:
             return None
-        return Table(
-            Layout(state["strata"], state["groups"]), state["sums"], state["given"], set(state["labels"])
-        )
+        return Table(Layout(state["strata"], state["groups"]), state["sums"], state["given"], set(state["labels"]))
 
     def _add(self, table: Table | None, pos_label: Any) -> None:
         if table is None:

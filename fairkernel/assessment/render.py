@@ -64,8 +64,7 @@ def lay_out(metrics: dict[str, dict[str, Any]], small: set[Any], min_rows: int, 
 def as_text(display: Display) -> str:
     widths = [max(map(len, column)) for column in zip(*display.rows, strict=True)]
     lines = [
-        "  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])])
-        for first, *others in display.rows
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]) for first, *others in display.rows
     ]
     return "\n".join(lines + display.notes)
 

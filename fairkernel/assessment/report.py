@@ -4,15 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.assessment import render
-from fairkernel.assessment.metrics import (
-    METRICS,
-    Metric,
-    base_weight,
-    calibration_bins,
-    effective_sizes,
-    source_table,
-)
+from fairkernel.assessment.metrics import METRICS, Metric, base_weight, calibration_bins, effective_sizes, source_table
 from fairkernel.assessment.table import ScoredRows, Table
 from fairkernel.core.arguments import choice, number, seed, whole_number
 from fairkernel.core.cells import are_frequencies
@@ -20,7 +14,6 @@ from fairkernel.core.criteria import COMPARISONS, CRITERIA, divide
 from fairkernel.core.curves import roc_curves
 from fairkernel.core.errors import listing, warn
 from fairkernel.core.uncertainty import gap_interval, wilson_interval
-from fairkernel.kernels._compile import Array
 
 SMALL_CELL = 30
 
@@ -87,8 +80,7 @@ class Report:
         for need in metric.needs:
             if need not in self._table.given:
                 raise ValueError(
-                    f"{name} needs "
-                    + {"regression": 'task="regression".'}.get(need, f"{need} for a classification.")
+                    f"{name} needs " + {"regression": 'task="regression".'}.get(need, f"{need} for a classification.")
                 )
         return metric
 
@@ -115,9 +107,7 @@ class Report:
         if pooled not in self._curves:
             shape = [1 if axis in pooled else size for axis, size in enumerate(cells.shape)]
             lookup = np.broadcast_to(np.arange(np.prod(shape), dtype=np.int32).reshape(shape), cells.shape)
-            curves = roc_curves(
-                lookup.ravel().take(cells.codes), shape[0] * shape[1], self._rows.scores, cells.weights
-            )
+            curves = roc_curves(lookup.ravel().take(cells.codes), shape[0] * shape[1], self._rows.scores, cells.weights)
             names = [name for name, metric in METRICS.items() if metric.source == "curve"]
             values = np.array([[METRICS[name].compute(curve) for name in names] for curve in curves])
             self._curves[pooled] = dict(zip(names, values.T.reshape(-1, *shape[:2]), strict=True))
@@ -126,12 +116,8 @@ class Report:
     def _flag_undefined(self, name: str, undefined: Array, within_strata: bool) -> bool:
         layout, places = self._table.layout, np.argwhere(undefined).tolist()
         if places:
-            texts = [
-                layout.describe(*at) if within_strata else f"group {layout.groups[at[1]]!r}" for at in places
-            ]
-            warn(
-                f"{name} is undefined (NaN) for {listing(texts)}: there are no rows of the kind that it needs."
-            )
+            texts = [layout.describe(*at) if within_strata else f"group {layout.groups[at[1]]!r}" for at in places]
+            warn(f"{name} is undefined (NaN) for {listing(texts)}: there are no rows of the kind that it needs.")
         return bool(places)
 
     def _occupied(self) -> Array:
@@ -141,7 +127,7 @@ class Report:
         """The metric for each of `groups`, over all strata. NaN, with a warning, where it is undefined."""
         values = self._values(metric, _STRATA)
         self._flag_undefined(metric, np.isnan(values), within_strata=False)
-        return values[0].copy()
+        return np.asarray(values[0].copy())
 
     def by_stratum(self, metric: str) -> Array:
         """The metric as an array of `strata` by `groups`. NaN where it is undefined or a group is absent."""
@@ -160,9 +146,7 @@ class Report:
         """The values behind a gap, with NaN for those left out. None if the gap is undefined."""
         choice("compare", compare, COMPARISONS)
         if len(self._table.layout.groups) < 2:
-            warn(
-                f"sensitive_features holds one group only, {self.groups[0]!r}, so there is nothing to compare."
-            )
+            warn(f"sensitive_features holds one group only, {self.groups[0]!r}, so there is nothing to compare.")
         tables = {metric: self._values(metric) for metric in _NAMES[choice("name", name, _NAMES)]}
         undefined = False
         for metric, values in tables.items():
@@ -211,9 +195,7 @@ class Report:
             low, high = self._ends(metric, values, "pairwise")
             stratum = int(np.nanargmax(high - low))
             lowest, highest = (layout.groups[pick(values[stratum])] for pick in (np.nanargmin, np.nanargmax))
-            found.append(
-                Extremes(float((high - low)[stratum]), metric, lowest, highest, layout.strata[stratum])
-            )
+            found.append(Extremes(float((high - low)[stratum]), metric, lowest, highest, layout.strata[stratum]))
         return max(found, key=lambda extremes: extremes.gap)
 
     def decompose(self, name: str = "selection_rate") -> Decomposition:
@@ -228,25 +210,15 @@ class Report:
             return Decomposition(np.nan, np.nan, np.nan, None, None)
         metric = max(names, key=lambda metric: np.ptp(pooled[metric]))
         pair = [int(pooled[metric].argmin()), int(pooled[metric].argmax())]
-        rates, weights = (
-            self._values(metric)[:, pair],
-            base_weight(self._sums, self._mean_metric(metric))[:, pair],
-        )
+        rates, weights = (self._values(metric)[:, pair], base_weight(self._sums, self._mean_metric(metric))[:, pair])
         common = np.nansum(rates, axis=1) / np.maximum((weights > 0).sum(axis=1), 1)
-        gap, explained = (
-            float(np.ptp(pooled[metric])),
-            float(np.diff(common @ weights / weights.sum(axis=0))[0]),
-        )
-        return Decomposition(
-            gap, explained, gap - explained, *(self._table.layout.groups[group] for group in pair)
-        )
+        gap, explained = (float(np.ptp(pooled[metric])), float(np.diff(common @ weights / weights.sum(axis=0))[0]))
+        return Decomposition(gap, explained, gap - explained, *(self._table.layout.groups[group] for group in pair))
 
     def _mean_metric(self, name: str) -> Metric:
         metric = self._metric(name)
         if metric.base is None and name != "mean_score":
-            raise ValueError(
-                f"This needs a rate or mean_score, which are means over rows; {name} is not one."
-            )
+            raise ValueError(f"This needs a rate or mean_score, which are means over rows; {name} is not one.")
         return metric
 
     def _sizes(self, name: str, weights_are: str, *pooled: int) -> Array:
@@ -256,13 +228,9 @@ class Report:
             calibration_bins(self._source("scores"))
         frequencies = choice("weights_are", weights_are, ("auto", "frequencies", "sampling")) == "frequencies"
         if weights_are == "auto":
-            frequencies = are_frequencies(
-                not sums["fractions"].any(), sums["weight"].sum(), sums["rows"].sum()
-            )
+            frequencies = are_frequencies(not sums["fractions"].any(), sums["weight"].sum(), sums["rows"].sum())
         return effective_sizes(
-            {key: sums[key].sum(axis=pooled, keepdims=True) for key in ("weight", "squares")},
-            metric,
-            frequencies,
+            {key: sums[key].sum(axis=pooled, keepdims=True) for key in ("weight", "squares")}, metric, frequencies
         )
 
     def interval(
@@ -291,16 +259,12 @@ class Report:
         used &= used.sum(axis=1, keepdims=True) > 1
         events = (np.cumsum(used.any(axis=1)) - 1)[used.nonzero()[0]]
         shares = divide(bases, bases.sum(axis=1, keepdims=True))[used]
-        return gap_interval(
-            rates[used], sizes[used], shares, events, compare, level, n_resamples, seed(random_state)
-        )
+        return gap_interval(rates[used], sizes[used], shares, events, compare, level, n_resamples, seed(random_state))
 
     def group_intervals(self, metric: str, level: float = 0.95, *, weights_are: str = "auto") -> Array:
         """Wilson intervals for `by_group(metric)`, one (low, high) row per group."""
         sizes = self._sizes(metric, weights_are, _STRATA)[0]
-        return np.column_stack(
-            wilson_interval(self.by_group(metric), sizes, number("level", level, 0, 1, "()"))
-        )
+        return np.column_stack(wilson_interval(self.by_group(metric), sizes, number("level", level, 0, 1, "()")))
 
     def small_groups(self, name: str, min_rows: float = SMALL_CELL) -> list[Any]:
         """The groups whose rate rests, in some stratum, on fewer than `min_rows` effective rows."""
@@ -316,11 +280,7 @@ class Report:
 
     def _default_metrics(self) -> list[str]:
         """Those that need no further pass over the rows, and the mean score."""
-        return [
-            name
-            for name in self.metrics
-            if METRICS[name].source in ("weight", "errors") or name == "mean_score"
-        ]
+        return [name for name in self.metrics if METRICS[name].source in ("weight", "errors") or name == "mean_score"]
 
     def to_dict(self, metrics: list[str] | None = None) -> dict[str, dict[str, Any]]:
         """Per metric: `by_group` (a dict), `overall`, `gap`, `ratio`, `lowest` and `highest`, as plain values.
@@ -332,11 +292,7 @@ class Report:
             values, occupied = self._values(name), self._occupied()
             defined = not np.isnan(values[occupied]).any()
             compared = defined and len(self.groups) > 1
-            extremes = (
-                self.extremes(name)
-                if compared
-                else Extremes(0.0 if defined else np.nan, name, None, None, None)
-            )
+            extremes = self.extremes(name) if compared else Extremes(0.0 if defined else np.nan, name, None, None, None)
             has_ratio = compared and values[occupied].min() >= 0 and values[occupied].any()
             result[name] = {
                 "by_group": dict(zip(self.groups, self._values(name, _STRATA)[0].tolist(), strict=True)),
@@ -357,10 +313,7 @@ class Report:
         if backend != "pandas" and (len(set(map(type, groups))) > 1 or isinstance(groups[0], tuple)):
             groups = list(map(render.label_text, groups))
         names = self._default_metrics() if metrics is None else metrics
-        columns: dict[str, Any] = {
-            "group": groups,
-            **{name: self._values(name, _STRATA)[0] for name in names},
-        }
+        columns: dict[str, Any] = {"group": groups, **{name: self._values(name, _STRATA)[0] for name in names}}
         return narwhals.from_dict(columns, backend=backend).to_native()  # type: ignore[arg-type]
 
     def _display(self) -> render.Display:

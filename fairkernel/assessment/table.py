@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.arguments import choice, number
 from fairkernel.core.cells import Cells
-from fairkernel.core.codes import Coded
 from fairkernel.core.columns import check_rows, frozen, numbers, row_weights
 from fairkernel.core.errors import checked
 from fairkernel.core.groups import NO_STRATA, Layout, combine, encode_features, encode_slots, renumber
 from fairkernel.core.labels import check_vocabulary, encode_labels, means_one, raw_labels
 from fairkernel.core.threads import sum_blocks
 from fairkernel.kernels import cell_sums, group_counts, group_weights, score_sums
-from fairkernel.kernels._compile import Array
 
 CALIBRATION_BINS = 10
 
@@ -52,10 +51,7 @@ class Table:
             check_vocabulary(seen | plain, pos_label, "the batches")
         if self.layout == other.layout:
             return Table(
-                self.layout,
-                {name: own + other.sums[name] for name, own in self.sums.items()},
-                self.given,
-                seen,
+                self.layout, {name: own + other.sums[name] for name, own in self.sums.items()}, self.given, seen
             )
         layout, sums = self.layout.union(other.layout), {}
         places = [np.unravel_index(table.layout.slots_in(layout), layout.shape) for table in (self, other)]
@@ -84,42 +80,47 @@ def counted_sums(counts: Array) -> Sums:
     return {"weight": weight, "squares": weight, "rows": weight, "fractions": np.zeros(weight.shape)}
 
 
-def confusion_sums(
-    truth: Array, decisions: Array, slots: Array, weights: Array | None, layout: Layout
-) -> Sums:
-    n_slots = max(len(layout.strata) * len(layout.groups), 1)
+def _count(truth: Array, decisions: Array, codes: Array, weights: Array | None, size: int) -> tuple[Array, int]:
     if weights is None:
-        counts, refused = sum_blocks(
-            group_counts, (truth, decisions, slots), shape=(n_slots, 2, 2), dtype=np.int64
-        )
-        checked(-refused)
-        return counted_sums(counts.reshape(*layout.shape, 2, 2))
-    table, refused = sum_blocks(group_weights, (truth, decisions, slots, weights), shape=(n_slots, 2, 2, 4))
+        return sum_blocks(group_counts, (truth, decisions, codes), shape=(size, 2, 2), dtype=np.int64)
+    return sum_blocks(group_weights, (truth, decisions, codes, weights), shape=(size, 2, 2, 4))
+
+
+def _as_sums(table: Array, layout: Layout) -> Sums:
+    table = table.reshape(*layout.shape, *table.shape[1:])
+    if table.ndim == 4:
+        return counted_sums(table)
+    return {name: table[..., at] for at, name in enumerate(("weight", "squares", "rows", "fractions"))}
+
+
+def confusion_sums(truth: Array, decisions: Array, slots: Array, weights: Array | None, layout: Layout) -> Sums:
+    table, refused = _count(truth, decisions, slots, weights, len(layout.strata) * len(layout.groups))
     checked(-refused)
-    parts = np.moveaxis(table.reshape(*layout.shape, 2, 2, 4), -1, 0)
-    return dict(zip(("weight", "squares", "rows", "fractions"), parts, strict=True))
+    return _as_sums(table, layout)
 
 
-def _in_one_pass(y_true: Any, y_pred: Any, sensitive_features: Any) -> Table | None:
-    """Count the columns as they are, hoping for 0/1 labels. None if the kernel finds anything else."""
-    decisions = raw_labels(y_pred, "y_pred")
-    truth = decisions if y_true is None else raw_labels(y_true, "y_true")
-    if decisions is None or truth is None:
+def _in_one_pass(labels: dict[str, Any], groups: Any, sample_weight: Any, pos_label: Any) -> Table | None:
+    """Count the columns as they are and let the kernel check them. None if it finds anything amiss."""
+    weights = None if sample_weight is None else numbers(sample_weight, "sample_weight", check=False)
+    coded, seen = encode_features(groups, "sensitive_features", guess=True), set[Any]()
+    hoped = [raw for name, value in labels.items() if (raw := raw_labels(value, name)) is not None]
+    if weights is not None or len(hoped) < len(labels) or not means_one(pos_label) or -1 in hoped[0][:32].tolist():
+        hoped, seen = encode_labels(pos_label, **labels)
+    table, refused = _count(hoped[0], hoped[-1], coded.codes, weights, len(coded.labels))
+    present = table.reshape(len(table), -1).sum(axis=1) > 0
+    # A row without weight could hide a missing group, and extreme weights would overflow when squared.
+    if refused or (
+        weights is not None and not (table[..., 2].sum() == len(weights) and 1e-50 < table[..., 0].sum() < 1e100)
+    ):
         return None
-    coded: Coded = encode_features(sensitive_features, "sensitive_features", guess=True)
-    shape = len(coded.labels), 2, 2
-    counts, refused = sum_blocks(group_counts, (truth, decisions, coded.codes), shape=shape, dtype=np.int64)
-    if refused:
-        return None
-    present = counts.any(axis=(1, 2))
     if isinstance(coded.labels, range):
-        groups, counts = present.nonzero()[0].tolist(), counts[present]
+        names, table = present.nonzero()[0].tolist(), table[present]
     else:
-        groups, lookup = renumber(coded, present, "sensitive_features")
-        counts, by_code = np.zeros((len(groups), 2, 2)), counts
-        np.add.at(counts, lookup, by_code)
-    given = ("y_pred",) if y_true is None else ("y_true", "y_pred")
-    return Table(Layout(NO_STRATA, groups), counted_sums(counts[None]), given, set())
+        names, lookup = renumber(coded, present, "sensitive_features")
+        table, by_code = np.zeros((len(names), *table.shape[1:])), table
+        np.add.at(table, lookup, by_code)
+    layout = Layout(NO_STRATA, names)
+    return Table(layout, _as_sums(table, layout), tuple(labels), seen)
 
 
 def _regression_table(y_true: Any, y_pred: Any, slots: Array, weights: Array | None, layout: Layout) -> Table:
@@ -140,9 +141,9 @@ def tabulate(
     """Check and reduce the row arguments of `assess`. None for a `partial` input that has no weight."""
     check_rows(**columns)
     y_true, y_pred, y_score, groups, strata, weights = map(
-        columns.get,
-        ("y_true", "y_pred", "y_score", "sensitive_features", "control_features", "sample_weight"),
+        columns.get, ("y_true", "y_pred", "y_score", "sensitive_features", "control_features", "sample_weight")
     )
+    named = {name: value for name, value in (("y_true", y_true), ("y_pred", y_pred)) if value is not None}
     if choice("task", options.task, ("classification", "regression")) == "regression":
         if y_true is None or y_pred is None or y_score is not None or options.cutoff is not None:
             raise ValueError('task="regression" takes y_true and y_pred, and neither y_score nor cutoff.')
@@ -150,14 +151,7 @@ def tabulate(
         raise ValueError("There is nothing to assess: pass y_pred, y_score or y_true.")
     elif options.cutoff is not None and (y_score is None or y_pred is not None):
         raise ValueError("cutoff turns y_score into decisions, so it needs y_score and no y_pred.")
-    elif (
-        y_pred is not None
-        and y_score is None
-        and strata is None
-        and weights is None
-        and means_one(options.pos_label)
-        and (table := _in_one_pass(y_true, y_pred, groups))
-    ):
+    elif y_score is None and strata is None and (table := _in_one_pass(named, groups, weights, options.pos_label)):
         return table, None
 
     weights = row_weights(weights, allow_zero_total=partial)
@@ -166,7 +160,6 @@ def tabulate(
     slots, layout = encode_slots(groups, strata, weights)
     if options.task == "regression":
         return _regression_table(y_true, y_pred, slots, weights, layout), None
-    named = {name: value for name, value in (("y_true", y_true), ("y_pred", y_pred)) if value is not None}
     encoded, seen = encode_labels(options.pos_label, **named)
     labels = dict(zip(named, encoded, strict=True))
     scores = None if y_score is None else numbers(y_score, "y_score")
@@ -175,10 +168,7 @@ def tabulate(
     # A column that was not given borrows another; the metrics that would read it are refused.
     truth = next(iter(labels.values())) if labels else frozen(np.zeros(len(slots), np.int8))
     table = Table(
-        layout,
-        confusion_sums(truth, labels.get("y_pred", truth), slots, weights, layout),
-        tuple(labels),
-        seen,
+        layout, confusion_sums(truth, labels.get("y_pred", truth), slots, weights, layout), tuple(labels), seen
     )
     if scores is None:
         return table, None

@@ -21,10 +21,14 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     result = float(value)
     on_open_end = (result == low and ends[0] == "(") or (result == high and ends[1] == ")")
     if on_open_end or not (low <= result <= high and math.isfinite(result)):
-        raise ValueError(
-            f"{name} must be a finite number in {ends[0]}{low:g}, {high:g}{ends[1]}; got {value!r}."
-        )
+        raise ValueError(f"{name} must be a finite number in {ends[0]}{low:g}, {high:g}{ends[1]}; got {value!r}.")
     return result
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
 
 
 def positive_or_auto(name: str, value: Any) -> float | None:

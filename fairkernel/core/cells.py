@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.columns import check_rows, frozen, row_weights
 from fairkernel.core.errors import checked
 from fairkernel.core.groups import Layout, combine, encode_slots
 from fairkernel.core.labels import encode_labels
 from fairkernel.core.threads import sum_blocks
-from fairkernel.kernels import cell_sums, cutoff_sums
-from fairkernel.kernels._compile import Array
+from fairkernel.kernels import cell_counts, cell_sums, cutoff_sums
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,7 @@ class Cells:
 
     @cached_property
     def counts(self) -> Array:
-        return sum_blocks(cell_sums, (self.codes, None, None), shape=(self.size,), dtype=np.int64)[0].reshape(
-            self.shape
-        )
+        return sum_blocks(cell_counts, (self.codes,), shape=(self.size,), dtype=np.int64)[0].reshape(self.shape)
 
     @cached_property
     def totals(self) -> Array:
@@ -51,18 +49,14 @@ class Cells:
     @cached_property
     def squares(self) -> Array:
         """Each cell's summed squared weight, from which standard errors follow. Whole weights count as rows."""
-        if self.weights is None or are_frequencies(
-            not (self.weights % 1).any(), self.totals.sum(), len(self)
-        ):
+        if self.weights is None or are_frequencies(not (self.weights % 1).any(), self.totals.sum(), len(self)):
             return self.totals
         return self.sums(self.weights)
 
     def sums(self, values: Array | None) -> Array:
         """The weighted sum of the values in each cell."""
         column = None if values is None else frozen(values.astype(float, copy=False))
-        return sum_blocks(cell_sums, (self.codes, column, self.weights), shape=(self.size,))[0].reshape(
-            self.shape
-        )
+        return sum_blocks(cell_sums, (self.codes, column, self.weights), shape=(self.size,))[0].reshape(self.shape)
 
     def bins(self, scores: Array, cutoffs: Array) -> Array:
         """The weight of each cell between each two of the ascending cut-offs. (size, k + 1)."""
@@ -82,9 +76,7 @@ class Cells:
 
     def take(self, rows: Array) -> "Cells":
         return replace(
-            self,
-            codes=frozen(self.codes[rows]),
-            weights=None if self.weights is None else frozen(self.weights[rows]),
+            self, codes=frozen(self.codes[rows]), weights=None if self.weights is None else frozen(self.weights[rows])
         )
 
     def reweighted(self, factors: Array) -> "Cells":
@@ -93,11 +85,7 @@ class Cells:
     def placed_in(self, layout: Layout) -> "Cells":
         """The same rows in a layout that holds all of their groups and strata."""
         slots = self.layout.slots_in(layout)
-        lookup = (
-            (2 * slots[:, None] + np.arange(2)).astype(np.int32).ravel()
-            if len(slots)
-            else np.zeros(2, np.int32)
-        )
+        lookup = (2 * slots[:, None] + np.arange(2)).astype(np.int32).ravel() if len(slots) else np.zeros(2, np.int32)
         return replace(self, codes=frozen(lookup.take(self.codes)), layout=layout)
 
 

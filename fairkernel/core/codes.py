@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.columns import MissingValueError, frozen, is_missing, library
 from fairkernel.core.threads import fill_blocks, map_blocks, row_blocks
-from fairkernel.kernels._compile import Array
 from fairkernel.kernels.encoding import factorize, pair_codes
 
 MAX_GROUPS = 65_536
@@ -33,9 +33,7 @@ class TooManyValuesError(ValueError):
 def encode(column: Any, name: str, *, guess: bool = False) -> Coded:
     """With `guess`, the range of integer codes is judged from a sample, and the caller's kernel must check it."""
     if type(column) is not np.ndarray and (source := library(column)):
-        column = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}[source](
-            column, name
-        )
+        column = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}[source](column, name)
     if isinstance(column, Coded):
         codes = _signed(column.codes)
         if not guess and codes.min() < 0:
@@ -60,9 +58,7 @@ def pair(major: Coded, minor: Coded, name: str) -> Coded:
     both = np.empty(len(major.codes), np.int32 if len(major.labels) * n_minor < 2**31 else np.int64)
     fill_blocks(lambda a, b, out: pair_codes(a, b, n_minor, out), major.codes, minor.codes, both)
     codes, values = _from_integers(both, name, guess=False)
-    return Coded(
-        codes, [(*major.labels[value // n_minor], minor.labels[value % n_minor]) for value in values]
-    )
+    return Coded(codes, [(*major.labels[value // n_minor], minor.labels[value % n_minor]) for value in values])
 
 
 def _signed(integers: Array) -> Array:

@@ -1,11 +1,12 @@
 """Users' containers read as plain NumPy columns. No dataframe library is imported unless its data arrives."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
+from functools import lru_cache
+from typing import Any, cast
 
 import numpy as np
 
-from fairkernel.kernels._compile import Array
+from fairkernel.arrays import Array
 
 
 class MissingValueError(ValueError):
@@ -19,14 +20,23 @@ class MissingValueError(ValueError):
 
 def library(value: Any) -> str:
     """Which of the known dataframe libraries the value belongs to, or ""."""
-    for ancestor in type(value).__mro__:
+    return _library_of(cast(Hashable, type(value)))
+
+
+@lru_cache(256)
+def _library_of(kind: Any) -> str:
+    for ancestor in kind.__mro__:
         if (package := ancestor.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow"):
-            return package
+            return str(package)
     return ""
 
 
 def is_frame(value: Any) -> bool:
     return bool(library(value)) and hasattr(type(value), "columns")
+
+
+def is_mapping(value: Any) -> bool:
+    return isinstance(value, Mapping) and not hasattr(value, "shape")  # SciPy's DOK matrices are dicts too
 
 
 def is_dask(value: Any) -> bool:
@@ -49,14 +59,14 @@ def row_count(value: Any, name: str) -> int:
             f"{name} is a Dask collection, which only assess, reweigh and the fit of a logistic "
             "ExponentiatedGradient accept. Call .compute() on it, or map this call over its partitions."
         )
-    if isinstance(value, Mapping) and value:
+    if is_mapping(value) and value:
         return row_count(next(iter(value.values())), name)
     if getattr(value, "shape", ()):
         return int(value.shape[0])
-    if hasattr(value, "__array__") and np.ndim(value):
-        return len(value) if hasattr(value, "__len__") else len(np.asarray(value))
-    if isinstance(value, list | tuple | range):
+    if isinstance(value, list | tuple | range) or (library(value) and hasattr(value, "__len__")):
         return len(value)
+    if hasattr(value, "__array__") and np.asarray(value).ndim:
+        return len(np.asarray(value))
     raise TypeError(
         f"{name} must be an array, list, series or frame with one entry per row; got {type(value).__name__}."
     )
@@ -69,15 +79,13 @@ def check_rows(**arguments: Any) -> int:
         if value is None:
             continue
         row_count(value, name)
-        for key, part in value.items() if isinstance(value, Mapping) else [(None, value)]:
+        for key, part in value.items() if is_mapping(value) else [(None, value)]:
             title = name if key is None else f"{name}[{key!r}]"
             lengths[title] = row_count(part, title)
             if type(part) is not np.ndarray and library(part) == "pandas" and hasattr(part, "index"):
                 indexes[title] = part.index
     if len(set(lengths.values())) > 1:
-        raise ValueError(
-            "Lengths differ: " + ", ".join(f"{name} has {n} rows" for name, n in lengths.items()) + "."
-        )
+        raise ValueError("Lengths differ: " + ", ".join(f"{name} has {n} rows" for name, n in lengths.items()) + ".")
     n_rows = max(lengths.values(), default=0)
     if not n_rows:
         raise ValueError(f"There are no rows: {', '.join(lengths or arguments)} must not be empty.")
@@ -97,7 +105,7 @@ def split_columns(value: Any, name: str) -> list[Any]:
     """The one or more columns in a frame, a dict, a 2-D array or a list of rows."""
     if type(value) is np.ndarray and value.ndim == 1:
         return [value]
-    if isinstance(value, Mapping):
+    if is_mapping(value):
         return [column for part in value.values() for column in split_columns(part, name)]
     if is_frame(value):
         import narwhals
@@ -138,6 +146,8 @@ def numbers(value: Any, name: str, *, check: bool = True) -> Array:
     array = np.asarray(one_column(value, name))
     if array.dtype.kind == "O":
         array = np.array([np.nan if is_missing(entry) else entry for entry in array.tolist()])
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {name}.")
     try:
         if array.dtype.kind not in "biufO" or array.ndim != 1:
             raise TypeError(f"it holds {array.dtype}")

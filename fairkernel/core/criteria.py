@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.arguments import choice
-from fairkernel.kernels._compile import Array
 
 COMPARISONS = ("pairwise", "overall")
 
@@ -27,10 +27,10 @@ class Rate:
 
     def base(self, totals: Array) -> Array:
         """The weight that the rate is a share of. The last axis is the label."""
-        return totals @ np.array(self.counted, float)
+        return np.asarray(totals @ np.array(self.counted, float))
 
     def hits(self, totals: Array, selected: Array) -> Array:
-        return totals @ np.array(self.offset, float) + selected @ np.array(self.slope, float)
+        return np.asarray(totals @ np.array(self.offset, float) + selected @ np.array(self.slope, float))
 
 
 SELECTION = Rate("selection_rate", (1, 1), (1, 1))
@@ -52,9 +52,7 @@ CRITERIA: dict[str, tuple[Rate, ...]] = {
 def rates_of(constraint: Any) -> list[Rate]:
     """The distinct rates behind one criterion or a list of them."""
     names = constraint if isinstance(constraint, list | tuple) and constraint else [constraint]
-    return list(
-        dict.fromkeys(rate for name in names for rate in CRITERIA[choice("constraint", name, CRITERIA)])
-    )
+    return list(dict.fromkeys(rate for name in names for rate in CRITERIA[choice("constraint", name, CRITERIA)]))
 
 
 def divide(top: Array, bottom: Array) -> Array:

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.columns import frozen, row_count
 from fairkernel.core.errors import checked
 from fairkernel.core.features import canonical_csr, is_sparse
 from fairkernel.core.threads import map_blocks, row_blocks
 from fairkernel.kernels import influence_scores, row_margins, weighted_row_sum
-from fairkernel.kernels._compile import Array
 from fairkernel.kernels.encoding import compress_rows
 from fairkernel.kernels.logistic import Rows
 
@@ -38,9 +38,7 @@ def numeric_matrix(X: Any, name: str = "X") -> Any:
     row_count(X, name)
     if np.ma.is_masked(X):
         raise not_finite(name)
-    matrix = (
-        canonical_csr(X) if is_sparse(X) else np.asarray(X) if not hasattr(X, "dtypes") else _frame_values(X)
-    )
+    matrix = canonical_csr(X) if is_sparse(X) else np.asarray(X) if not hasattr(X, "dtypes") else _frame_values(X)
     if matrix.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
     if matrix.dtype.kind not in "biuf":
@@ -53,9 +51,7 @@ def numeric_matrix(X: Any, name: str = "X") -> Any:
                 f"{name} must be numeric for logistic regression: {error}. Encode it first, or use a Pipeline."
             ) from error
     if matrix.ndim != 2:
-        raise ValueError(
-            f"{name} must be 2-D; got shape {matrix.shape}. Reshape your data to one row per example."
-        )
+        raise ValueError(f"{name} must be 2-D; got shape {matrix.shape}. Reshape your data to one row per example.")
     if not matrix.shape[1]:
         raise ValueError(f"{name} has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required.")
     return matrix
@@ -93,7 +89,7 @@ def choose_shift(matrix: Any) -> Array:
     ordered = np.sort(sample, axis=0)
     middle = ordered[len(sample) // 2]
     if _sparse_enough(float(np.mean(sample != middle)), matrix):
-        return middle
+        return np.asarray(middle)
     spread = ordered[-1] - ordered[0]
     return np.where((np.abs(middle) > 1e3 * np.maximum(spread, 1e-3)), middle, 0.0)
 
@@ -134,9 +130,7 @@ class Design:
         data, indices = np.empty(step * self.n_columns), np.empty(step * self.n_columns, np.int32)
         for start in range(0, len(dense), step):
             ends = indptr[start : start + step + 1]
-            n_entries = checked(
-                compress_rows(_floats(dense[start : start + step]), self.shift, data, indices, ends)
-            )
+            n_entries = checked(compress_rows(_floats(dense[start : start + step]), self.shift, data, indices, ends))
             pieces.append((data[:n_entries].copy(), indices[:n_entries].copy()))
             ends += used
             used += n_entries
@@ -164,9 +158,7 @@ class Design:
 
     def row_sum(self, factors: Array) -> Array:
         """`factors @ X`, and `factors.sum()` after it."""
-        return self.total(
-            lambda span, rows, out: weighted_row_sum(rows, factors[span], out), self.n_columns + 1
-        )
+        return self.total(lambda span, rows, out: weighted_row_sum(rows, factors[span], out), self.n_columns + 1)
 
     def influence(self, residuals: Array, directions: Array) -> Array:
         out = np.empty((len(directions), self.n_rows))

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells
 from fairkernel.core.columns import frozen, is_frame, is_missing, library, row_count, split_columns
 from fairkernel.core.errors import checked
 from fairkernel.core.selection import nearest_rows
 from fairkernel.core.threads import fill_blocks
-from fairkernel.kernels._compile import Array
 from fairkernel.kernels.encoding import hash_dense, hash_sparse, spread_uniforms
 
 
@@ -43,7 +43,8 @@ def take_rows(X: Any, rows: Array) -> Any:
 
 def _as_number(value: Any) -> float:
     """Any entry as a float that stands for it alone, the same in every process."""
-    if isinstance(value, Real | np.bool_) and (abs(value) < 2**53 or not isinstance(value, int | np.integer)):
+    is_huge_integer = isinstance(value, int | np.integer) and abs(int(value)) >= 2**53
+    if isinstance(value, Real | np.bool_) and not is_huge_integer:
         return float(value)
     if not hasattr(value, "__len__") and is_missing(value):
         return np.nan
@@ -55,9 +56,7 @@ def _as_numbers(values: Any) -> Array:
     array = np.array(values, object) if isinstance(values, list | tuple) else np.asarray(values)
     if array.dtype.kind in "mM":
         array = array.astype(f"{array.dtype.kind}8[us]").astype(object)
-    if array.dtype.kind in "bf" or (
-        array.dtype.kind in "iu" and max(-int(array.min()), int(array.max())) < 2**53
-    ):
+    if array.dtype.kind in "bf" or (array.dtype.kind in "iu" and max(-int(array.min()), int(array.max())) < 2**53):
         return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
     entries = array.ravel().tolist()
     texts = {text: _as_number(text) for text in {entry for entry in entries if type(entry) is str}}
@@ -71,8 +70,8 @@ def row_hashes(X: Any) -> Array:
     hashes, first_column = np.zeros(row_count(X, "X"), np.uint64), 0
     if is_sparse(X):
         matrix = canonical_csr(X)
-        arrays = matrix.data.astype(np.float64, copy=False), matrix.indices, matrix.indptr
-        checked(-hash_sparse(*map(frozen, arrays), hashes))
+        data = frozen(matrix.data.astype(np.float64, copy=False))
+        checked(-hash_sparse(data, frozen(matrix.indices), frozen(matrix.indptr), hashes))
         return hashes
     all_floats = library(X) == "pandas" and is_frame(X) and all(dtype == np.float64 for dtype in X.dtypes)
     for part in split_columns(X, "X") if (is_frame(X) and not all_floats) or isinstance(X, dict) else [X]:
@@ -102,15 +101,19 @@ def split_draws(X: Any, cells: Cells, seed: int) -> Array:
 
 def held_out_rows(draws: Array, cells: Cells, fraction: float) -> Array:
     """A mask of that fraction of each cell."""
-    counts = cells.counts.ravel()
-    return nearest_rows(cells.codes, frozen(draws), counts, np.rint(fraction * counts).astype(np.int64)).view(
-        bool
+    # Rows without weight go to one more cell, of which none are taken: it is as if they were not there.
+    codes = (
+        cells.codes if cells.weights is None else frozen(np.where(cells.weights > 0, cells.codes, np.int32(cells.size)))
     )
+    counts = np.bincount(codes, minlength=cells.size + 1)
+    quotas = np.append(np.rint(fraction * counts[:-1]).astype(np.int64), 0)
+    return nearest_rows(codes, frozen(draws), counts, quotas).view(bool)
 
 
 def fold_numbers(X: Any, cells: Cells, n_folds: int, seed: int) -> Array:
     """Each row's fold, with every cell dealt out evenly."""
-    order = np.lexsort((split_draws(X, cells, seed), cells.codes, cells.labels))
+    weightless = () if cells.weights is None else (cells.weights == 0,)
+    order = np.lexsort((split_draws(X, cells, seed), cells.codes, cells.labels, *weightless))
     folds = np.empty(len(order), np.int64)
     folds[order] = np.arange(len(order)) % n_folds
     return folds

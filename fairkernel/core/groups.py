@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.codes import MAX_FLOAT_GROUPS, MAX_GROUPS, Coded, TooManyValuesError, encode, pair
 from fairkernel.core.columns import MissingValueError, frozen, is_missing, split_columns
 from fairkernel.core.errors import warn
 from fairkernel.core.threads import fill_blocks, sum_blocks
-from fairkernel.kernels import cell_sums
-from fairkernel.kernels._compile import Array
+from fairkernel.kernels import cell_counts, cell_sums
 from fairkernel.kernels.encoding import pair_codes
 
 MAX_SLOTS = 250_000
@@ -55,9 +55,7 @@ class Layout:
 
     def slots_in(self, other: "Layout") -> Array:
         """The slot in `other` of each of our slots, or -1 where it has none."""
-        strata, groups = (
-            _positions(a, b) for a, b in [(self.strata, other.strata), (self.groups, other.groups)]
-        )
+        strata, groups = (_positions(a, b) for a, b in [(self.strata, other.strata), (self.groups, other.groups)])
         known = (strata[:, None] >= 0) & (groups >= 0)
         return np.where(known, strata[:, None] * len(other.groups) + groups, -1).ravel()
 
@@ -90,13 +88,9 @@ def in_order(distinct: Iterable[Any], name: str) -> list[Any]:
     for label in labels:
         text = tuple(unicodedata.normalize("NFC", str(part)) for part in _parts(label))
         if (twin := spellings.setdefault(text, label)) is not label:
-            raise ValueError(
-                f"{name} holds both {twin!a} and {label!a}, which read the same. Spell them one way."
-            )
+            raise ValueError(f"{name} holds both {twin!a} and {label!a}, which read the same. Spell them one way.")
         if (twin := loose.setdefault(tuple(part.strip().casefold() for part in text), label)) is not label:
-            warn(
-                f"{name} holds both {twin!r} and {label!r}. They are kept apart; merge them if they are one."
-            )
+            warn(f"{name} holds both {twin!r} and {label!r}. They are kept apart; merge them if they are one.")
     return labels
 
 
@@ -106,9 +100,7 @@ def used_labels(coded: Coded, present: Array, name: str) -> list[Any]:
     if isinstance(coded.labels, range):
         return list(codes)
     labels = [_plain(coded.labels[code]) for code in codes]
-    if missing := [
-        code for code, label in zip(codes, labels, strict=True) if any(map(is_missing, _parts(label)))
-    ]:
+    if missing := [code for code, label in zip(codes, labels, strict=True) if any(map(is_missing, _parts(label)))]:
         raise MissingValueError(name, int(np.isin(coded.codes, missing).argmax()))
     return labels
 
@@ -118,7 +110,7 @@ def _plain(label: Any) -> Any:
 
 
 def code_counts(coded: Coded) -> Array:
-    return sum_blocks(cell_sums, (coded.codes, None, None), shape=(len(coded.labels),), dtype=np.int64)[0]
+    return sum_blocks(cell_counts, (coded.codes,), shape=(len(coded.labels),), dtype=np.int64)[0]
 
 
 def renumber(coded: Coded, present: Array, name: str) -> tuple[list[Any], Array]:
@@ -173,13 +165,9 @@ def combine(major: Array, minor: Array, n_minor: int) -> Array:
     return frozen(out)
 
 
-def encode_slots(
-    sensitive_features: Any, control_features: Any, weights: Array | None
-) -> tuple[Array, Layout]:
+def encode_slots(sensitive_features: Any, control_features: Any, weights: Array | None) -> tuple[Array, Layout]:
     """A group or stratum without weight does not exist: its rows get slot 0, where they add nothing."""
-    groups = _compact(
-        encode_features(sensitive_features, "sensitive_features"), "sensitive_features", weights
-    )
+    groups = _compact(encode_features(sensitive_features, "sensitive_features"), "sensitive_features", weights)
     if control_features is None:
         return groups.codes, Layout(NO_STRATA, list(groups.labels))
     strata = _compact(encode_features(control_features, "control_features"), "control_features", weights)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.codes import Coded, TooManyValuesError, encode
 from fairkernel.core.columns import frozen, library, one_column
 from fairkernel.core.errors import listing
 from fairkernel.core.groups import code_counts, used_labels
 from fairkernel.core.threads import fill_blocks
-from fairkernel.kernels._compile import Array
 from fairkernel.kernels.encoding import match_labels
 
 _KERNEL_TYPES = tuple(map(np.dtype, (np.int8, np.int32, np.int64, np.float64)))
@@ -29,27 +29,44 @@ def raw_labels(value: Any, name: str) -> Array | None:
         if not (library(column) and kind.startswith(("bool", "int", "uint", "float", "double"))):
             return None
         column = np.asarray(column)
-    if column.itemsize == 1 and column.dtype.kind in "bu":
+    if column.dtype == bool or (column.dtype == np.uint8 and column.max() < 128):
         column = column.view(np.int8)
     return frozen(column) if column.dtype in _KERNEL_TYPES else None
 
 
-def _zeros_and_ones(value: Any, name: str) -> Array | None:
-    if (raw := raw_labels(value, name)) is None:
-        return None
-    if raw.itemsize == 1:
+def _matched(raw: Array, negative: Any, positive: Any) -> Array | None:
+    """The column as 0/1, if it holds nothing but these two numbers."""
+    if raw.itemsize == 1 and (negative, positive) == (0, 1):
         return raw if raw.view(np.uint8).max() <= 1 else None
-    out, (no, yes) = np.empty(len(raw), np.int8), np.array([[0], [1]], raw.dtype)
+    out, (no, yes) = np.empty(len(raw), np.int8), np.array([[negative], [positive]], raw.dtype)
     others = fill_blocks(lambda values, block: match_labels(values, no, yes, block), raw, out, size=1 << 19)
     return None if others else frozen(out)
 
 
+def _numeric_labels(pos_label: Any, columns: dict[str, Any]) -> tuple[list[Array], set[Any]] | None:
+    """One pass per column, for the usual case of the same two numbers in all. Anything else gives None."""
+    raws = [raw for name, value in columns.items() if (raw := raw_labels(value, name)) is not None]
+    if len(raws) < len(columns):
+        return None
+    pair, seen = [0, 1], set()
+    if raws and not (means_one(pos_label) and raws[0][:64].min() >= 0 and raws[0][:64].max() <= 1):
+        seen, positive = (set(raws[0][:: len(raws[0]) // 64 + 1].tolist()), 1 if pos_label is None else pos_label)
+        known = pos_label is not None or seen == {-1, 1}
+        if (
+            not known
+            or len(seen) != 2
+            or positive not in seen
+            or len({raw.dtype for raw in raws}) > 1
+            or any(label % 1 for label in seen)
+        ):
+            return None
+        pair = sorted(seen, key=lambda label: bool(label == positive))
+    results = [labels for raw in raws if (labels := _matched(raw, *pair)) is not None]
+    return (results, seen) if len(results) == len(raws) else None
+
+
 def _not_labels(name: str) -> ValueError:
-    advice = (
-        " Pass scores as y_score, with a cutoff to turn them into decisions."
-        if name.startswith("y_pred")
-        else ""
-    )
+    advice = " Pass scores as y_score, with a cutoff to turn them into decisions." if name.startswith("y_pred") else ""
     return ValueError(f"{name} holds continuous values, not two class labels.{advice}")
 
 
@@ -70,9 +87,7 @@ def check_vocabulary(seen: set[Any], pos_label: Any, names: str) -> None:
     if means_one(pos_label) and seen <= {-1, 0, 1}:
         return
     if len(seen) > 2:
-        raise ValueError(
-            f"Only binary classification is supported, but the labels in {names} are {_show(seen)}."
-        )
+        raise ValueError(f"Only binary classification is supported, but the labels in {names} are {_show(seen)}.")
     if pos_label is None:
         raise ValueError(f"The labels in {names} are {_show(seen)}. Pass pos_label to say which is positive.")
     # One label alone can be the negative one, unless it is pos_label spelled another way.
@@ -84,12 +99,8 @@ def check_vocabulary(seen: set[Any], pos_label: Any, names: str) -> None:
 
 def encode_labels(pos_label: Any, **columns: Any) -> tuple[list[Array], set[Any]]:
     """Each column as int8 0/1, and the labels seen, which is empty for plain 0/1 columns."""
-    if means_one(pos_label) or not columns:
-        plain = [
-            labels for name, value in columns.items() if (labels := _zeros_and_ones(value, name)) is not None
-        ]
-        if len(plain) == len(columns):
-            return plain, set()
+    if quick := _numeric_labels(pos_label, columns):
+        return quick
     positive = 1 if pos_label is None else pos_label
     results, seen = [], set()
     for name, value in columns.items():

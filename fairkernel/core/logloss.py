@@ -4,10 +4,10 @@ from typing import Protocol
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.design import Block, Design, check_columns
 from fairkernel.core.threads import map_blocks
 from fairkernel.kernels import logistic_gradient, logistic_hessian, row_margins, weighted_row_sum
-from fairkernel.kernels._compile import Array
 from fairkernel.kernels.logistic import Rows, row_curvatures
 
 _BLAS_FROM_COLUMNS = 24  # from here on, BLAS beats the kernel at a dense Hessian

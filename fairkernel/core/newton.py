@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
+from fairkernel.arrays import Array
 from fairkernel.core.design import not_finite
 from fairkernel.core.errors import warn
 from fairkernel.core.logloss import Loss
-from fairkernel.kernels._compile import Array
 
 MAX_HESSIAN_COLUMNS = 1024  # wider data uses conjugate gradients
 _MAX_STEPS = 300
@@ -53,13 +53,9 @@ class Newton:
     def original(self, parameters: Array) -> Array:
         """The weights and intercept for X itself."""
         weights = parameters[:-1]
-        return np.append(
-            weights, parameters[-1] - self.shift @ weights if self.settings.fit_intercept else 0.0
-        )
+        return np.append(weights, parameters[-1] - self.shift @ weights if self.settings.fit_intercept else 0.0)
 
-    def inverse_hessian(
-        self, loss: Loss, parameters: Array, threshold: float = 0.0, accuracy: float = 1e-10
-    ) -> Solve:
+    def inverse_hessian(self, loss: Loss, parameters: Array, threshold: float = 0.0, accuracy: float = 1e-10) -> Solve:
         """A solver for the Hessian at these parameters. The next fit starts with it too."""
         coef = self.coef(parameters)
         if self.wide:
@@ -88,8 +84,8 @@ class Newton:
 
         def product(scaled: Array) -> Array:
             vector = scale * scaled
-            return scale * (
-                self.pull_back(loss.hessian_product(coef, self.coef(vector))) + self.penalty * vector
+            return np.asarray(
+                scale * (self.pull_back(loss.hessian_product(coef, self.coef(vector))) + self.penalty * vector)
             )
 
         operator = LinearOperator((self.size, self.size), product, dtype=float)
@@ -97,9 +93,7 @@ class Newton:
         def solve(vector: Array) -> Array:
             solution, unfinished = cg(operator, scale * vector, rtol=accuracy, maxiter=5000)
             if unfinished and accuracy < 1e-3:
-                warn(
-                    "Conjugate gradients did not converge, so influence scores are inexact. Lower C or rescale X."
-                )
+                warn("Conjugate gradients did not converge, so influence scores are inexact. Lower C or rescale X.")
             return np.asarray(scale * solution)
 
         return solve
@@ -115,16 +109,14 @@ class Newton:
         """
         parameters = np.zeros(self.size) if start is None else start
         value, gradient = self._evaluate(loss, parameters)
-        if not np.isfinite(gradient).all():
+        if not np.abs(gradient).max() < 1e150:
             raise not_finite()
         corrections: list[tuple[Array, Array, float]] = []
         thinning, previous, age = 1.0, np.inf, 0
         refresh = self._solve is None
-        for _ in range(_MAX_STEPS):
+        for taken in range(_MAX_STEPS):
             if refresh or self.wide:
-                threshold = (
-                    thinning * value / (3 * _ROWS_PER_COLUMN * self.size)
-                )  # curvature is near loss / 3
+                threshold = thinning * value / (3 * _ROWS_PER_COLUMN * self.size)  # curvature is near loss / 3
                 if self.sparse:  # a rare column that the sample misses must not outweigh its penalty
                     threshold = min(threshold, thinning * 0.5 / self.settings.C)
                 self._solve, corrections, age = self.inverse_hessian(loss, parameters, threshold, 0.05), [], 0
@@ -134,17 +126,19 @@ class Newton:
             if promise <= precision * value + 1e-14:
                 return parameters + step
             length = 1.0
-            while True:
+            while length > 1e-30:
                 new_value, new_gradient = self._evaluate(loss, parameters + length * step)
                 if new_value <= value * (1 + 1e-13) - 1e-4 * length * promise:
                     break
                 length *= 0.3
+            else:
+                break
             change = new_gradient - gradient
             if (bend := length * float(step @ change)) > 0:
                 corrections.append((length * step, change, bend))
             far = promise > 0.01 * value
             slow = length < 1 or promise > 0.15 * previous
-            if slow and not far and age <= 1:  # a fresh Hessian served badly, so its sample was too thin
+            if length < 1 or (slow and age <= 1 and (taken > 4 or not far)):  # the Hessian's sample was too thin
                 thinning *= 0.25
             refresh = far or (slow and (age > 0 or length < 1))
             parameters, value, gradient = parameters + length * step, new_value, new_gradient

@@ -2,26 +2,22 @@
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.criteria import Rate
 from fairkernel.core.errors import listing, warn
 from fairkernel.core.groups import Layout
-from fairkernel.kernels._compile import Array
 
 
-def name_thin_groups(
-    layout: Layout, totals: Array, squares: Array, rates: list[Rate], tolerance: float
-) -> None:
+def name_thin_groups(layout: Layout, totals: Array, squares: Array, rates: list[Rate], tolerance: float) -> None:
     def names(mask: Array) -> str:
         return listing([layout.describe(*place) for place in np.argwhere(mask).tolist()])
 
     if len(layout.groups) < 2:
         warn(f"sensitive_features holds one group only, {layout.groups[0]!r}, so nothing is constrained.")
         return
-    present = totals.any(axis=2)
-    one_label = present & ~totals.all(axis=2)
-    needed = 1 / np.clip(
-        tolerance, 0.01, 1 / 30
-    )  # below this, a single row moves a rate by the whole tolerance
+    present = totals.sum(axis=2) > 0
+    one_label = present & (totals.min(axis=2) == 0)
+    needed = 1 / np.clip(tolerance, 0.01, 1 / 30)  # below this, a single row moves a rate by the whole tolerance
     for rate in rates:
         base = rate.base(totals)
         if (undefined := present & (base == 0)).any():

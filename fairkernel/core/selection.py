@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.columns import frozen, numbers
 from fairkernel.core.errors import checked
-from fairkernel.core.threads import map_blocks, row_blocks
+from fairkernel.core.threads import map_blocks, private_table, row_blocks
 from fairkernel.kernels import mark_nearest, split_by_bracket
-from fairkernel.kernels._compile import Array
 
 _SMALL = 1 << 14  # rows up to which one direct selection is quicker
-_SIGMAS = 4.0  # how far a bracket reaches to each side of the sample's estimate
+_SIGMAS = 3.5  # how far a bracket reaches to each side of the sample's estimate
 
 
 def _mark(cells: Array, scores: Array, quotas: Array) -> tuple[Array, Array]:
@@ -21,7 +21,7 @@ def _mark(cells: Array, scores: Array, quotas: Array) -> tuple[Array, Array]:
 def _brackets(cells: Array, scores: Array, counts: Array, quotas: Array) -> Array:
     """From a sample, a narrow range of (key, row) per cell that very likely holds its last chosen row."""
     n_rows = len(cells)
-    n_sampled = min(int(0.6 * n_rows ** (2 / 3) * len(counts) ** (1 / 3)), n_rows // 4)
+    n_sampled = min(int(0.9 * n_rows ** (2 / 3) * len(counts) ** (1 / 3)), n_rows // 4)
     # One row from each equal stretch, at a varying place, so that no periodic row order fools the sample.
     stride, steps = n_rows // n_sampled, np.arange(n_sampled)
     rows = steps * n_rows // n_sampled + ((steps * steps * 2654435761) >> 16) % stride
@@ -45,10 +45,9 @@ def nearest_rows(cells: Array, scores: Array, counts: Array, quotas: Array) -> A
         brackets, near = _brackets(cells, scores, counts, quotas), np.empty(len(cells), np.uint8)
 
         def split(rows: slice) -> tuple[Array, Array, Array, Array]:
-            below, inside = np.zeros(len(counts), np.int64), np.empty(rows.stop - rows.start, np.int32)
-            listed = split_by_bracket(
-                cells[rows], scores[rows], rows.start, brackets, near[rows], below, inside
-            )
+            below, inside = (private_table((len(counts),), np.int64), np.empty(rows.stop - rows.start, np.int32))
+            work = private_table(brackets.shape)
+            listed = split_by_bracket(cells[rows], scores[rows], rows.start, brackets, work, near[rows], below, inside)
             if listed < 0:
                 numbers(scores, "scores")
             undecided = inside[: checked(listed)] + np.int64(rows.start)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells, are_frequencies, read_cells
 from fairkernel.core.groups import Layout
 from fairkernel.core.labels import check_vocabulary
 from fairkernel.core.partitions import Partitions
-from fairkernel.kernels._compile import Array
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,4 @@ def take_census(cells: Partitions, pos_label: Any) -> Census:
     for own, table in zip(layouts, tables, strict=True):
         sums[own.slots_in(layout)] += table.reshape(-1, 2, 3)
     totals, squares, counts = np.moveaxis(sums.reshape(*layout.shape, 2, 3), -1, 0)
-    return Census(
-        layout, totals, totals if are_frequencies(all(wholes), totals.sum(), counts.sum()) else squares, seen
-    )
+    return Census(layout, totals, totals if are_frequencies(all(wholes), totals.sum(), counts.sum()) else squares, seen)

@@ -4,6 +4,7 @@ Blocks depend on the input alone and are merged in order, so any thread count gi
 own `parallel=True` is avoided: its backends break after `fork` or under several Python threads.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -16,8 +17,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numba import config
 
+from fairkernel.arrays import Array
 from fairkernel.core.arguments import whole_number
-from fairkernel.kernels._compile import Array
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
@@ -120,6 +121,11 @@ def fill_blocks(kernel: Callable[..., int], *arrays: Array, size: int = BLOCK_RO
     return sum(map_blocks(lambda rows: kernel(*(array[rows] for array in arrays)), blocks))
 
 
+def private_table(shape: tuple[int, ...], dtype: type = float) -> Array:
+    """Zeros that share no cache line with another thread's table."""
+    return np.zeros(math.prod(shape) + 32, dtype)[16:-16].reshape(shape)
+
+
 def sum_blocks(
     kernel: Callable[..., int],
     columns: Sequence[Array | None],
@@ -130,13 +136,11 @@ def sum_blocks(
     """Run `kernel(*columns, *extra, table)` by blocks. Return the summed table and the rows refused."""
 
     def tabulate(rows: slice) -> tuple[Array, int]:
-        table: Array = np.zeros(shape, dtype)
+        table = private_table(shape, dtype)
         return table, kernel(*(None if column is None else column[rows] for column in columns), *extra, table)
 
     assert columns[0] is not None
-    size = max(
-        BLOCK_ROWS, 16 * shape[0] * (shape[1] if len(shape) > 1 else 1)
-    )  # tables stay small beside rows
+    size = max(BLOCK_ROWS, 16 * shape[0] * (shape[1] if len(shape) > 1 else 1))  # tables stay small beside rows
     (total, refused), *others = map_blocks(tabulate, row_blocks(len(columns[0]), size))
     for table, more in others:
         total += table

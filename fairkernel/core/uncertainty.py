@@ -8,7 +8,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fairkernel.kernels._compile import Array
+from fairkernel.arrays import Array
 
 _MOST_DRAWS = 4_000_000  # rates times resamples held at once
 
@@ -24,24 +24,17 @@ def _pairwise_statistic(noise: Array, errors: Array, starts: Array, events: Arra
     """Per resample, the least c with `noise[a] - noise[b] <= c * (errors[a] + errors[b])` in every event."""
     low, high = np.zeros(noise.shape[1]), np.abs(noise / errors).max(axis=0)
     if len(noise) == 2 * len(starts):
-        return np.max(np.abs(noise[::2] - noise[1::2]) / (errors[::2] + errors[1::2]), axis=0)
+        return np.asarray(np.max(np.abs(noise[::2] - noise[1::2]) / (errors[::2] + errors[1::2]), axis=0))
     for _ in range(8):
         middle = (low + high) / 2
         slack = middle * errors
         apart = (noise - slack > np.minimum.reduceat(noise + slack, starts)[events]).any(axis=0)
         low, high = np.where(apart, middle, low), np.where(apart, high, middle)
-    return high
+    return np.asarray(high)
 
 
 def joint_margins(
-    rates: Array,
-    sizes: Array,
-    shares: Array,
-    events: Array,
-    compare: str,
-    level: float,
-    n_resamples: int,
-    seed: int,
+    rates: Array, sizes: Array, shares: Array, events: Array, compare: str, level: float, n_resamples: int, seed: int
 ) -> Array:
     """A margin per rate such that, with probability `level`, no comparison is off by more than its margins.
 
@@ -90,9 +83,7 @@ def gap_interval(
             overall = np.add.reduceat(shares * rates, starts)[events]
             widest = np.maximum(ratio * rates - overall, ratio * overall - rates) + margins
         else:
-            widest = np.maximum.reduceat(ratio * rates + margins, starts) - np.minimum.reduceat(
-                rates - margins, starts
-            )
+            widest = np.maximum.reduceat(ratio * rates + margins, starts) - np.minimum.reduceat(rates - margins, starts)
         return float(np.clip(widest.max(), 0, 1))
 
     return gap(-margins), gap(margins)

@@ -9,15 +9,7 @@ import numpy as np
 from fairkernel.datasets.tabular import Dataset
 
 _NUMERIC = ["age", "education_num", "capital_gain", "capital_loss", "hours_per_week"]
-_ONE_HOT = [
-    "workclass",
-    "education",
-    "marital_status",
-    "occupation",
-    "relationship",
-    "race",
-    "native_country",
-]
+_ONE_HOT = ["workclass", "education", "marital_status", "occupation", "relationship", "race", "native_country"]
 
 
 def load_adult() -> tuple[Dataset, Dataset]:

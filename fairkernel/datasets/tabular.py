@@ -1,9 +1,8 @@
 """The shape in which data sets are handed out."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from numpy.typing import NDArray
+from fairkernel.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -13,14 +12,14 @@ class Dataset:
     Indexing with a slice, a mask or row numbers gives those rows.
     """
 
-    X: NDArray[Any]
-    y: NDArray[Any]
-    sensitive: dict[str, NDArray[Any]]
+    X: Array
+    y: Array
+    sensitive: dict[str, Array]
     feature_names: list[str]
 
     def __len__(self) -> int:
         return len(self.y)
 
-    def __getitem__(self, rows: slice | NDArray[Any]) -> "Dataset":
+    def __getitem__(self, rows: slice | Array) -> "Dataset":
         sensitive = {name: column[rows] for name, column in self.sensitive.items()}
         return Dataset(self.X[rows], self.y[rows], sensitive, self.feature_names)

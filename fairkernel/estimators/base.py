@@ -4,13 +4,13 @@ from dataclasses import fields
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
+from fairkernel.arrays import Array
 from fairkernel.core.columns import is_frame, row_count
 from fairkernel.core.labels import outcomes
 from fairkernel.core.stored import Stored
-from fairkernel.kernels._compile import Array
 from fairkernel.reduction.parity import Parity
 from fairkernel.reduction.solver import Settings
 
@@ -22,7 +22,7 @@ def describe_columns(X: Any) -> dict[str, Any]:
     if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple):
         return {"n_features_in_": len(X[0])}
     names = list(getattr(X, "column_names", X.columns)) if is_frame(X) else []
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     described: dict[str, Any] = {"n_features_in_": shape[1]} if len(shape) == 2 else {}
     if names and all(isinstance(name, str) for name in names):
         described["feature_names_in_"] = np.array(names, object)
@@ -41,9 +41,7 @@ def in_class_order(positive: Array, model: Any) -> Array:
 
 
 def parity_of(model: Any) -> Parity:
-    return Parity(
-        **{field.name: getattr(model, field.name) for field in fields(Parity) if field.name != "ratio_slack"}
-    )
+    return Parity(**{field.name: getattr(model, field.name) for field in fields(Parity) if field.name != "ratio_slack"})
 
 
 def settings_of(model: Any) -> Settings:
@@ -57,7 +55,7 @@ class Estimator(Stored, BaseEstimator):
         """All at once and only on success, so that a failed fit leaves the earlier model whole."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
-        vars(self).update(attributes)
+        self.__dict__.update(attributes)
 
     def _check_input(self, X: Any) -> None:
         fitted, title = vars(self), type(self).__name__
@@ -67,13 +65,8 @@ class Estimator(Stored, BaseEstimator):
         columns = describe_columns(X)
         if "n_features_in_" in fitted and isinstance(X, np.ndarray) and X.ndim != 2:
             raise ValueError(f"X must be 2-D, as it was in fit; got shape {X.shape}. Reshape your data.")
-        if (found := columns.get("n_features_in_")) not in (
-            None,
-            expected := fitted.get("n_features_in_", found),
-        ):
-            raise ValueError(
-                f"X has {found} features, but {title} is expecting {expected} features as input."
-            )
+        if (found := columns.get("n_features_in_")) not in (None, expected := fitted.get("n_features_in_", found)):
+            raise ValueError(f"X has {found} features, but {title} is expecting {expected} features as input.")
         names, known = columns.get("feature_names_in_"), fitted.get("feature_names_in_")
         if names is not None and known is not None and (names != known).any():
             at = int((names != known).argmax())
@@ -85,6 +78,14 @@ class Estimator(Stored, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        if tags.classifier_tags is not None:
-            tags.classifier_tags.multi_class = False
+        tags.target_tags.required = True
+        return tags
+
+
+class Classifier(ClassifierMixin, Estimator):
+    __metadata_request__score: ClassVar = {"sample_weight": True}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
         return tags

@@ -6,11 +6,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.arguments import number, whole_number
 from fairkernel.core.cells import Cells
 from fairkernel.core.features import fold_numbers, held_out_rows, split_draws, take_rows
 from fairkernel.estimators.learners import PLAIN_COSTS, Learner
-from fairkernel.kernels._compile import Array
 from fairkernel.reduction.decisions import CutoffClassifier
 
 Fold = tuple[Array, Array]
@@ -38,9 +38,7 @@ def holdout(fraction: float, X: Any, cells: Cells, seed: int, name: str) -> Arra
     """A mask of the held-out rows."""
     held = held_out_rows(split_draws(X, cells, seed), cells, number(name, fraction, 0, 1, "()"))
     if held.all() or not held.any():
-        raise ValueError(
-            f"{name}={fraction} leaves no rows on one side: there are only {len(cells)} samples."
-        )
+        raise ValueError(f"{name}={fraction} leaves no rows on one side: there are only {len(cells)} samples.")
     return held
 
 
@@ -88,14 +86,12 @@ def optimism(losses: Array, cells: Cells, train: Array, held: Array) -> tuple[fl
     figures = []
     for rows in (train, held):
         totals = np.bincount(labels[rows], weights[rows], 2)
-        shares = weights[rows] / np.maximum(totals, 1e-300)[labels[rows]] / max(np.count_nonzero(totals), 1)
+        shares = weights[rows] / np.maximum(totals, 1e-300)[labels[rows]] / max(int(np.count_nonzero(totals)), 1)
         figures.append(float(np.sum(shares * losses[rows])))
     return figures[0], figures[1], float(np.sqrt(np.sum((shares * (losses[held] - figures[1])) ** 2)))
 
 
-def fit_scorer(
-    learner: Learner, X: Any, cells: Cells, method: str, train: Array | None = None
-) -> CutoffClassifier:
+def fit_scorer(learner: Learner, X: Any, cells: Cells, method: str, train: Array | None = None) -> CutoffClassifier:
     """One plain fit on the `train` rows, or on all."""
     part = learner.part(X, cells, cells.labels, train)
     models = learner.trainer(part, method).fit(np.broadcast_to(PLAIN_COSTS, cells.shape))
@@ -107,9 +103,7 @@ def fit_scorer(
     return scorer
 
 
-def out_of_fold(
-    cv: Any, X: Any, cells: Cells, seed: int, fit: Callable[[Array], Callable[[Any], Array]]
-) -> Array:
+def out_of_fold(cv: Any, X: Any, cells: Cells, seed: int, fit: Callable[[Array], Callable[[Any], Array]]) -> Array:
     """Each row's prediction by a model that was not trained on it. `fit(rows)` returns the predicting function."""
     folds = k_folds(cv, X, cells, seed)
     order = np.concatenate([test for _, test in folds])

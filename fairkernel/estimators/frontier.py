@@ -52,9 +52,7 @@ class Frontier:
         solution = Search(self._pool, constraints, replace(settings, precision=3 * settings.precision)).mix()
         if (own := self._solved.get(tolerance)) is not None:
             solution = replace(solution, status=own.status, history=own.history)
-        return solution if self._template.randomized else best_single(
-            self._pool, constraints, solution
-        ), constraints
+        return solution if self._template.randomized else best_single(self._pool, constraints, solution), constraints
 
     def model(self, tolerance: float) -> ExponentiatedGradient:
         """A fitted model for any tolerance, with no further fit."""
@@ -66,9 +64,7 @@ class Frontier:
             | {"n_fits_": self.n_fits}
         )
         if solution.status == "max_iter" and tolerance not in self._solved:
-            warn(
-                f"The error at tolerance {tolerance:g} may be {model.gap_:.3g} above the best. Add it to tolerances."
-            )
+            warn(f"The error at tolerance {tolerance:g} may be {model.gap_:.3g} above the best. Add it to tolerances.")
         else:
             warn_of_ending(model, False, "Raise the tolerance.")
         return model
@@ -115,9 +111,7 @@ def frontier(
     check_rows(**rows)
     check_rows(tolerances=tolerances)
     if fixed := options.keys() & {"tolerance", "ratio", "method"}:
-        raise TypeError(
-            f"frontier varies the tolerance with the pooled method, so it takes no {fixed.pop()}."
-        )
+        raise TypeError(f"frontier varies the tolerance with the pooled method, so it takes no {fixed.pop()}.")
     wanted = [number("tolerances", value, 0) for value in numbers(tolerances, "tolerances").tolist()]
     tightest, *looser = sorted(set(wanted))
     template = ExponentiatedGradient(estimator, constraint, tightest, validation=validation, **options)
@@ -133,9 +127,7 @@ def frontier(
             if progress.stopped:
                 break
     if unfinished := [
-        tolerance
-        for tolerance in wanted
-        if tolerance not in solved or solved[tolerance].status != "converged"
+        tolerance for tolerance in wanted if tolerance not in solved or solved[tolerance].status != "converged"
     ]:
         warn(f"The search did not converge for the tolerances {unfinished}, so their errors may be too high.")
     return Frontier(template, setup, pool, constraints, solved, wanted)

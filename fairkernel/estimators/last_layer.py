@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells
 from fairkernel.core.design import numeric_matrix
 from fairkernel.core.newton import LogisticSettings
 from fairkernel.estimators.base import describe_columns
 from fairkernel.estimators.learners import Learner, fitted_logistic
-from fairkernel.kernels._compile import Array
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda values: values,

@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
+from fairkernel.arrays import Array
 from fairkernel.core.arguments import number
 from fairkernel.core.cells import Cells
 from fairkernel.core.columns import row_count
@@ -19,7 +20,6 @@ from fairkernel.core.design import Design, numeric_matrix
 from fairkernel.core.features import take_rows
 from fairkernel.core.newton import LogisticSettings, Newton
 from fairkernel.estimators.base import describe_columns
-from fairkernel.kernels._compile import Array
 from fairkernel.reduction.decisions import CutoffClassifier, learner_scores
 from fairkernel.reduction.logistic import LogisticTrainer, Shard
 from fairkernel.reduction.oracles import Trainer, signed_weights
@@ -33,12 +33,7 @@ def logistic_settings(estimator: Any) -> LogisticSettings | None:
         return None
     is_l2 = getattr(estimator, "penalty", "l2") in ("l2", "deprecated") and not estimator.l1_ratio
     # liblinear penalises the intercept, which is another problem.
-    if (
-        not is_l2
-        or np.inf == estimator.C
-        or estimator.class_weight is not None
-        or estimator.solver == "liblinear"
-    ):
+    if not is_l2 or np.inf == estimator.C or estimator.class_weight is not None or estimator.solver == "liblinear":
         return None
     return LogisticSettings(number("C", estimator.C, 0, ends="()"), bool(estimator.fit_intercept))
 
@@ -93,9 +88,7 @@ class Learner:
             settings = whole.get_params()
             # An unseeded learner would make two fits differ, and draw on NumPy's global state.
             changes = {
-                name: seed
-                for name, value in settings.items()
-                if name.endswith("random_state") and value is None
+                name: seed for name, value in settings.items() if name.endswith("random_state") and value is None
             }
             whole.set_params(**changes, **({"verbose": 1} if verbose >= 3 and "verbose" in settings else {}))
         self.last, self._params, self._front_params = whole, dict(fit_params or {}), {}
@@ -104,14 +97,10 @@ class Learner:
             *self._front, (self._name, self.last) = whole.steps
             prefix = f"{self._name}__"
             self._front_params = {
-                key: value
-                for key, value in self._params.items()
-                if "__" in key and not key.startswith(prefix)
+                key: value for key, value in self._params.items() if "__" in key and not key.startswith(prefix)
             }
             self._params = {
-                key.removeprefix(prefix): value
-                for key, value in self._params.items()
-                if key not in self._front_params
+                key.removeprefix(prefix): value for key, value in self._params.items() if key not in self._front_params
             }
             weight_name = weight_name and weight_name.removeprefix(prefix)
         self.logistic = None if self._params else logistic_settings(self.last)
@@ -127,9 +116,7 @@ class Learner:
 
     def score_method(self, *, probabilities: bool = False) -> str:
         if probabilities and not hasattr(self.last, "predict_proba"):
-            raise TypeError(
-                f"These settings need a learner with predict_proba; {type(self.last).__name__} has none."
-            )
+            raise TypeError(f"These settings need a learner with predict_proba; {type(self.last).__name__} has none.")
         if self.logistic:
             return "linear"
         preferred = ["predict_proba"] if probabilities else ["decision_function", "predict_proba"]
@@ -138,7 +125,7 @@ class Learner:
     def part(
         self, X: Any, cells: Cells, target: Array, train: Array | None = None, measured: Array | None = None
     ) -> Part:
-        """None is all rows for `train`, and the training rows for `measured`. `target` is what the first steps are fitted to."""
+        """None is all rows for `train`, the same rows for `measured`. The first steps see `target`."""
 
         def for_training(params: dict[str, Any]) -> dict[str, Any]:
             if train is None:
@@ -146,7 +133,7 @@ class Learner:
             per_row = [
                 key
                 for key, value in params.items()
-                if (isinstance(value, list) or getattr(value, "shape", ()))
+                if (isinstance(value, list) or bool(getattr(value, "shape", None)))
                 and row_count(value, key) == len(cells)
             ]
             return params | {key: take_rows(params[key], train) for key in per_row}
@@ -161,9 +148,7 @@ class Learner:
             features = front.fit_transform(
                 part.X, target if train is None else target[train], **for_training(self._front_params)
             )
-            return replace(
-                part, X=features, measured_X=front.transform(part.measured_X), front=front.steps[:-1]
-            )
+            return replace(part, X=features, measured_X=front.transform(part.measured_X), front=front.steps[:-1])
 
     def fit_last(self, part: Part, target: Array, weights: Array | None) -> Any:
         params = dict(part.fit_params)
@@ -179,9 +164,7 @@ class Learner:
         """The fitted learner as the user gave it."""
         return Pipeline([*front, (self._name, last)]) if self._name else last
 
-    def exporter(
-        self, columns: dict[str, Any], front: list[tuple[str, Any]]
-    ) -> Callable[[Array], CutoffClassifier]:
+    def exporter(self, columns: dict[str, Any], front: list[tuple[str, Any]]) -> Callable[[Array], CutoffClassifier]:
         def export(coef: Array) -> CutoffClassifier:
             last = fitted_logistic(self.last, coef, columns, np.arange(2))
             return CutoffClassifier(self.whole(front, last), "linear", 0.0)
@@ -219,9 +202,7 @@ class _LearnerTrainer:
             self._scores = learner_scores(self._model, self._method, part.measured_X)
             self._latest, self.n_fits = cell_weights, self.n_fits + 1
         return [
-            CutoffClassifier(
-                self._learner.whole(part.front, self._model), self._method, 0.0 if self.log_odds else 0.5
-            )
+            CutoffClassifier(self._learner.whole(part.front, self._model), self._method, 0.0 if self.log_odds else 0.5)
         ]
 
     def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:

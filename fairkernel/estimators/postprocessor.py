@@ -4,20 +4,19 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
 
-from fairkernel.core.arguments import seed
+from fairkernel.arrays import Array
+from fairkernel.core.arguments import flag, seed
 from fairkernel.core.cells import Cells, read_cells
 from fairkernel.core.columns import check_rows, frozen, numbers
 from fairkernel.core.errors import checked, listing, warn
 from fairkernel.core.groups import NO_STRATA, Layout, encode_slots
 from fairkernel.core.threads import fill_blocks
-from fairkernel.estimators.base import ROUTED, Estimator, describe_columns, describe_labels, parity_of
+from fairkernel.estimators.base import ROUTED, Classifier, describe_columns, describe_labels, parity_of
 from fairkernel.estimators.folds import fit_scorer, out_of_fold
 from fairkernel.estimators.learners import Learner
-from fairkernel.kernels._compile import Array
 from fairkernel.kernels.voting import add_votes
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.decisions import CutoffClassifier, decide, snapped
@@ -28,7 +27,7 @@ from fairkernel.reduction.thresholds import best_thresholds
 _MOST_CHANCES = 1 << 28  # rows times cells in a model of the cells: 2 GB
 
 
-class FairPostprocessor(ClassifierMixin, Estimator):
+class FairPostprocessor(Classifier):
     """The least-error decisions from one score that meet a fairness constraint.
 
     Parameters:
@@ -45,11 +44,7 @@ class FairPostprocessor(ClassifierMixin, Estimator):
     """
 
     __module__ = "fairkernel"
-    __metadata_request__predict: ClassVar = {
-        "sensitive_features": True,
-        "control_features": True,
-        "row_ids": True,
-    }
+    __metadata_request__predict: ClassVar = {"sensitive_features": True, "control_features": True, "row_ids": True}
     __metadata_request__score: ClassVar = ROUTED
 
     def __init__(
@@ -70,12 +65,7 @@ class FairPostprocessor(ClassifierMixin, Estimator):
         pos_label: Any = None,
         random_state: int | None = 0,
     ) -> None:
-        self.estimator, self.constraint, self.tolerance, self.prefit = (
-            estimator,
-            constraint,
-            tolerance,
-            prefit,
-        )
+        self.estimator, self.constraint, self.tolerance, self.prefit = (estimator, constraint, tolerance, prefit)
         self.ratio, self.compare, self.cv, self.use_groups = ratio, compare, cv, use_groups
         self.confidence, self.intersectional = confidence, intersectional
         self.false_positive_cost, self.false_negative_cost = false_positive_cost, false_negative_cost
@@ -102,11 +92,9 @@ class FairPostprocessor(ClassifierMixin, Estimator):
         parity.screen(cells.layout, cells.totals, cells.squares)
         known = describe_labels(y, cells.labels_seen, self.pos_label)
         known |= {"groups_": cells.layout.groups, "strata_": cells.layout.strata, "seed_": model_seed}
-        has_scores = self.prefit or isinstance(self.estimator, str)
-        known["measured_on_"] = (
-            "given" if has_scores else "training" if self.cv is None else "cross-validation"
-        )
-        if self.use_groups:
+        has_scores = flag("prefit", self.prefit) or isinstance(self.estimator, str)
+        known["measured_on_"] = "given" if has_scores else "training" if self.cv is None else "cross-validation"
+        if flag("use_groups", self.use_groups):
             scores, scoring = (
                 self._given_scores(X, known["outcomes_"])
                 if has_scores
@@ -132,9 +120,7 @@ class FairPostprocessor(ClassifierMixin, Estimator):
         )
         self._set_fitted(known | ({} if known["estimator_"] is None else describe_columns(X)))
         if self.status_ != "converged":
-            warn(
-                f"The search ended as {self.status_}, with a violation of {self.violation_:.4g} and an error of {self.error_:.4g}."
-            )
+            warn(f"The search ended as {self.status_}, with a violation of {self.violation_:.4g}.")
         return self
 
     def _given_scores(self, X: Any, outcomes: Array) -> tuple[Array, dict[str, Any]]:
@@ -143,17 +129,13 @@ class FairPostprocessor(ClassifierMixin, Estimator):
             if model not in (None, "precomputed"):
                 raise ValueError(f'estimator must be a classifier, None or "precomputed"; got {model!r}.')
             return numbers(X, "X (the scores)"), {"estimator_": None}
-        method = next(
-            (name for name in ("predict_proba", "decision_function") if hasattr(model, name)), "predict"
-        )
+        method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), "predict")
         classes = list(getattr(model, "classes_", outcomes))
         if set(classes) not in (set(outcomes.tolist()), {0, 1}):
             raise ValueError(
                 f"The prefit estimator's classes, {listing(list(map(str, classes)))}, are not the labels of y."
             )
-        if method == "predict" and not all(
-            isinstance(label, np.number | np.bool_ | int | float) for label in classes
-        ):
+        if method == "predict" and not all(isinstance(label, np.number | np.bool_ | int | float) for label in classes):
             raise TypeError("A prefit estimator with text labels needs predict_proba or decision_function.")
         # Its scores rise toward its last class. If that is our negative label, they are read backwards.
         backwards = hasattr(model, "classes_") and classes[-1] == outcomes[0] and classes[0] == outcomes[1]
@@ -170,11 +152,7 @@ class FairPostprocessor(ClassifierMixin, Estimator):
             scores = scorer.scores(X)
         else:
             scores = out_of_fold(
-                self.cv,
-                X,
-                cells,
-                model_seed,
-                lambda train: fit_scorer(learner, X, cells, method, train).scores,
+                self.cv, X, cells, model_seed, lambda train: fit_scorer(learner, X, cells, method, train).scores
             )
         return scores, {"estimator_": scorer.learner, "score_method_": method, "score_sign_": 1.0}
 
@@ -182,13 +160,9 @@ class FairPostprocessor(ClassifierMixin, Estimator):
         self, X: Any, cells: Cells, constraints: Constraints, model_seed: int, fit_params: dict[str, Any]
     ) -> tuple[Array, dict[str, Any]]:
         if len(cells) * cells.size > _MOST_CHANCES:
-            raise ValueError(
-                f"use_groups=False holds rows times cells, {len(cells) * cells.size:,} here, past the limit of {_MOST_CHANCES:,}."
-            )
+            raise ValueError(f"With use_groups=False, rows times cells is past the limit of {_MOST_CHANCES:,}.")
         learner = Learner(
-            LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator,
-            model_seed,
-            fit_params,
+            LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator, model_seed, fit_params
         )
         learner.score_method(probabilities=True)
 
@@ -214,9 +188,7 @@ class FairPostprocessor(ClassifierMixin, Estimator):
         )
         oracle = CutoffOracle(PluginTrainer(cells, table), cells.totals, None)
         solution = solve_reduction(oracle, constraints, max_iter=500, precision=3e-4)
-        gains, cutoffs, weights = zip(
-            *members_of(oracle.answers, solution.members, solution.weights), strict=True
-        )
+        gains, cutoffs, weights = zip(*members_of(oracle.answers, solution.members, solution.weights), strict=True)
         cell_gains = np.array([np.zeros(cells.size) if row is None else row for row in gains])[:, known_cells]
         rule = {
             "estimator_": model,
@@ -229,9 +201,7 @@ class FairPostprocessor(ClassifierMixin, Estimator):
     def _slots(self, X: Any, sensitive_features: Any, control_features: Any) -> Array:
         check_rows(X=X, sensitive_features=sensitive_features, control_features=control_features)
         if (control_features is None) != (self.strata_ == NO_STRATA):
-            raise ValueError(
-                "control_features must be given to predict if, and only if, it was given to fit."
-            )
+            raise ValueError("control_features must be given to predict if, and only if, it was given to fit.")
         own, layout = encode_slots(sensitive_features, control_features, None)
         lookup = layout.slots_in(Layout(self.strata_, self.groups_))
         is_known = (lookup >= 0) & self.weights_.any(axis=2).ravel()[lookup]
@@ -246,22 +216,20 @@ class FairPostprocessor(ClassifierMixin, Estimator):
             table = np.asarray(self.estimator_.predict_proba(X), float)
             rules = zip(self.cell_gains_, self.cutoffs_, self.weights_, strict=True)
             return snapped(
-                sum(weight * (np.einsum("ij,j->i", table, gains) > cutoff) for gains, cutoff, weight in rules)
+                np.asarray(
+                    sum(weight * (np.einsum("ij,j->i", table, gains) > cutoff) for gains, cutoff, weight in rules)
+                )
             ), None
         slots = self._slots(X, sensitive_features, control_features)
-        scores = numbers(X, "X (the scores)") if self.estimator_ is None else _scores(vars(self), X)
+        scores = numbers(X, "X (the scores)") if self.estimator_ is None else _scores(self.__dict__, X)
         cutoffs, weights = (table.reshape(-1, table.shape[-1]) for table in (self.cutoffs_, self.weights_))
         out = np.zeros(len(slots))
         checked(
-            -fill_blocks(
-                lambda *block: add_votes(block[0], block[1], cutoffs, weights, block[2]), scores, slots, out
-            )
+            -fill_blocks(lambda *block: add_votes(block[0], block[1], cutoffs, weights, block[2]), scores, slots, out)
         )
         return snapped(out), slots
 
-    def decision_proba(
-        self, X: Any, *, sensitive_features: Any = None, control_features: Any = None
-    ) -> Array:
+    def decision_proba(self, X: Any, *, sensitive_features: Any = None, control_features: Any = None) -> Array:
         """Each row's chance of a positive decision."""
         return self._chances(X, sensitive_features, control_features)[0]
 
@@ -273,13 +241,7 @@ class FairPostprocessor(ClassifierMixin, Estimator):
         return np.asarray(self.outcomes_.take(decide(chances, X, row_ids, self.seed_, slots)))
 
     def score(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        sensitive_features: Any = None,
-        control_features: Any = None,
+        self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None, control_features: Any = None
     ) -> float:
         """The accuracy of `predict`."""
         decisions = self.predict(X, sensitive_features=sensitive_features, control_features=control_features)

@@ -5,14 +5,13 @@ from contextlib import closing
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from fairkernel.arrays import Array
 from fairkernel.core.errors import warn
 from fairkernel.core.threads import thread_limit
-from fairkernel.estimators.base import Estimator, in_class_order, parity_of, settings_of
+from fairkernel.estimators.base import Classifier, in_class_order, parity_of, settings_of
 from fairkernel.estimators.training import set_up
-from fairkernel.kernels._compile import Array
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.decisions import CutoffClassifier, decide, mixture_mean
 from fairkernel.reduction.oracles import Answer, members_of
@@ -34,9 +33,7 @@ def predictors_of(
     return predictors, np.array([weight for _, _, weight in parts])
 
 
-def solution_attributes(
-    solution: Solution, error_scale: float, violation_scale: float = 1.0
-) -> dict[str, Any]:
+def solution_attributes(solution: Solution, error_scale: float, violation_scale: float = 1.0) -> dict[str, Any]:
     """The solver's figures in the user's units."""
     scales = {"error": error_scale, "gap": error_scale, "violation": violation_scale}
     return {
@@ -47,8 +44,7 @@ def solution_attributes(
         "bound_": solution.bound,
         "n_iter_": len(solution.history),
         "history_": [
-            record | {name: record[name] * scale for name, scale in scales.items()}
-            for record in solution.history
+            record | {name: record[name] * scale for name, scale in scales.items()} for record in solution.history
         ],
     }
 
@@ -74,7 +70,7 @@ def warn_of_ending(model: Any, stopped: bool, advice: str) -> None:
         warn(f"{cause} before it converged. {figures}, which may be {model.gap_:.3g} above the best.")
 
 
-class ExponentiatedGradient(ClassifierMixin, Estimator):
+class ExponentiatedGradient(Classifier):
     """The least-error mixture of a learner's classifiers that meets a fairness constraint (Agarwal et al., 2018).
 
     Parameters:
@@ -109,7 +105,6 @@ class ExponentiatedGradient(ClassifierMixin, Estimator):
 
     __module__ = "fairkernel"
     __metadata_request__predict: ClassVar = {"row_ids": True}
-    __metadata_request__score: ClassVar = {"sample_weight": True}
 
     def __init__(
         self,
@@ -203,9 +198,7 @@ def fit_reduction(
     with thread_limit(model.n_jobs), closing(Progress(model.verbose, model.callback)) as progress:
         setup = set_up(model, parity, rows, fit_params, weight_name)
         constraints = parity.constraints(setup.layout, setup.totals, setup.squares)
-        progress.note(
-            f"Constraining {len(constraints)} rates, measured on {setup.attributes['measured_on_']} rows."
-        )
+        progress.note(f"Constraining {len(constraints)} rates, measured on {setup.attributes['measured_on_']} rows.")
         pool = Pool(constraints)
         solution = Search(pool, constraints, settings).run(setup.oracle, progress)
         if not model.randomized:
@@ -217,7 +210,7 @@ def fit_reduction(
             | {"n_fits_": setup.n_fits}
         )
         progress.note(
-            f"Ended as {model.status_} after {model.n_fits_} fits: error {model.error_:.4f}, violation {model.violation_:.4f}."
+            f"Ended as {model.status_} after {model.n_fits_} fits, with a violation of {model.violation_:.4f}."
         )
     advice = (
         "Raise bound or the tolerance."

@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.linear_model import LinearRegression
 
+from fairkernel.arrays import Array
 from fairkernel.core.arguments import choice, number, seed
-from fairkernel.core.cells import Cells, read_cells
+from fairkernel.core.cells import read_cells
 from fairkernel.core.columns import check_rows, numbers
 from fairkernel.estimators.base import Estimator, describe_columns, settings_of
 from fairkernel.estimators.folds import optimism, plan_validation
 from fairkernel.estimators.learners import Learner, Part
 from fairkernel.estimators.reduction import solution_attributes, warn_of_ending
-from fairkernel.kernels._compile import Array
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.pool import Pool
 from fairkernel.reduction.progress import Progress
@@ -52,9 +52,7 @@ class _Fold:
         return self.learner.fit_last(self.part, self.target, weights * (cells.totals.sum() / weights.sum()))
 
     def loss_sums(self, loss: Loss, predictions: Array) -> Array:
-        return self.part.measured_cells.sums(np.asarray(loss(self.measured_target, predictions), float))[
-            ..., 0
-        ]
+        return self.part.measured_cells.sums(np.asarray(loss(self.measured_target, predictions), float))[..., 0]
 
 
 class ExponentiatedGradientRegressor(RegressorMixin, Estimator):
@@ -117,10 +115,7 @@ class ExponentiatedGradientRegressor(RegressorMixin, Estimator):
         """The weighted mean of the predictors."""
         self._check_input(X)
         return np.asarray(
-            sum(
-                weight * _predictions(model, X)
-                for model, weight in zip(self.predictors_, self.weights_, strict=True)
-            )
+            sum(weight * _predictions(model, X) for model, weight in zip(self.predictors_, self.weights_, strict=True))
         )
 
 
@@ -142,13 +137,15 @@ def fit_regression(
     if rows["y"] is None:
         raise ValueError("This call requires y to be passed, but the target y is None.")
     n_rows, X = check_rows(**rows), rows["X"]
-    cells: Cells = read_cells(**rows | {"y": np.zeros(n_rows, np.int8)})
+    cells = read_cells(
+        np.zeros(n_rows, np.int8), rows["sensitive_features"], rows["control_features"], rows["sample_weight"]
+    )
     target = numbers(rows["y"], "y")
     Constraints.bounded_loss(cells.totals[..., 0], 1.0)  # refuse too many groups before any fit
 
     def prepare(train: Array | None, measured: Array | None) -> _Fold:
-        targets = (target if some is None else target[some] for some in (train, measured))
-        return _Fold(learner, learner.part(X, cells, target, train, measured), *targets)
+        own, other = (target if some is None else target[some] for some in (train, measured))
+        return _Fold(learner, learner.part(X, cells, target, train, measured), own, other)
 
     def is_flattered(fold: _Fold, train: Array, held: Array) -> bool:
         fold.trial = fold.fit(np.ones(cells.layout.shape))
@@ -156,18 +153,14 @@ def fit_regression(
         seen, unseen, noise = optimism(losses, cells, train, held)
         return unseen - seen > 2.5 * noise and unseen > _FLATTERY * seen
 
-    plan = plan_validation(
-        model.validation, X, cells, model_seed, prepare, is_flattered, lambda n_folds: n_folds
-    )
+    plan = plan_validation(model.validation, X, cells, model_seed, prepare, is_flattered, lambda n_folds: n_folds)
     folds, totals = plan.fitters, plan.measured.totals[..., 0]
 
     def oracle(group_weights: Array) -> Array:
         for fold in folds:
             fold.models.append(fold.fit(np.maximum(group_weights, 1e-9)))
-        return (
-            sum(fold.loss_sums(loss, _predictions(fold.models[-1], fold.part.measured_X)) for fold in folds)
-            / limit
-        )
+        sums = [fold.loss_sums(loss, _predictions(fold.models[-1], fold.part.measured_X)) for fold in folds]
+        return np.asarray(np.sum(sums, axis=0) / limit)
 
     constraints = Constraints.bounded_loss(totals, 1.0)  # in units of the limit
     with closing(Progress(model.verbose, model.callback)) as progress:
@@ -177,9 +170,7 @@ def fit_regression(
         fold.loss_sums(
             loss,
             np.einsum(
-                "k,kn->n",
-                solution.weights,
-                [_predictions(fold.models[call], fold.part.measured_X) for call in calls],
+                "k,kn->n", solution.weights, [_predictions(fold.models[call], fold.part.measured_X) for call in calls]
             ),
         )
         for fold in folds
@@ -193,9 +184,7 @@ def fit_regression(
         describe_columns(X)
         | solution_attributes(solution, limit, limit)
         | {
-            "predictors_": [
-                learner.whole(fold.part.front, fold.models[call]) for call in calls for fold in folds
-            ],
+            "predictors_": [learner.whole(fold.part.front, fold.models[call]) for call in calls for fold in folds],
             "weights_": np.repeat(solution.weights / len(folds), len(folds)),
             "group_losses_": np.where(totals > 0, means * limit, np.nan),
             "groups_": cells.layout.groups,

@@ -4,34 +4,33 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
+from fairkernel.arrays import Array
 from fairkernel.core.arguments import number, seed, whole_number
 from fairkernel.core.cells import Cells, read_cells
 from fairkernel.core.criteria import ERROR, MEAN_SCORE, Rate, rates_of
 from fairkernel.core.design import Design, numeric_matrix
-from fairkernel.core.errors import warn
+from fairkernel.core.errors import listing, warn
 from fairkernel.core.labels import check_vocabulary
 from fairkernel.core.screening import name_thin_groups
 from fairkernel.core.threads import thread_limit
-from fairkernel.estimators.base import Estimator, describe_columns, describe_labels
+from fairkernel.estimators.base import Classifier, describe_columns, describe_labels
 from fairkernel.estimators.folds import holdout
 from fairkernel.estimators.last_layer import last_layer
 from fairkernel.estimators.learners import Learner
 from fairkernel.influence.reweighing import Outcome, measured_steps, one_step
 from fairkernel.influence.scores import Fit, validation_design
 from fairkernel.influence.validation import Validation
-from fairkernel.kernels._compile import Array
 
 _ENDINGS = {
-    "utility_limit": "Going further would raise the validation log-loss or error; raise max_utility_loss or set it to None.",
+    "utility_limit": "More would raise the validation loss or error; raise max_utility_loss or set it to None.",
     "stalled": "No further removal of weight narrowed it on the validation rows.",
     "max_iter": "It reached max_iter.",
     "infeasible": "No weights meet beta and gamma, so none were changed. Relax them, or set alpha.",
 }
 
 
-class InfluenceReweigher(ClassifierMixin, Estimator):
+class InfluenceReweigher(Classifier):
     """Lowers the weights of the training rows that make a logistic model unfair (Li and Liu, 2022).
 
     Parameters:
@@ -59,7 +58,6 @@ class InfluenceReweigher(ClassifierMixin, Estimator):
 
     __module__ = "fairkernel"
     __metadata_request__fit: ClassVar = {"validation_data": True}
-    __metadata_request__score: ClassVar = {"sample_weight": True}
 
     def __init__(
         self,
@@ -86,16 +84,8 @@ class InfluenceReweigher(ClassifierMixin, Estimator):
         if self.beta is None and self.gamma is None:
             if self.alpha is not None:
                 raise ValueError("alpha belongs to the paper's one step, so it needs beta or gamma.")
-            limit = (
-                None
-                if self.max_utility_loss is None
-                else number("max_utility_loss", self.max_utility_loss, 0)
-            )
-            stepping = (
-                number("tolerance", self.tolerance, 0),
-                limit,
-                whole_number("max_iter", self.max_iter, 1),
-            )
+            limit = None if self.max_utility_loss is None else number("max_utility_loss", self.max_utility_loss, 0)
+            stepping = (number("tolerance", self.tolerance, 0), limit, whole_number("max_iter", self.max_iter, 1))
             return lambda fit, validation: measured_steps(fit, validation, *stepping)
         beta, gamma = number("beta", self.beta or 0.0, 0, 1), number("gamma", self.gamma or 0.0, 0, 1)
         alpha = None if self.alpha is None else number("alpha", self.alpha, 0, 1)
@@ -111,9 +101,7 @@ class InfluenceReweigher(ClassifierMixin, Estimator):
 
     def _validation_cells(self, validation_data: Any, cells: Cells, has_strata: bool) -> Cells:
         if not isinstance(validation_data, tuple | list) or not 3 <= len(validation_data) <= 5:
-            raise ValueError(
-                "validation_data must be (X, y, sensitive_features), then optionally sample_weight and control_features."
-            )
+            raise ValueError("validation_data must be (X, y, sensitive_features[, sample_weight[, control_features]]).")
         X, y, groups, weights, strata = (*validation_data, None, None)[:5]
         if has_strata and strata is None:
             raise ValueError("With control_features, validation_data needs its own as a fifth entry.")
@@ -123,9 +111,7 @@ class InfluenceReweigher(ClassifierMixin, Estimator):
         except ValueError as error:
             raise ValueError(f"In validation_data: {error}") from error
         if absent := [repr(group) for group in set(cells.layout.groups) - set(held.layout.groups)]:
-            warn(
-                f"validation_data has no rows of the groups {', '.join(sorted(absent)[:8])}, which are left unconstrained."
-            )
+            warn(f"validation_data has no rows of the groups {listing(sorted(absent))}, which are left unconstrained.")
         return held
 
     def fit(
@@ -156,15 +142,11 @@ class InfluenceReweigher(ClassifierMixin, Estimator):
             needs_rows = validation_data is None and not learner.is_bare_logistic
             layer = last_layer(learner, X, cells, np.flatnonzero(~is_held) if needs_rows else None)
             design = Design(numeric_matrix(layer.features(X)))
-            if (
-                validation_data is None
-            ):  # the held-out rows stay where they are, without weight, so X is not copied
+            if validation_data is None:  # the held-out rows stay where they are, without weight, so X is not copied
                 validation = Validation(design, held, rates, np.flatnonzero(is_held))
             else:
                 validation = Validation(
-                    validation_design(
-                        layer.features(validation_data[0]), design.shift, "X of validation_data"
-                    ),
+                    validation_design(layer.features(validation_data[0]), design.shift, "X of validation_data"),
                     held,
                     rates,
                 )
@@ -189,9 +171,8 @@ class InfluenceReweigher(ClassifierMixin, Estimator):
             }
         )
         if outcome.status != "converged":
-            warn(
-                f"The validation gap went from {outcome.history[0]['gap']:.4f} to {self.violation_:.4f} and stopped ({outcome.status}). {_ENDINGS[outcome.status]}"
-            )
+            progress = f"from {outcome.history[0]['gap']:.4f} to {self.violation_:.4f}"
+            warn(f"The validation gap went {progress} and stopped ({outcome.status}). {_ENDINGS[outcome.status]}")
         return self
 
     def predict(self, X: Any) -> Array:

@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar
 
+from sklearn.utils import ClassifierTags
+
 from fairkernel.core.arguments import seed
 from fairkernel.core.cells import read_cells
 from fairkernel.core.columns import frozen
@@ -45,25 +47,25 @@ class PreferentialSampler(Estimator):
         sizes, own_seed = target_sizes(cells, self.strength, self.max_copies), seed(self.random_state)
         learner = Learner(self.ranker, own_seed)
         method = learner.score_method()
-        if (
-            self.cv is None or cells.counts.sum(axis=(0, 1)).min() < 2
-        ):  # a label's only row cannot be held out
+        if self.cv is None or cells.counts.sum(axis=(0, 1)).min() < 2:  # a label's only row cannot be held out
             scores = fit_scorer(learner, X, cells, method).scores(X)
         else:
             scores = out_of_fold(
                 self.cv, X, cells, own_seed, lambda train: fit_scorer(learner, X, cells, method, train).scores
             )
         self._set_fitted(
-            describe_columns(X)
-            | {"scores_": scores, "sample_indices_": resample(cells, frozen(scores), sizes, False)}
+            describe_columns(X) | {"scores_": scores, "sample_indices_": resample(cells, frozen(scores), sizes, False)}
         )
         return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags
 
     def fit_resample(
         self, X: Any, y: Any, *, sensitive_features: Any = None, control_features: Any = None
     ) -> tuple[Any, Any]:
         """The resampled X and y, in the containers that they came in."""
-        rows = self.fit(
-            X, y, sensitive_features=sensitive_features, control_features=control_features
-        ).sample_indices_
+        rows = self.fit(X, y, sensitive_features=sensitive_features, control_features=control_features).sample_indices_
         return take_rows(X, rows), take_rows(y, rows)

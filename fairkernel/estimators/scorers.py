@@ -49,10 +49,6 @@ class GapScorer:
         return request
 
 
-def gap_scorer(
-    criterion: str = "demographic_parity", *, compare: str = "pairwise", pos_label: Any = None
-) -> GapScorer:
+def gap_scorer(criterion: str = "demographic_parity", *, compare: str = "pairwise", pos_label: Any = None) -> GapScorer:
     """A scorer that gives minus the gap, so that higher is better. It gets the groups by metadata routing."""
-    return GapScorer(
-        choice("criterion", criterion, CRITERIA), choice("compare", compare, COMPARISONS), pos_label
-    )
+    return GapScorer(choice("criterion", criterion, CRITERIA), choice("compare", compare, COMPARISONS), pos_label)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fairkernel.core.arguments import number, seed
+from fairkernel.arrays import Array
+from fairkernel.core.arguments import flag, number, seed
 from fairkernel.core.cells import Cells, read_cells
 from fairkernel.core.columns import check_rows
 from fairkernel.core.criteria import rates_of
@@ -18,7 +19,6 @@ from fairkernel.core.spread import partition_cells, take_census
 from fairkernel.estimators.base import describe_columns, describe_labels
 from fairkernel.estimators.folds import MIN_ROWS_TO_SPLIT, optimism, plan_validation
 from fairkernel.estimators.learners import PLAIN_COSTS, Learner
-from fairkernel.kernels._compile import Array
 from fairkernel.reduction.logistic import LogisticTrainer, RemoteShards, Shard
 from fairkernel.reduction.oracles import CutoffOracle, FoldTrainer, Trainer
 from fairkernel.reduction.parity import Parity
@@ -42,22 +42,17 @@ class Setup:
 
 
 def set_up(
-    model: Any,
-    parity: Parity,
-    rows: dict[str, Any],
-    fit_params: dict[str, Any],
-    weight_name: str | None = None,
+    model: Any, parity: Parity, rows: dict[str, Any], fit_params: dict[str, Any], weight_name: str | None = None
 ) -> Setup:
     """`rows` holds X, y, sensitive_features, control_features and sample_weight."""
     model_seed = seed(model.random_state)
+    flag("randomized", model.randomized)
     learner = Learner(model.estimator, model_seed, fit_params, weight_name=weight_name, verbose=model.verbose)
     learner.require_weights()
     is_auto = isinstance(model.cutoff, str) and model.cutoff == "auto"
     cutoff = None if is_auto else number("cutoff", model.cutoff, 0, 1, "()")
     method = learner.score_method(probabilities=parity.of_scores or cutoff not in (None, 0.5))
-    if is_auto and (
-        model.method == "classic" or parity.of_scores
-    ):  # a fair score must also be the one that decides
+    if is_auto and (model.method == "classic" or parity.of_scores):  # a fair score must also be the one that decides
         cutoff = 0.5
     trainer: Trainer
     if any_dask(*rows.values()):
@@ -79,9 +74,7 @@ def set_up(
     return Setup(CutoffOracle(trainer, totals, cutoff), layout, totals, squares, spare_fits, known)
 
 
-def _plan(
-    model: Any, parity: Parity, learner: Learner, method: str, X: Any, cells: Cells, model_seed: int
-) -> Any:
+def _plan(model: Any, parity: Parity, learner: Learner, method: str, X: Any, cells: Cells, model_seed: int) -> Any:
     def prepare(train: Array | None, measured: Array | None) -> Trainer:
         return learner.trainer(learner.part(X, cells, cells.labels, train, measured), method)
 
@@ -149,15 +142,10 @@ def _on_partitions(
     census = take_census(partitions.map(_their_cells), model.pos_label)
     _, shift = max(partitions.map(_their_shift).compute(), key=lambda pair: pair[0])
     shards = partitions.map(_shard, census.layout, shift).persist()
-    newton, remote = (
-        Newton(learner.logistic, shift, any(shards.map(_is_sparse).compute())),
-        RemoteShards(shards),
-    )
+    newton, remote = (Newton(learner.logistic, shift, any(shards.map(_is_sparse).compute())), RemoteShards(shards))
     columns = describe_columns(getattr(rows["X"], "_meta", None)) | {"n_features_in_": len(shift)}
     trainer = LogisticTrainer(newton, census.totals, remote, remote, learner.exporter(columns, []))
     known = (
-        columns
-        | describe_labels(rows["y"]._meta, census.labels_seen, model.pos_label)
-        | {"measured_on_": "training"}
+        columns | describe_labels(rows["y"]._meta, census.labels_seen, model.pos_label) | {"measured_on_": "training"}
     )
     return trainer, census.layout, census.totals, census.squares, known

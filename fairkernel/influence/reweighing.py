@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.influence.scores import Fit
 from fairkernel.influence.validation import Measured, Pair, Validation
 from fairkernel.influence.weights import cheapest_removal
-from fairkernel.kernels._compile import Array
 from fairkernel.lp.highs import InfeasibleError
 
 _MOST_PAIRS = 24
@@ -140,17 +140,12 @@ def measured_steps(
         # The real loss curves above its linear prediction, so leave the room that the last step needed.
         limits = [measured.gap - step - pair.difference for pair in pairs]
         removed = _limited_removal(fit, scores, limits, loss_limit - measured.loss - bend * step**2)
-        predicted_loss = measured.loss + (
-            0.0 if removed is None else float(np.einsum("i,i", scores[-1], removed))
-        )
+        predicted_loss = measured.loss + (0.0 if removed is None else float(np.einsum("i,i", scores[-1], removed)))
         if removed is None or (trial := _without(fit, removed)) is None:
             step, obstacle = step / 2, "stalled" if max_utility_loss is None else "utility_limit"
             continue
         result = validation.measure(trial)
-        achieved, bend = (
-            (measured.gap - result.gap) / step,
-            1.2 * max(result.loss - predicted_loss, 0.0) / step**2,
-        )
+        achieved, bend = ((measured.gap - result.gap) / step, 1.2 * max(result.loss - predicted_loss, 0.0) / step**2)
         if result.loss > loss_limit or result.error > error_limit:
             step, obstacle = 0.7 * step, "utility_limit"
         elif achieved <= 0:

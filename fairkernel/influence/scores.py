@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from fairkernel.arrays import Array
 from fairkernel.core.arguments import number, whole_number
 from fairkernel.core.columns import check_rows, numbers, row_weights
 from fairkernel.core.design import Design, not_finite, numeric_matrix
@@ -13,9 +14,8 @@ from fairkernel.core.labels import encode_labels
 from fairkernel.core.logloss import LogLoss
 from fairkernel.core.newton import LogisticSettings, Newton
 from fairkernel.core.threads import serial_blas
-from fairkernel.kernels._compile import Array
 
-_PRECISION = 1e-11
+_PRECISION = 1e-14
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,7 @@ class LogisticInfluence:
 
     def loss_gradient(self, X: Any, y: Any, sample_weight: Any = None) -> Array:
         """The gradient by `coef` of these rows' summed log-loss. Weights of 1/n on a group's rows give its mean."""
-        signed, design = (
-            self._signed(X, y, sample_weight),
-            validation_design(X, np.zeros(len(self.coef) - 1), "X"),
-        )
+        signed, design = (self._signed(X, y, sample_weight), validation_design(X, np.zeros(len(self.coef) - 1), "X"))
         return design.row_sum(-signed * expit(-np.sign(signed) * finite_margins(design, self.coef, "X")))
 
     def scores(self, gradient: Any) -> Array:

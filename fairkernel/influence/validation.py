@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells
 from fairkernel.core.criteria import ERROR, Rate, divide
 from fairkernel.core.design import Design
 from fairkernel.influence.scores import Fit, finite_margins
-from fairkernel.kernels._compile import Array
 
 _SHARPNESS = 0.15  # the width of the smoothed decision, in standard deviations of the log-odds
 
@@ -63,9 +63,7 @@ class Measured:
     def _pairs(self, rate: Rate, sums: Array, most: int) -> list[Pair]:
         """The pairs of groups that lie furthest apart in each stratum."""
         pairs = []
-        for stratum, values in enumerate(
-            divide(sums @ np.array(rate.counted, float), rate.base(self._cells.totals))
-        ):
+        for stratum, values in enumerate(divide(sums @ np.array(rate.counted, float), rate.base(self._cells.totals))):
             ranked = np.argsort(values, kind="stable")[: np.count_nonzero(~np.isnan(values))].tolist()
             # The k-th widest pair is within k places of the two ends together.
             for from_top in range(min(most, len(ranked))):
@@ -77,24 +75,15 @@ class Measured:
     def decision_pairs(self, most: int) -> list[Pair]:
         """The widest gaps in the real decisions."""
         return _widest(
-            [pair for rate in self._validation.rates for pair in self._pairs(rate, self._selected, most)],
-            most,
+            [pair for rate in self._validation.rates for pair in self._pairs(rate, self._selected, most)], most
         )
 
     def surrogate_pairs(self, most: int) -> list[Pair]:
         """The widest gaps in the paper's stand-ins: the mean probability, or the mean log-loss within a label."""
         rates = self._validation.rates
-        tables = [
-            self._cells.sums(_sigmoid(self._margins)) if all(rate.counted) else self._loss_sums
-            for rate in rates
-        ]
+        tables = [self._cells.sums(_sigmoid(self._margins)) if all(rate.counted) else self._loss_sums for rate in rates]
         return _widest(
-            [
-                pair
-                for rate, sums in zip(rates, tables, strict=True)
-                for pair in self._pairs(rate, sums, most)
-            ],
-            most,
+            [pair for rate, sums in zip(rates, tables, strict=True) for pair in self._pairs(rate, sums, most)], most
         )
 
     def _pair_gradient(self, pair: Pair, by_margin: Array) -> Array:
@@ -106,9 +95,7 @@ class Measured:
     def decision_gradients(self, pairs: list[Pair]) -> list[Array]:
         """Through a sharpened sigmoid in place of the decision's step."""
         weights = self._cells.weights
-        variance = np.average(
-            (self._margins - np.average(self._margins, weights=weights)) ** 2, weights=weights
-        )
+        variance = np.average((self._margins - np.average(self._margins, weights=weights)) ** 2, weights=weights)
         width = max(_SHARPNESS * np.sqrt(variance), 1e-6)
         smooth = _sigmoid(self._margins / width)
         slopes = smooth * (1 - smooth) / width
@@ -117,9 +104,7 @@ class Measured:
     def surrogate_gradients(self, pairs: list[Pair]) -> list[Array]:
         chance = _sigmoid(self._margins)
         return [
-            self._pair_gradient(
-                pair, chance * (1 - chance) if all(pair.rate.counted) else chance - self._cells.labels
-            )
+            self._pair_gradient(pair, chance * (1 - chance) if all(pair.rate.counted) else chance - self._cells.labels)
             for pair in pairs
         ]
 

@@ -1,8 +1,8 @@
 """The instance-weight LP at any size.
 
-It has a few rows and a column per training row, so its duals settle nearly every column. HiGHS gets the columns
-near the boundary one by one and the rest as a few bundles. Bundles are split until the duals agree with every
-column in them, which proves the optimum of the whole LP.
+It has a few rows and a column per training row, so its duals settle nearly every column. Samples estimate the
+duals; then HiGHS gets the columns near the boundary one by one and the rest as a few bundles. Bundles are split
+until the duals agree with every column in them, which proves the optimum of the whole LP.
 """
 
 from typing import Any
@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import dasum
 
+from fairkernel.arrays import Array
 from fairkernel.core.columns import frozen, row_count
 from fairkernel.core.errors import checked
 from fairkernel.core.threads import serial_blas
-from fairkernel.kernels._compile import Array
-from fairkernel.kernels.pricing import price_columns, split_bundles
+from fairkernel.kernels.pricing import draw_columns, price_columns, split_bundles
 from fairkernel.lp.highs import InfeasibleError
 from fairkernel.lp.weights import Removal, least_removal
 
-_THINNING = 16  # the duals start from a sample this many times smaller
-_ROUNDING = 1e-9
+_MOST_ESTIMATES = 8
+_TIE = 1e-9  # a price this near 0 is on the boundary
 
 
 def _scale(values: Array) -> float:
@@ -30,58 +30,96 @@ def _scale(values: Array) -> float:
     return float(2.0 ** -np.rint(np.log2(total / len(values)))) if total > 1e-290 else 0.0
 
 
-def _solve(matrix: Array, costs: Array, cost_scale: float, scales: Array, limits: Array) -> Removal:
-    k, n = matrix.shape
-    if n <= 400 + 40 * k:
-        return least_removal(matrix.T * scales, costs * cost_scale, np.ones(n), limits)
-    steps = np.arange(n // _THINNING)
-    sample = (
-        steps * _THINNING + ((steps * 2654435761) >> 16) % _THINNING
-    )  # uneven, in case the order is periodic
-    result = _solve(
-        frozen(matrix[:, sample]), frozen(costs[sample]), cost_scale, scales, limits * len(sample) / n
-    )
-    prices, bundles, n_bundles = np.empty(n), np.zeros(n, np.int32), 1
-    rank = min(int(2 * np.sqrt(k * n)), n // 2) // _THINNING
-    removed = None
-    while True:
-        checked(-price_columns(matrix, costs, cost_scale * result.feasible, result.duals, scales, prices))
-        if (
-            removed is not None
-            and not ((prices < -_ROUNDING) & (removed < 1) | (prices > _ROUNDING) & (removed > 0)).any()
-        ):
-            break
-        near = np.partition(np.abs(prices[sample]), rank)[rank]
-        n_near = np.count_nonzero((prices < near) & (prices > -near))
-        sums = np.zeros((2 * n_bundles + n_near, k + 2))
-        n_before = n_bundles
-        n_bundles = checked(
-            split_bundles(matrix, costs, prices, near, bundles, np.full((n_bundles, 2), -1), sums)
+class _Problem:
+    """The LP with its rows and costs scaled. The matrix itself is read in place."""
+
+    def __init__(self, matrix: Array, costs: Array, limits: Array) -> None:
+        self.matrix, self.costs, (self.k, self.n) = frozen(matrix), frozen(costs), matrix.shape
+        self.scales, self.cost_scale = np.array([_scale(row) for row in self.matrix]), _scale(self.costs)
+        # A scaled row sums to under 2 n in size, so clipping its limit there changes nothing.
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaled = np.where(self.scales > 0, limits * self.scales, np.sign(limits))
+        self.limits = np.clip(scaled, -4 * self.n, 4 * self.n)
+        self.prices = np.empty(self.n)
+
+    def price(self, guess: Removal) -> Array:
+        """Update `prices`, and return what the columns that they would remove add up to."""
+        activity, cost_factor = np.zeros(self.k), self.cost_scale * guess.feasible
+        checked(
+            -price_columns(
+                self.matrix, self.costs, cost_factor, guess.duals, self.scales, np.empty(1024), self.prices, activity
+            )
         )
-        if removed is not None and n_bundles == n_before:  # what still disagrees is HiGHS's own rounding
-            break
-        sizes = sums[:n_bundles, -1]
-        means = sums[:n_bundles] / sizes[:, None]
-        result = least_removal(means[:, :k] * scales, means[:, k] * cost_scale, sizes, limits)
-        removed = (result.amounts / sizes).take(bundles)
-    return Removal(result.feasible, removed, result.duals)
+        return activity
+
+    def _glimpse(self, n_wanted: int) -> tuple[Array, int]:
+        """Some of the prices, at uneven steps in case their order is periodic, and `n_wanted` scaled to match."""
+        stride = max(n_wanted // 100, 1)
+        steps = np.arange(self.n // stride)
+        return np.abs(self.prices[steps * stride + ((steps * 2654435761) >> 16) % stride]), min(
+            n_wanted // stride, len(steps) - 1
+        )
+
+    def estimate_duals(self, n_columns: int) -> Removal:
+        """Solve on a sample that favours the boundary, correct for what it leaves out, and repeat until settled."""
+        guess, rng = Removal(True, np.empty(0), np.zeros(self.k)), np.random.default_rng(0)
+        activity = self.price(guess)
+        for _ in range(_MOST_ESTIMATES):
+            distances, rank = self._glimpse(n_columns)
+            reach = np.partition(np.maximum(distances, _TIE) * rng.random(len(distances)), rank)[rank]
+            drawn = np.empty(3 * n_columns, np.int64)
+            drawn = drawn[: draw_columns(self.prices, reach, _TIE, drawn)]
+            before, columns = self.prices[drawn], self.matrix[:, drawn].T * self.scales
+            sizes = np.clip(np.maximum(np.abs(before), _TIE) / reach, 1.0, self.n)
+            limits = self.limits - activity + (sizes * (before < 0)) @ columns
+            guess = least_removal(columns, self.costs[drawn] * self.cost_scale, sizes, limits, guess)
+            activity = self.price(guess)
+            if not guess.feasible and guess.duals @ (activity - self.limits) > 1e-7 * self.n:
+                raise _infeasible(guess)
+            if sizes @ ((before * self.prices[drawn] < 0) & (np.abs(before) > _TIE)) < n_columns / 2:
+                break
+        return guess
+
+    def solve(self) -> Removal:
+        k, n = self.k, self.n
+        n_columns = int(np.sqrt(k * n)) + 200 + 30 * k
+        if n <= 3 * n_columns:
+            return least_removal(self.matrix.T * self.scales, self.costs * self.cost_scale, np.ones(n), self.limits)
+        result, prices = self.estimate_duals(n_columns), self.prices
+        bundles, n_bundles = np.zeros(n, np.int32), 0
+        while True:
+            distances, rank = self._glimpse(n_columns)
+            near = np.partition(distances, rank)[rank]
+            n_before, children = n_bundles, np.full((n_bundles + 1, 2), -1)
+            sums = np.zeros((children.size + np.count_nonzero((prices < near) & (prices > -near)), k + 2))
+            n_bundles = checked(split_bundles(self.matrix, self.costs, prices, near, bundles, children, sums))
+            if n_bundles == n_before:  # what still disagrees is HiGHS's own rounding
+                return result
+            sizes = sums[:n_bundles, -1]
+            means = sums[:n_bundles] / sizes[:, None]
+            result = least_removal(
+                means[:, :k] * self.scales, means[:, k] * self.cost_scale, sizes, self.limits, result
+            )
+            result = result._replace(amounts=(removed := (result.amounts / sizes).take(bundles)))
+            self.price(result)
+            if not ((prices < -_TIE) & (removed < 1) | (prices > _TIE) & (removed > 0)).any():
+                return result
+
+
+def _infeasible(proof: Removal) -> InfeasibleError:
+    rows = np.flatnonzero(proof.duals > 1e-9).tolist()
+    return InfeasibleError(f"No weights between 0 and 1 meet the limits of influence rows {rows}.")
 
 
 def cheapest_removal(matrix: Array, costs: Array, limits: Array) -> Array:
     """The x in [0, 1] of least `costs @ x` with `matrix @ x <= limits`. Raises InfeasibleError."""
     with serial_blas():
-        scales, cost_scale = np.array([_scale(row) for row in matrix]), _scale(costs)
-    n = matrix.shape[1]
-    # A scaled row sums to under 2 n in size, so clipping its limit there changes nothing.
-    scaled_limits = np.clip(
-        np.where(scales > 0, scales, np.inf) * np.where(limits == 0, 1.0, limits), -4 * n, 4 * n
-    ) * (limits != 0)
-    if (limits >= 0).all() and costs.min() >= 0:
-        return np.zeros(n)
-    result = _solve(frozen(matrix), frozen(costs), cost_scale, scales, scaled_limits)
+        problem = _Problem(matrix, costs, limits)
+        if (limits >= 0).all() and costs.min() >= 0:
+            return np.zeros(problem.n)
+        result = problem.solve()
     if not result.feasible:
-        rows = np.flatnonzero(result.duals > 1e-9).tolist()
-        raise InfeasibleError(f"No weights between 0 and 1 meet the limits of influence rows {rows}.")
+        raise _infeasible(result)
     return np.clip(result.amounts, 0.0, 1.0, out=result.amounts)
 
 

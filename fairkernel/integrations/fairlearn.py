@@ -8,10 +8,10 @@ import pandas as pd
 from fairlearn import reductions
 from sklearn.base import MetaEstimatorMixin
 
+from fairkernel.arrays import Array
 from fairkernel.core.arguments import number, seed
 from fairkernel.estimators import reduction, regressor
 from fairkernel.estimators.base import Estimator, parity_of
-from fairkernel.kernels._compile import Array
 from fairkernel.reduction.constraints import Constraints
 
 _CRITERIA = {
@@ -42,10 +42,7 @@ def _multiplier_index(constraints: Constraints, model: Any) -> Any:
         event = "all" if all(rate.counted) else f"label={rate.counted[1]}"
         control = model.strata_[stratum]
         entries.append(
-            (
-                event if control is None else f"control={_group_id(control)},{event}",
-                _group_id(model.groups_[group]),
-            )
+            (event if control is None else f"control={_group_id(control)},{event}", _group_id(model.groups_[group]))
         )
     signed = [(sign, *entry) for sign in "+-" for entry in entries]
     return pd.MultiIndex.from_tuples(signed, names=["sign", "event", "group_id"])
@@ -82,13 +79,7 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         )
 
     def fit(
-        self,
-        X: Any,
-        y: Any,
-        *,
-        sensitive_features: Any = None,
-        control_features: Any = None,
-        sample_weight: Any = None,
+        self, X: Any, y: Any, *, sensitive_features: Any = None, control_features: Any = None, sample_weight: Any = None
     ) -> "ExponentiatedGradient":
         """`sensitive_features` is required."""
         rows = {
@@ -106,8 +97,7 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         model: Any
         if type(moment) is reductions.BoundedGroupLoss:
             if objective is not None and not (
-                type(objective) is reductions.MeanLoss
-                and _same(objective.reduction_loss, moment.reduction_loss)
+                type(objective) is reductions.MeanLoss and _same(objective.reduction_loss, moment.reduction_loss)
             ):
                 raise _unsupported("objective", objective)
             model = regressor.ExponentiatedGradientRegressor(
@@ -124,10 +114,7 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
             if objective is not None:
                 if type(objective) is not reductions.ErrorRate:
                     raise _unsupported("objective", objective)
-                options |= {
-                    "false_positive_cost": objective.fp_cost,
-                    "false_negative_cost": objective.fn_cost,
-                }
+                options |= {"false_positive_cost": objective.fp_cost, "false_negative_cost": objective.fn_cost}
             ratio = None if moment.ratio == 1 else moment.ratio
             model = reduction.ExponentiatedGradient(
                 self.estimator, _CRITERIA[type(moment)], moment.eps, ratio, "overall", **options
@@ -165,9 +152,7 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
     def predictors_(self) -> Any:
         """The mixture's members, each with `predict`, as a pandas Series."""
         members = np.empty(len(self.model_.predictors_), object)
-        for position, member in enumerate(
-            self.model_.predictors_
-        ):  # one by one, since a Pipeline is a sequence
+        for position, member in enumerate(self.model_.predictors_):  # one by one, since a Pipeline is a sequence
             members[position] = member
         return pd.Series(members)
 

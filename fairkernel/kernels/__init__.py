@@ -12,10 +12,11 @@ from fairkernel.kernels.logistic import (
     row_margins,
     weighted_row_sum,
 )
-from fairkernel.kernels.moments import cell_sums, cutoff_sums, group_counts, group_weights, score_sums
+from fairkernel.kernels.moments import cell_counts, cell_sums, cutoff_sums, group_counts, group_weights, score_sums
 from fairkernel.kernels.ranking import copy_counts, mark_nearest, repeat_rows, split_by_bracket
 
 __all__ = [
+    "cell_counts",
     "cell_sums",
     "copy_counts",
     "cutoff_sums",

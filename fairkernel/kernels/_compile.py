@@ -9,9 +9,7 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

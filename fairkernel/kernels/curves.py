@@ -2,16 +2,13 @@
 
 import numpy as np
 
-from fairkernel.kernels._compile import Array, kernel
+from fairkernel.arrays import Array
+from fairkernel.kernels._compile import kernel
 
 
 @kernel
 def roc_points(
-    negatives: Array,
-    positives: Array,
-    negative_weights: Array | None,
-    positive_weights: Array | None,
-    out: Array,
+    negatives: Array, positives: Array, negative_weights: Array | None, positive_weights: Array | None, out: Array
 ) -> int:
     """Write (cut-off, negative weight above it, positive weight above it), from no row above to all rows.
 

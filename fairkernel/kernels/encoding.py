@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fairkernel.kernels._compile import Array, kernel
+from fairkernel.arrays import Array
+from fairkernel.kernels._compile import kernel
 
 
 @kernel

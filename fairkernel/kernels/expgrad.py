@@ -7,7 +7,8 @@ appear one by one: the multiplier of a pair is the product of one factor from ea
 
 import numpy as np
 
-from fairkernel.kernels._compile import Array, kernel, simd_kernel
+from fairkernel.arrays import Array
+from fairkernel.kernels._compile import kernel, simd_kernel
 
 
 @kernel
@@ -28,19 +29,11 @@ def expgrad_step(
     pairs, and each side receives the total of the pairs that it is in.
     """
     m = theta.shape[1]
-    if (
-        len(theta) != 2
-        or excess.shape != theta.shape
-        or out.shape != theta.shape
-        or not _events_fit(events, m, work)
-    ):
+    if len(theta) != 2 or excess.shape != theta.shape or out.shape != theta.shape or not _events_fit(events, m, work):
         return -1
     for side in range(2):
         for event in range(work.shape[1]):
-            work[side, event], work[2 + side, event] = (
-                -np.inf,
-                0.0,
-            )  # the largest theta; the sum relative to it
+            work[side, event], work[2 + side, event] = (-np.inf, 0.0)  # the largest theta; the sum relative to it
     shift = 0.0  # taken off before exp, so that no step size overflows
     for side in range(2):
         for a in range(m):
@@ -57,9 +50,7 @@ def expgrad_step(
     for side in range(2):
         for a in range(m):
             if len(events):
-                out[side, a] = (
-                    np.exp(theta[side, a] + work[1 - side, events[a]] - shift) * work[3 - side, events[a]]
-                )
+                out[side, a] = np.exp(theta[side, a] + work[1 - side, events[a]] - shift) * work[3 - side, events[a]]
                 total += 0.5 * out[side, a]
             else:
                 out[side, a] = np.exp(theta[side, a] - shift)
@@ -98,9 +89,7 @@ def _respond(excess: Array, centre: Array, reach: Array, events: Array, work: Ar
     value = 0.0
     for side in range(2):
         for a in range(m):
-            value += (
-                out[side, a] * excess[side * m + a] - 0.5 * (out[side, a] - centre[side, a]) ** 2 / reach[a]
-            )
+            value += out[side, a] * excess[side * m + a] - 0.5 * (out[side, a] - centre[side, a]) ** 2 / reach[a]
     return value
 
 

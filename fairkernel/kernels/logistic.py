@@ -7,7 +7,8 @@ Each kernel returns how many rows or entries it refused.
 
 import numpy as np
 
-from fairkernel.kernels._compile import Array, kernel, simd_kernel
+from fairkernel.arrays import Array
+from fairkernel.kernels._compile import kernel, simd_kernel
 
 Rows = Array | tuple[Array, Array, Array]
 
@@ -18,11 +19,11 @@ _CHUNK = 128  # rows that stay in cache between the margin and the gradient
 def _fits(rows: Rows, n: int, d: int) -> bool:
     if isinstance(rows, tuple):
         return d >= 0 and len(rows[2]) == n + 1 and len(rows[0]) == len(rows[1])
-    return rows.shape[0] == n and rows.shape[1] == d
+    return rows.shape == (n, d)
 
 
 @simd_kernel
-def _dot_rows(rows: Rows, start: int, coef: Array, out: Array) -> int:
+def _dot_rows(rows: Rows, start: int | np.int64, coef: Array, out: Array) -> int:
     d, refused = len(coef) - 1, 0
     if isinstance(rows, tuple):
         data, indices, indptr = rows
@@ -55,7 +56,7 @@ def _dot_rows(rows: Rows, start: int, coef: Array, out: Array) -> int:
 
 
 @simd_kernel
-def _add_rows(rows: Rows, start: int, factors: Array, out: Array) -> int:
+def _add_rows(rows: Rows, start: int | np.int64, factors: Array, out: Array) -> int:
     d, n, refused, total = len(out) - 1, len(factors), 0, 0.0
     for i in range(n):
         total += factors[i]
@@ -155,7 +156,7 @@ def row_curvatures(signed_weights: Array, residuals: Array, threshold: float, ou
     for i in range(len(out)):
         miss = abs(residuals[i])
         curvature = max(miss - miss * miss / max(abs(signed_weights[i]), 1e-300), 0.0)
-        draw = ((i * 2654435769) & 0xFFFFFFFF) * 2.0**-32
+        draw = (((i + 1) * 2654435769) & 0xFFFFFFFF) * 2.0**-32
         out[i] = max(curvature, threshold) if curvature > draw * threshold else 0.0
     return 0
 

@@ -2,9 +2,35 @@
 
 import numpy as np
 
-from fairkernel.kernels._compile import Array, kernel
+from fairkernel.arrays import Array
+from fairkernel.kernels._compile import kernel
 
 LOG_LOSS_FLOOR = 2.220446049250313e-16  # scikit-learn clips probabilities here too
+
+
+# With few cells, counting in memory stalls on the counter just written. So cells are first counted in the bytes
+# of one register, then of four, which also vectorises. A chunk that holds any other cell is left to the next way.
+_PACKED_ROWS = 224  # a byte must not overflow
+Registers = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
+
+
+@kernel
+def _count_packed(registers: Registers, cell: int | np.int64, use_all: bool) -> Registers:
+    a, b, c, d = registers
+    one, zero, which = np.uint64(1) << np.uint64(8 * (cell & 7)), np.uint64(0), cell >> 3
+    if not use_all:
+        return a + one, b, c, d
+    return (
+        a + (one if which == 0 else zero),
+        b + (one if which == 1 else zero),
+        c + (one if which == 2 else zero),
+        d + (one if which == 3 else zero),
+    )
+
+
+@kernel
+def _unpacked(registers: Registers, cell: int) -> np.int64:
+    return np.int64((registers[cell >> 3] >> np.uint64(8 * (cell & 7))) & np.uint64(255))
 
 
 @kernel
@@ -16,12 +42,52 @@ def group_counts(y_true: Array, y_pred: Array, groups: Array, out: Array) -> int
     n = len(groups)
     if len(y_true) != n or len(y_pred) != n or out.shape[1] != 2 or out.shape[2] != 2:
         return max(n, len(y_true), len(y_pred))
-    n_groups, refused = np.uint64(len(out)), 0
-    for i in range(n):
+    n_groups, done, refused, zero = np.uint64(len(out)), 0, 0, np.uint64(0)
+    for most in (2, 8):
+        few = min(len(out), most)
+        while done + _PACKED_ROWS <= n:
+            registers, others = (zero, zero, zero, zero), zero
+            for step in range(_PACKED_ROWS):
+                row = np.uint64(done + step)
+                is_true, is_selected, code = y_true[row] == 1, y_pred[row] == 1, np.int64(groups[row])
+                not_binary = (is_true != y_true[row]) | (is_selected != y_pred[row])
+                others |= np.uint64(not_binary | (code != groups[row]) | (np.uint64(code) >= np.uint64(few)))
+                registers = _count_packed(registers, 4 * code + 2 * is_true + is_selected, most > 2)
+            if others:
+                break
+            for cell in range(4 * few):
+                out[cell >> 2, (cell >> 1) & 1, cell & 1] += _unpacked(registers, cell)
+            done += _PACKED_ROWS
+    for i in range(np.uint64(done), np.uint64(n)):
         true, pred, group = np.int64(y_true[i]), np.int64(y_pred[i]), np.int64(groups[i])
         whole = true == y_true[i] and pred == y_pred[i] and group == groups[i]  # free for integer arrays
         if whole and np.uint64(true | pred) < np.uint64(2) and np.uint64(group) < n_groups:
             out[np.uint64(group), np.uint64(true), np.uint64(pred)] += 1
+        else:
+            refused += 1
+    return refused
+
+
+@kernel
+def cell_counts(cells: Array, out: Array) -> int:
+    """Count rows into `out[cell]`. cells: (n,) integer codes. out: (n_cells,) int64."""
+    n, done, refused, zero = len(cells), 0, 0, np.uint64(0)
+    for most in (8, 32):
+        few = min(len(out), most)
+        while done + _PACKED_ROWS <= n:
+            registers, others = (zero, zero, zero, zero), zero
+            for step in range(_PACKED_ROWS):
+                code = np.int64(cells[np.uint64(done + step)])
+                others |= np.uint64(np.uint64(code) >= np.uint64(few))
+                registers = _count_packed(registers, code, most > 8)
+            if others:
+                break
+            for cell in range(few):
+                out[cell] += _unpacked(registers, cell)
+            done += _PACKED_ROWS
+    for i in range(np.uint64(done), np.uint64(n)):
+        if np.uint64(np.int64(cells[i])) < np.uint64(len(out)):
+            out[np.uint64(cells[i])] += 1
         else:
             refused += 1
     return refused
@@ -39,11 +105,7 @@ def group_weights(y_true: Array, y_pred: Array, groups: Array, weights: Array, o
         return max(n, len(y_true), len(y_pred), len(weights))
     n_groups, refused = np.uint64(len(out)), 0
     for i in range(n):
-        true, pred, group = (
-            np.uint64(y_true[i] == 1),
-            np.uint64(y_pred[i] == 1),
-            np.uint64(np.int64(groups[i])),
-        )
+        true, pred, group = (np.uint64(y_true[i] == 1), np.uint64(y_pred[i] == 1), np.uint64(np.int64(groups[i])))
         weight = weights[i]
         if true == y_true[i] and pred == y_pred[i] and group < n_groups and 0 <= weight < np.inf:
             out[group, true, pred, 0] += weight
@@ -59,7 +121,7 @@ def group_weights(y_true: Array, y_pred: Array, groups: Array, weights: Array, o
 def cell_sums(cells: Array, values: Array | None, weights: Array | None, out: Array) -> int:
     """Add `values * weights` into `out[cell]`. Either may be None, which stands for ones.
 
-    cells: (n,) integer codes. values, weights: (n,). out: (n_cells,) float64, or int64 for plain counts.
+    cells: (n,) integer codes. values, weights: (n,). out: (n_cells,) float64.
     """
     n = len(cells)
     if values is not None and len(values) != n:

@@ -2,28 +2,58 @@
 
 import numpy as np
 
-from fairkernel.kernels._compile import Array, kernel
+from fairkernel.arrays import Array
+from fairkernel.kernels._compile import kernel, simd_kernel
 
 
-@kernel
+@simd_kernel
 def price_columns(
-    matrix: Array, costs: Array, cost_factor: float, duals: Array, scales: Array, out: Array
+    matrix: Array,
+    costs: Array,
+    cost_factor: float,
+    duals: Array,
+    scales: Array,
+    work: Array,
+    out: Array,
+    activity: Array,
 ) -> int:
     """Write each column's reduced cost over its size: how far the duals are from changing its sign.
 
-    matrix: (k, n). costs, out: (n,). duals: (k,), of the rows once multiplied by scales: (k,).
+    Adds the columns that are priced below 0 into `activity`. matrix: (k, n). costs, out: (n,). duals, activity:
+    (k,), of the rows once multiplied by scales: (k,). work: scratch for as many columns as stay in cache.
     """
     k, n = matrix.shape
-    if len(costs) != n or len(out) != n or len(duals) != k or len(scales) != k:
-        return n
-    for j in range(n):
-        reduced, size = cost_factor * costs[j], 1e-300
+    if len(costs) != n or len(out) != n or not len(duals) == len(scales) == len(activity) == k or not len(work):
+        return int(n)
+    for start in range(0, n, len(work)):
+        prices, own_costs = out[start : start + len(work)], costs[start:]
+        for j in range(len(prices)):
+            prices[j], work[j] = cost_factor * own_costs[j], 1e-100
         for row in range(k):
-            entry = matrix[row, j] * scales[row]
-            reduced += duals[row] * entry
-            size += abs(entry)
-        out[j] = reduced / size
+            entries, scale, dual = matrix[row][start:], scales[row], duals[row]
+            for j in range(len(prices)):
+                prices[j] += dual * (entries[j] * scale)
+                work[j] += abs(entries[j] * scale)
+        for j in range(len(prices)):
+            prices[j] /= work[j]
+        for row in range(k):
+            entries, total = matrix[row][start:], 0.0
+            for j in range(len(prices)):
+                total += entries[j] * (prices[j] < 0)
+            activity[row] += total * scales[row]
     return 0
+
+
+@kernel
+def draw_columns(prices: Array, reach: float, floor: float, out: Array) -> int:
+    """List each column with probability `reach / max(abs(price), floor)`, as far as `out` has room. Return how many."""
+    listed = 0
+    for j in range(len(prices)):
+        draw = (((j + 1) * 2654435769) & 0xFFFFFFFF) * 2.0**-32
+        if max(abs(prices[j]), floor) * draw < reach and listed < len(out):
+            out[listed] = j
+            listed += 1
+    return listed
 
 
 @kernel
@@ -36,13 +66,7 @@ def split_bundles(
     number of bundles, or -1. children: (old bundles, 2), filled with -1. out: (capacity, k + 2), zeroed.
     """
     k, n = matrix.shape
-    if (
-        len(costs) != n
-        or len(prices) != n
-        or len(bundles) != n
-        or out.shape[1] != k + 2
-        or children.shape[1] != 2
-    ):
+    if len(costs) != n or len(prices) != n or len(bundles) != n or out.shape[1] != k + 2 or children.shape[1] != 2:
         return -1
     found = 0
     for j in range(n):

@@ -6,42 +6,44 @@ the boundary have the lowest keys. Equal keys are ordered by row number.
 
 import numpy as np
 
-from fairkernel.kernels._compile import Array, kernel
+from fairkernel.arrays import Array
+from fairkernel.kernels._compile import kernel
 
 
 @kernel
 def split_by_bracket(
-    cells: Array, scores: Array, first_row: int, brackets: Array, near: Array, below: Array, inside: Array
+    cells: Array, scores: Array, first_row: int, brackets: Array, work: Array, near: Array, below: Array, inside: Array
 ) -> int:
     """Mark the rows below their cell's bracket, list those inside it, and return how many are listed.
 
     cells: (n,) integer codes. scores: (n,) finite. brackets: (n_cells, 4) float64, the (key, row) where the
-    bracket starts and the (key, row) after its end. near: (n,) uint8, receives the marks. below: (n_cells,)
-    int64, their counts are added. inside: (n,) integer, receives positions within this block.
+    bracket starts and the (key, row) after its end; among equal keys it may be widened by a stretch of rows.
+    work: (n_cells, 4) float64 scratch. near: (n,) uint8, receives the marks. below: (n_cells,) int64, their
+    counts are added. inside: (n,) integer, receives positions within this block.
     """
     n, n_cells = len(cells), len(brackets)
-    if (
-        len(scores) != n
-        or len(near) != n
-        or len(inside) < n
-        or len(below) != n_cells
-        or brackets.shape[1] != 4
-    ):
+    if len(scores) != n or len(near) != n or len(inside) < n or len(below) != n_cells:
         return -1
-    listed = np.uint64(0)
-    for i in range(n):
-        cell, score = np.uint64(np.int64(cells[i])), scores[i]
-        if cell >= np.uint64(n_cells) or score - score != 0:
-            return -1
-        key = score * (2.0 * (cell & np.uint64(1)) - 1.0)
-        low, high = brackets[cell, 0], brackets[cell, 2]
-        row = np.float64(first_row + i)
-        is_below = (key < low) | ((key == low) & (row < brackets[cell, 1]))
-        before_end = (key < high) | ((key == high) & (row < brackets[cell, 3]))
-        near[i] = is_below
-        below[cell] += is_below
-        inside[listed] = i
-        listed += np.uint64(before_end & ~is_below)
+    if brackets.shape[1] != 4 or work.shape != brackets.shape:
+        return -1
+    listed, stretch = np.uint64(0), 512 + 16 * n_cells
+    for start in range(0, n, stretch):
+        stop = min(start + stretch, n)
+        for code in range(n_cells):  # settle the ties for the whole stretch, so that rows need only their keys
+            low, high = brackets[code, 0], brackets[code, 2]
+            work[code, 0] = np.nextafter(low, np.inf) if first_row + stop <= brackets[code, 1] else low
+            work[code, 1] = np.nextafter(high, np.inf) if first_row + start < brackets[code, 3] else high
+            work[code, 2] = 2.0 * (code & 1) - 1.0
+        for i in range(np.uint64(start), np.uint64(stop)):
+            cell, score = np.uint64(np.int64(cells[i])), scores[i]
+            if cell >= np.uint64(n_cells) or score - score != 0:
+                return -1
+            key = score * work[cell, 2]
+            is_below, before_end = key < work[cell, 0], key < work[cell, 1]
+            near[i] = is_below
+            below[cell] += is_below
+            inside[listed] = i
+            listed += np.uint64(before_end > is_below)
     return np.int64(listed)  # type: ignore[return-value]
 
 

@@ -4,14 +4,12 @@ from typing import Any, NamedTuple
 
 import highspy
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from fairkernel.arrays import Array
 
 INFINITY = np.inf
 _LARGEST = 1e14  # HiGHS refuses larger coefficients
 _OPTIONS = {
-    # "threads" is left alone: its first value fixes a scheduler for the whole process.
     "output_flag": False,
     "presolve": "off",
     "solver": "simplex",
@@ -85,8 +83,7 @@ class Model:
         starts = np.searchsorted(columns, np.arange(n_new)).astype(np.int32)
         bounds = np.full(n_new, lower, float), np.full(n_new, upper, float)
         _require(
-            self._highs.addCols(n_new, costs, *bounds, len(rows), starts, rows.astype(np.int32), values),
-            "add columns",
+            self._highs.addCols(n_new, costs, *bounds, len(rows), starts, rows.astype(np.int32), values), "add columns"
         )
         added = rows, columns + self.n_columns, values
         self._entries = Entries(*map(np.concatenate, zip(self._entries, added, strict=True)))
@@ -98,19 +95,27 @@ class Model:
             if changes:
                 self._highs.clearSolver()
                 self._configure(changes)
-            self._highs.run()
+            self._run()
             status, solution = self._highs.getModelStatus(), self._highs.getSolution()
             if changes:
                 self._configure(_OPTIONS)
             if status == highspy.HighsModelStatus.kInfeasible:
                 raise InfeasibleError("The linear program has no solution.")
-            if status == highspy.HighsModelStatus.kOptimal and self._meets_rows(
-                values := np.array(solution.col_value)
-            ):
+            if status == highspy.HighsModelStatus.kOptimal and self._meets_rows(values := np.array(solution.col_value)):
                 return Optimum(values, np.array(solution.row_dual))
         raise SolverError(
             f"HiGHS gave no answer that meets the rows (its status: {self._highs.modelStatusToString(status)})."
         )
+
+    def _run(self) -> None:
+        # A run fixes the calling thread's scheduler, and later runs that ask for another size fail. So ours has
+        # one thread and is removed again; if the caller has made one already, we use theirs.
+        self._configure({"threads": 1})
+        if self._highs.run() != highspy.HighsStatus.kError:
+            highspy.Highs.resetGlobalScheduler(True)
+        else:
+            self._configure({"threads": 0})
+            self._highs.run()
 
     def _configure(self, options: dict[str, Any]) -> None:
         for option, value in options.items():

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairkernel.lp.highs import INFINITY, Array, Entries, Model
+from fairkernel.arrays import Array
+from fairkernel.lp.highs import INFINITY, Entries, Model
 
 
 class Limits(NamedTuple):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from fairkernel.arrays import Array
 from fairkernel.core.arguments import choice, number
 from fairkernel.core.criteria import COMPARISONS, Rate, divide, rates_of
 from fairkernel.core.uncertainty import gap_interval, joint_margins
-from fairkernel.kernels._compile import Array
 from fairkernel.lp.highs import Entries
 from fairkernel.lp.mixture import Limits
 
@@ -63,15 +63,11 @@ class Constraints:
         """
         totals = _checked_totals(totals)
         if totals.ndim not in (2, 3) or totals.shape[-1] != 2:
-            raise ValueError(
-                f"totals must have shape (groups, 2) or (strata, groups, 2); got {totals.shape}."
-            )
+            raise ValueError(f"totals must have shape (groups, 2) or (strata, groups, 2); got {totals.shape}.")
         kinds, table = rates_of(constraint), totals.reshape(-1, *totals.shape[-2:])
         views = [np.arange(table.shape[1])] if views is None else views
         parts = [
-            _event_rows(
-                kind, view_number, view, table, table if squares is None else squares.reshape(table.shape)
-            )
+            _event_rows(kind, view_number, view, table, table if squares is None else squares.reshape(table.shape))
             for kind in kinds
             for view_number, view in enumerate(views)
         ]
@@ -135,34 +131,32 @@ class Constraints:
 
     @property
     def error_prices(self) -> Array:
-        return (self.unit_costs * self.totals).ravel() / self.total_weight
+        return np.asarray((self.unit_costs * self.totals).ravel() / self.total_weight)
 
     def errors(self, means: Array) -> Array:
         """`means` is (n_cells,) or (k, n_cells), here and below."""
-        return means @ self.error_prices + self.error_offset
+        return np.asarray(means @ self.error_prices + self.error_offset)
 
     def rates(self, means: Array) -> Array:
-        return (self.matrix @ means.T).T + self.offsets
+        return np.asarray((self.matrix @ means.T).T + self.offsets)
 
     def _allowances(self) -> Array:
         lower = {"pairwise": 0.0, "overall": self.tolerance, "zero": 1.0}[self.compare]
-        return np.array([[self.tolerance], [lower]]) - self.margins + np.zeros(len(self))
+        return np.asarray(np.array([[self.tolerance], [lower]]) - self.margins + np.zeros(len(self)))
 
     def excesses(self, means: Array) -> Array:
         """How far each side is past its limit. Pairwise, a pair's excess is one upper plus one lower side."""
         rates, m = self.rates(means), len(self)
         own = rates[..., :m]
         overall = rates[..., m + self.events] if self.compare == "overall" else 0.0
-        return (
-            np.stack([self.ratio * own - overall, self.ratio * overall - own], axis=-2) - self._allowances()
-        )
+        return np.stack([self.ratio * own - overall, self.ratio * overall - own], axis=-2) - self._allowances()
 
     def worst_excess(self, means: Array) -> Array:
         excesses = self.excesses(means)
         if self.compare == "pairwise" and len(self):
             starts = np.flatnonzero(np.diff(self.events, prepend=-1))
-            return np.maximum.reduceat(excesses, starts, axis=-1).sum(axis=-2).max(axis=-1)
-        return excesses.max(axis=(-2, -1), initial=-np.inf)
+            return np.asarray(np.maximum.reduceat(excesses, starts, axis=-1).sum(axis=-2).max(axis=-1))
+        return np.asarray(excesses.max(axis=(-2, -1), initial=-np.inf))
 
     def violation(self, means: Array) -> float:
         """The largest gap, or with a ratio the largest `ratio * higher - lower`, and at least 0."""
@@ -170,16 +164,12 @@ class Constraints:
 
     def violation_interval(self, means: Array, level: float = 0.95) -> tuple[float, float]:
         rates = np.clip(self.rates(means)[: len(self)], 0, 1)
-        return gap_interval(
-            rates, self.sizes, self.shares, self.events, self.compare, level, 400, 0, self.ratio
-        )
+        return gap_interval(rates, self.sizes, self.shares, self.events, self.compare, level, 400, 0, self.ratio)
 
     def multiplier_prices(self, multipliers: Array) -> Array:
         """What the multipliers add to the Lagrangian per unit of each cell's mean."""
         upper, lower = multipliers
-        overall = np.bincount(self.events, self.ratio * lower - upper, self.n_events) * (
-            self.compare == "overall"
-        )
+        overall = np.bincount(self.events, self.ratio * lower - upper, self.n_events) * (self.compare == "overall")
         on_rates = np.concatenate([self.ratio * upper - lower, overall])
         entries = self.matrix
         return np.bincount(
@@ -189,7 +179,7 @@ class Constraints:
     def cell_costs(self, prices: Array) -> Array:
         """The Lagrangian's cost of selecting one unit of weight in each cell, given the multipliers' prices."""
         added = np.nan_to_num(divide(prices.reshape(self.totals.shape), self.totals / self.total_weight))
-        return self.unit_costs + added
+        return np.asarray(self.unit_costs + added)
 
     def multiplier_total(self, multipliers: Array) -> float:
         """The sum that `bound` limits. Pairwise, each pair shows up on both sides."""
@@ -218,10 +208,7 @@ class Constraints:
         rows = np.repeat(np.arange(len(self.offsets)), np.diff(self.matrix.indptr))
         own = rows < m
         cells, values = self.matrix.indices, self.matrix.data
-        pieces = [
-            (rows[own], cells[own], self.ratio * values[own]),
-            (m + rows[own], cells[own], -values[own]),
-        ]
+        pieces = [(rows[own], cells[own], self.ratio * values[own]), (m + rows[own], cells[own], -values[own])]
         upper = (self._allowances() + np.outer([-self.ratio, 1.0], self.offsets[:m])).ravel()
         lower, relaxed = np.full(2 * m, -np.inf), np.repeat([1.0, overall], m)
         if self.compare != "zero":
@@ -232,9 +219,7 @@ class Constraints:
             pieces.append((m + rows[~own], cells[~own], values[~own]))
             pieces.append((2 * m + events, n_cells + events, np.full(len(events), -1.0)))
             lower, upper = (np.concatenate([side, -self.offsets[m:]]) for side in (lower, upper))
-        return Limits(
-            Entries(*map(np.concatenate, zip(*pieces, strict=True))), lower, upper, relaxed, self.n_events
-        )
+        return Limits(Entries(*map(np.concatenate, zip(*pieces, strict=True))), lower, upper, relaxed, self.n_events)
 
     def with_confidence(self, confidence: float) -> "Constraints":
         """Tightened so that the limits hold on the population with this probability."""
@@ -243,9 +228,7 @@ class Constraints:
             return self
         half = np.full(len(self), 0.5)  # the rates are not known yet, and this one is the noisiest
         n_resamples = min(int(200 / (1 - level)), 200_000)
-        margins = joint_margins(
-            half, self.sizes, self.shares, self.events, self.compare, level, n_resamples, 0
-        )
+        margins = joint_margins(half, self.sizes, self.shares, self.events, self.compare, level, n_resamples, 0)
         tightened = replace(self, margins=margins)
         room = self.tolerance + 1 - self.ratio
         if (needed := room + float(tightened.worst_excess(np.ones(self.totals.size)))) > room:
@@ -320,9 +303,7 @@ def _assemble(
     columns = []
     for part in parts:
         rows, cells, slopes = part.sums
-        columns.append(
-            (rows + m, cells, slopes, part.events + n_events, part.fixed_hits, part.bases, part.squares)
-        )
+        columns.append((rows + m, cells, slopes, part.events + n_events, part.fixed_hits, part.bases, part.squares))
         m, n_events = m + len(part.bases), n_events + int(part.events.max(initial=-1)) + 1
     _check_size(m)
     rows, cells, slopes, events, fixed_hits, bases, squares = map(np.concatenate, zip(*columns, strict=True))

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from fairkernel.arrays import Array
 from fairkernel.core.columns import check_rows, frozen, row_count
 from fairkernel.core.design import numeric_matrix, visit_margins
 from fairkernel.core.features import row_hashes, take_rows, uniforms
 from fairkernel.core.stored import Stored
-from fairkernel.kernels._compile import Array
 from fairkernel.kernels.voting import add_votes
 
 Visit = Callable[[int, slice, Array], Any]
@@ -87,9 +87,7 @@ def _visit_linear(learners: list[Any], X: Any, positions: list[int], visit: Visi
     visit_margins(matrix, coefs, lambda model, rows, margins: visit(positions[model], rows, frozen(margins)))
 
 
-def mixture_mean(
-    predictors: Sequence[CutoffClassifier], weights: Array, X: Any, *, of_scores: bool = False
-) -> Array:
+def mixture_mean(predictors: Sequence[CutoffClassifier], weights: Array, X: Any, *, of_scores: bool = False) -> Array:
     """The weighted mean of the predictors' decisions, or of their probabilities. Each learner runs once."""
     by_learner: dict[int, list[tuple[CutoffClassifier, float]]] = {}
     everybody = 0.0
@@ -107,9 +105,7 @@ def mixture_mean(
     def visit(position: int, rows: slice, scores: Array) -> None:
         cutoffs, shares = tables[position]
         if of_scores:
-            out[rows] += shares.sum() * (
-                scores if scorers[position].method == "predict_proba" else expit(scores)
-            )
+            out[rows] += shares.sum() * (scores if scorers[position].method == "predict_proba" else expit(scores))
         else:
             add_votes(scores, None, cutoffs, shares, out[rows])
 
@@ -139,4 +135,4 @@ def decide(chances: Array, X: Any, row_ids: Any, seed: int, slots: Array | None 
             hashes += slots[undecided].astype(np.uint64)
         # An id stands for one person, who gets one decision however often they appear.
         decisions[undecided] = uniforms(hashes, seed, spread=row_ids is None) < chances[undecided]
-    return decisions
+    return np.asarray(decisions)

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells
 from fairkernel.core.design import Design
 from fairkernel.core.logloss import LogLoss, Loss
 from fairkernel.core.newton import Newton
 from fairkernel.core.partitions import Partitions
 from fairkernel.core.threads import serial_blas
-from fairkernel.kernels._compile import Array
 from fairkernel.reduction.decisions import CutoffClassifier
 from fairkernel.reduction.oracles import signed_weights
 
-_PRECISION = 1e-7  # of the loss; the last step, which is taken too, gains another two digits
+_FIRST_PRECISION, _PRECISION = 1e-12, 1e-7  # of the loss; the plain fit is the one that users compare
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,9 @@ class LogisticTrainer:
             parameters = start
         else:
             with serial_blas():
-                parameters = self._newton.fit(self._train.loss(weights), start, _PRECISION)
+                parameters = self._newton.fit(
+                    self._train.loss(weights), start, _PRECISION if distances else _FIRST_PRECISION
+                )
             self._earlier.append((weights, parameters))
             self.n_fits += 1
         self._measure = self._measured.measurer(self._newton.coef(parameters))

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.special import expit, logit
 
+from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells
-from fairkernel.kernels._compile import Array
 
 _TABLE_ENTRIES = 1 << 14  # cut-offs times cells in one answer, which keeps the pool small
 
@@ -125,9 +125,7 @@ class CutoffOracle:
         return np.asarray(natural + step * np.arange(np.ceil(low / step), np.floor(high / step) + 1))
 
 
-def members_of(
-    answers: list[Answer], members: list[tuple[int, int]], weights: Array
-) -> list[tuple[Any, float, float]]:
+def members_of(answers: list[Answer], members: list[tuple[int, int]], weights: Array) -> list[tuple[Any, float, float]]:
     """A mixture as (model or None for a constant, cut-off, weight). A fit's folds share its weight."""
     result = []
     for (call, row), weight in zip(members, weights.tolist(), strict=True):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fairkernel.core.arguments import number
+from fairkernel.arrays import Array
+from fairkernel.core.arguments import flag, number
 from fairkernel.core.criteria import rates_of
 from fairkernel.core.groups import Layout, in_order
 from fairkernel.core.screening import name_thin_groups
-from fairkernel.kernels._compile import Array
 from fairkernel.reduction.constraints import Constraints
 
 
@@ -46,14 +46,12 @@ class Parity:
 
     def _views(self, layout: Layout) -> list[tuple[Layout, Array]]:
         """The groupings that are constrained, each with every group's position in it."""
-        if self.intersectional or not isinstance(layout.groups[0], tuple):
+        if flag("intersectional", self.intersectional) or not isinstance(layout.groups[0], tuple):
             return [(layout, np.arange(len(layout.groups)))]
         views = []
         for values in zip(*layout.groups, strict=True):
             position = {value: at for at, value in enumerate(in_order(set(values), "sensitive_features"))}
-            views.append(
-                (Layout(layout.strata, list(position)), np.array([position[value] for value in values]))
-            )
+            views.append((Layout(layout.strata, list(position)), np.array([position[value] for value in values])))
         return views
 
     def constraints(self, layout: Layout, totals: Array, squares: Array) -> Constraints:
@@ -73,6 +71,7 @@ class Parity:
     def screen(self, layout: Layout, totals: Array, squares: Array) -> None:
         room = self.tolerance if self.ratio is None else (1 - self.ratio) / 4
         for view, positions in self._views(layout):
-            tables = np.zeros((2, *view.shape, 2))
-            np.add.at(tables, (slice(None), slice(None), positions), np.array([totals, squares]))
+            tables = np.zeros((len(view.groups), 2, len(view.strata), 2))
+            np.add.at(tables, positions, np.moveaxis(np.array([totals, squares]), 2, 0))
+            tables = np.moveaxis(tables, 0, 2)
             name_thin_groups(view, tables[0], tables[1], rates_of(self.constraint), room)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.criteria import divide
-from fairkernel.kernels._compile import Array
 from fairkernel.lp.highs import Entries
 from fairkernel.lp.mixture import MixtureLP
 from fairkernel.reduction.constraints import Constraints
@@ -21,9 +21,7 @@ class Pool:
 
     def __init__(self, constraints: Constraints) -> None:
         self.means = constraints.constant_means()
-        self.sources = [
-            (CONSTANT, row) for row in range(len(self.means))
-        ]  # the oracle's call, and row in its answer
+        self.sources = [(CONSTANT, row) for row in range(len(self.means))]  # the oracle's call, and row in its answer
         self.queries = self._leanest = np.empty((0, 2, len(constraints)))
         self.prices = np.empty((0, constraints.totals.size))
         self._least = np.empty(0)  # per query, the least `means @ prices` of any member
@@ -32,11 +30,7 @@ class Pool:
     def ask(self, oracle: Oracle, constraints: Constraints, multipliers: Array) -> tuple[int, Array]:
         """Add the oracle's answer. Return the position of its best classifier, and the costs that it was given."""
         added = constraints.multiplier_prices(multipliers)
-        costs, prices, totals = (
-            constraints.cell_costs(added),
-            constraints.error_prices + added,
-            constraints.totals,
-        )
+        costs, prices, totals = (constraints.cell_costs(added), constraints.error_prices + added, constraints.totals)
         sums = np.asarray(oracle(costs.copy()), float)
         if sums.shape[-totals.ndim :] != totals.shape or sums.ndim > totals.ndim + 1 or not sums.size:
             raise ValueError(
@@ -67,7 +61,7 @@ class Pool:
     def lagrangians(self, constraints: Constraints) -> Array:
         """At each query, the least Lagrangian of any member: a lower bound on the error if the oracle is exact."""
         at_zero = constraints.excesses(np.zeros(constraints.totals.size))
-        return self._least + constraints.error_offset + (self._leanest * at_zero).sum(axis=(1, 2))
+        return np.asarray(self._least + constraints.error_offset + (self._leanest * at_zero).sum(axis=(1, 2)))
 
 
 class Mixture(NamedTuple):

@@ -18,9 +18,7 @@ def best_single(pool: Pool, constraints: Constraints, solution: Solution) -> Sol
     useless = float(constraints.errors(constraints.constant_means()).min())
     worthwhile = errors <= solution.error + max(0.5 * (useless - solution.error), 0.005)
     meets = worthwhile & (excesses <= ROUNDING)
-    penalised = (
-        np.where(meets, errors, np.inf) if meets.any() else errors + max(solution.bound, 1.0) * excesses
-    )
+    penalised = np.where(meets, errors, np.inf) if meets.any() else errors + max(solution.bound, 1.0) * excesses
     member = int(np.where(worthwhile, penalised, np.inf).argmin())
     missed = "infeasible" if solution.status == "converged" else solution.status
     return replace(
@@ -40,9 +38,7 @@ def seek_single(
     """A mixture can meet limits that none of its members does. So correct the multipliers by what the best
     answer to them lacks, aiming a little inside the limits, until one classifier is about as good."""
     room = constraints.tolerance + (1 - constraints.ratio) / 20
-    inside = replace(
-        constraints, margins=constraints.margins + room * (0.1 if len(constraints.pairs) else 0.2)
-    )
+    inside = replace(constraints, margins=constraints.margins + room * (0.1 if len(constraints.pairs) else 0.2))
     steps, history = PooledSteps(inside, pool, None), list(solution.history)
     query = int(pool.lagrangians(constraints).argmax())
     multipliers, member = pool.queries[query], int((pool.means @ pool.prices[query]).argmin())

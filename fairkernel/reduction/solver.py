@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.arguments import choice, number, positive_or_auto, whole_number
 from fairkernel.core.threads import serial_blas
-from fairkernel.kernels._compile import Array
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.pool import Mixer, Mixture, Oracle, Pool
 from fairkernel.reduction.steps import ClassicSteps, PooledSteps
@@ -55,9 +55,7 @@ class Settings:
     precision: float = 1e-3
 
     @classmethod
-    def checked(
-        cls, method: Any, bound: Any, learning_rate: Any, max_iter: Any, precision: Any
-    ) -> "Settings":
+    def checked(cls, method: Any, bound: Any, learning_rate: Any, max_iter: Any, precision: Any) -> "Settings":
         return cls(
             choice("method", method, ("pooled", "classic")) == "classic",
             positive_or_auto("bound", bound),
@@ -105,7 +103,7 @@ class Search:
         if self._classic and self._iterates:
             excess = self._constraints.excesses(self._pool.means[self._iterates[-1]])
             return self._classic_steps.next(excess, self._bound)
-        if solution.gap <= self._precision and self._iterates:
+        if solution.gap < self._precision and self._iterates:
             # Only the oracle's inexactness holds us back. Such a learner often answers a harder push better.
             self._pushes += 1
             return self._best.multipliers * (1 + self._pushes / 4)
@@ -115,14 +113,10 @@ class Search:
         """The best that the pool offers now, and whether that is good enough to stop."""
         pool, constraints = self._pool, self._constraints
         with serial_blas():
-            mixture = self._best = self._mixer.solve(
-                np.append(np.zeros(0, int) if likely is None else likely, 0)
-            )
+            mixture = self._best = self._mixer.solve(np.append(np.zeros(0, int) if likely is None else likely, 0))
         if self._fixed_bound is None:
             # An exact penalty: any bound above the sum of the optimal multipliers gives the constrained optimum.
-            derived = float(
-                np.clip(2 * constraints.multiplier_total(mixture.multipliers), 1e-3, LARGEST_BOUND)
-            )
+            derived = float(np.clip(2 * constraints.multiplier_total(mixture.multipliers), 1e-3, LARGEST_BOUND))
             # The classic multipliers scale with the bound, so there it moves gradually.
             self._bound = float(np.sqrt(derived * self._bound)) if self._classic and self._bound else derived
         reachable = constraints.worst_excess(mixture.means) <= ROUNDING
@@ -130,21 +124,14 @@ class Search:
             members, repeats = np.unique(self._iterates, return_counts=True)
             weights = repeats / len(self._iterates)
             mixture = Mixture(members, weights, weights @ pool.means[members], mixture.multipliers)
-        error, excess = (
-            float(constraints.errors(mixture.means)),
-            float(constraints.worst_excess(mixture.means)),
-        )
+        error, excess = (float(constraints.errors(mixture.means)), float(constraints.worst_excess(mixture.means)))
         met = excess <= ROUNDING
-        gap = max(
-            error + (0.0 if met else self._bound * excess) - float(pool.lagrangians(constraints).max()), 0.0
-        )
-        settled = gap <= self._precision * (1 if met else max(1.0, 0.1 * self._bound))
+        gap = max(error + (0.0 if met else self._bound * excess) - float(pool.lagrangians(constraints).max()), 0.0)
+        settled = gap < self._precision * (1 if met else max(1.0, 0.1 * self._bound))
         if pool.shortfall() > self._precision / 2 and not self._resumed:
             # The oracle has proved inexact, and so is the gap: also wait for the error to stall.
             settled &= len(self._history) >= 2 and self._history[-2]["error"] - error <= self._precision / 2
-        status = (
-            "max_iter" if not settled else "converged" if met else "max_iter" if reachable else "infeasible"
-        )
+        status = "max_iter" if not settled else "converged" if met else "max_iter" if reachable else "infeasible"
         sources, violation = (
             [pool.sources[member] for member in mixture.members],
             constraints.violation(mixture.means),
@@ -170,7 +157,7 @@ def solve_reduction(
     `oracle(costs)` gets the cost of selecting one unit of weight in each cell, shaped like
     `constraints.totals`. It trains a classifier for them (label `cost < 0`, weight `abs(cost)`) and returns
     the selected weight in each cell, or a stack of such tables for several classifiers. The search stops when
-    `gap <= precision`, after `max_iter` calls, or when `callback(record)` returns true. Check `status`: this
+    `gap < precision`, after `max_iter` calls, or when `callback(record)` returns true. Check `status`: this
     function does not warn.
     """
     settings = Settings.checked(method, bound, learning_rate, max_iter, precision)

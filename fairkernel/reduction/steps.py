@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.errors import checked
 from fairkernel.kernels import expgrad_pool, expgrad_step
-from fairkernel.kernels._compile import Array
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.pool import Mixture, Pool
 
@@ -69,8 +69,7 @@ class PooledSteps:
             values = pool.means @ (constraints.error_prices + constraints.multiplier_prices(multipliers))
             best = int(values.argmin())
             promised = float(
-                constraints.errors(pool.means[best])
-                + (multipliers * constraints.excesses(pool.means[best])).sum()
+                constraints.errors(pool.means[best]) + (multipliers * constraints.excesses(pool.means[best])).sum()
             )
             if promised - lower >= _WORTH_A_FIT * gap:
                 break
@@ -97,15 +96,7 @@ class PooledSteps:
         reach, pairs = rate * constraints.masses, constraints.pairs
         checked(
             expgrad_pool(
-                constraints.errors(means),
-                excesses,
-                centre,
-                reach,
-                pairs,
-                _STEPS,
-                state,
-                _scratch(constraints),
-                out,
+                constraints.errors(means), excesses, centre, reach, pairs, _STEPS, state, _scratch(constraints), out
             )
         )
         if len(pairs):  # the sides must balance exactly for the Lagrangian to be a bound

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells
 from fairkernel.core.criteria import divide
 from fairkernel.core.curves import corners, roc_curves
-from fairkernel.kernels._compile import Array
 from fairkernel.lp.highs import Entries
 from fairkernel.lp.mixture import MixtureLP
 from fairkernel.reduction.constraints import Constraints
@@ -31,7 +31,7 @@ def best_thresholds(cells: Cells, scores: Array, constraints: Constraints) -> Th
     rates, own_cells = np.nan_to_num(divide(points[:, 1:], totals[slots])), 2 * slots[:, None] + np.arange(2)
     lp = MixtureLP(constraints.error_prices, constraints.limits(), LARGEST_BOUND, n_slots)
     lp.add_members(Entries(own_cells.ravel(), np.arange(len(points)).repeat(2), rates.ravel()), slots)
-    shares = lp.solve().weights * totals.any(axis=1)[slots]
+    shares = lp.solve().weights * (totals.sum(axis=1) > 0)[slots]
     used = np.flatnonzero(shares)
     slots, shares = slots[used], shares[used] / np.bincount(slots, shares)[slots[used]]
     places = np.arange(len(used)) - np.searchsorted(slots, slots)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.arguments import seed
 from fairkernel.core.cells import Cells, read_cells
 from fairkernel.core.columns import check_rows, frozen, numbers
@@ -12,7 +13,6 @@ from fairkernel.core.labels import outcomes
 from fairkernel.core.selection import nearest_rows
 from fairkernel.core.threads import map_blocks, row_blocks
 from fairkernel.kernels import copy_counts, repeat_rows
-from fairkernel.kernels._compile import Array
 from fairkernel.sampling.targets import expected_sizes, require_rows, whole_sizes
 
 
@@ -30,9 +30,7 @@ def resample(cells: Cells, scores: Array, sizes: Array, return_counts: bool) -> 
     copies = np.where(shrinks[:, None], [1, 0], whole[:, None] + [0, 1])
     narrow = not return_counts and copies.max() < 256  # less memory to write and read back
     per_row, blocks = np.empty(len(cells), np.uint8 if narrow else np.int64), row_blocks(len(cells))
-    totals = map_blocks(
-        lambda rows: checked(copy_counts(cells.codes[rows], near[rows], copies, per_row[rows])), blocks
-    )
+    totals = map_blocks(lambda rows: checked(copy_counts(cells.codes[rows], near[rows], copies, per_row[rows])), blocks)
     if return_counts:
         return per_row
     indices = np.empty(len(cells), np.int64)
@@ -43,9 +41,7 @@ def resample(cells: Cells, scores: Array, sizes: Array, return_counts: bool) -> 
 
 def _ranked_cells(y: Any, scores: Any, groups: Any, strata: Any, pos_label: Any) -> tuple[Cells, Array]:
     check_rows(scores=scores)
-    return read_cells(y, groups, strata, None, pos_label, scores=scores), numbers(
-        scores, "scores", check=False
-    )
+    return read_cells(y, groups, strata, None, pos_label, scores=scores), numbers(scores, "scores", check=False)
 
 
 def preferential_sample(
@@ -99,7 +95,5 @@ def massage(
     """A copy of `y` in which the labels nearest the boundary are flipped until the groups' rates agree."""
     cells, keys = _ranked_cells(y, scores, sensitive_features, control_features, pos_label)
     sizes = whole_sizes(cells.counts, expected_sizes(cells.totals, strength), cells.layout)
-    flipped = nearest_rows(
-        cells.codes, keys, cells.counts.ravel(), np.maximum(cells.counts - sizes, 0).ravel()
-    )
+    flipped = nearest_rows(cells.codes, keys, cells.counts.ravel(), np.maximum(cells.counts - sizes, 0).ravel())
     return outcomes(y, cells.labels_seen, pos_label).take(cells.labels ^ flipped)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells, read_cells
 from fairkernel.core.groups import Layout
 from fairkernel.core.partitions import Partitions, any_dask
 from fairkernel.core.spread import partition_cells, take_census
-from fairkernel.kernels._compile import Array
 from fairkernel.sampling.targets import expected_sizes, require_rows
 
 

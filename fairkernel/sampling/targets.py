@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.core.arguments import number, whole_number
 from fairkernel.core.errors import listing, warn
 from fairkernel.core.groups import Layout
-from fairkernel.kernels._compile import Array
 
 
 def expected_sizes(totals: Array, strength: float) -> Array:
@@ -23,9 +23,7 @@ def require_rows(totals: Array, expected: Array, layout: Layout) -> None:
             f"{layout.describe(stratum, group)} has no {'positive' if label else 'negative'} rows"
             for stratum, group, label in empty
         ]
-        raise ValueError(
-            f"Parity cannot be reached with an empty cell: {listing(names)}. Merge or drop such groups."
-        )
+        raise ValueError(f"Parity cannot be reached with an empty cell: {listing(names)}. Merge or drop such groups.")
 
 
 def whole_sizes(counts: Array, expected: Array, layout: Layout, max_copies: int | None = None) -> Array:
@@ -35,7 +33,6 @@ def whole_sizes(counts: Array, expected: Array, layout: Layout, max_copies: int 
         most = min(whole_number("max_copies", max_copies, 1), int(counts.sum())) * counts
         wanted, positives = positives, np.clip(positives, group_sizes - most[..., 0], most[..., 1])
         if capped := np.argwhere(wanted != positives).tolist():
-            warn(
-                f"max_copies={max_copies} leaves {listing([layout.describe(*slot) for slot in capped])} short of parity."
-            )
+            names = listing([layout.describe(*slot) for slot in capped])
+            warn(f"max_copies={max_copies} leaves {names} short of parity.")
     return np.stack([group_sizes - positives, positives], axis=-1)

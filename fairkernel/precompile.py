@@ -1,0 +1,54 @@
+"""Compiling ahead of time."""
+
+import warnings
+from itertools import product
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fairkernel.assessment.assess import assess, assess_many
+from fairkernel.core.errors import FairnessWarning
+from fairkernel.core.groups import encode_slots
+from fairkernel.datasets import make_biased
+from fairkernel.estimators.postprocessor import FairPostprocessor
+from fairkernel.estimators.reduction import ExponentiatedGradient
+from fairkernel.estimators.reweigher import InfluenceReweigher
+from fairkernel.sampling.resample import preferential_sample
+
+_LABEL_TYPES = np.int8, np.int32, np.int64, np.float64
+_CODE_TYPES = np.int8, np.int16, np.int32, np.int64
+
+
+def warmup() -> None:
+    """Compile every kernel for every input type, so that no later call has to. It takes about a minute.
+
+    Run it while building a container image, on the kind of processor that will run the image.
+    """
+    data = make_biased(20_000, 4)
+    X, y, groups, scores = data.X, data.y, data.sensitive["group"], data.X[:, 1]
+    weightings = None, np.full(len(y), 0.5)
+    with warnings.catch_warnings(action="ignore", category=FairnessWarning):
+        for truth, decisions, codes in product(_LABEL_TYPES, _LABEL_TYPES, _CODE_TYPES):
+            assess(y.astype(truth), y.astype(decisions), sensitive_features=groups.astype(codes))
+        for labels, codes, weights in product(_LABEL_TYPES, _CODE_TYPES, weightings):
+            rows = {"sensitive_features": groups.astype(codes), "sample_weight": weights}
+            assess((2 * y - 1).astype(labels), (2 * y - 1).astype(labels), **rows)
+            assess(y.astype(labels), y_score=scores, **rows).to_dict(["mean_score", "auc"])
+            assess(scores, scores, task="regression", **rows)
+            assess_many(y, y_score=scores, cutoffs=[0.0], **rows)
+        for first, second in product(_CODE_TYPES, _CODE_TYPES):
+            encode_slots(groups.astype(first), y.astype(second), None)
+        for unusual in (groups.astype(str), groups.astype("S1"), groups * 10**12):
+            encode_slots(unusual, None, None)
+        # A lone positive needs hundreds of copies, which are counted in a wider type.
+        for outcome in (y, np.where(groups == 0, np.arange(len(y)) == groups.argmin(), y)):
+            preferential_sample(outcome, scores, sensitive_features=groups)
+        for dtype, index, weights in product((np.float64, np.float32), (np.int32, np.int64), weightings):
+            dense, sparse = X.astype(dtype), csr_array(X.astype(dtype))
+            sparse.indices, sparse.indptr = sparse.indices.astype(index), sparse.indptr.astype(index)
+            for features in (dense, np.where(X > 1, dense, 0), sparse):
+                rows = {"sensitive_features": groups, "sample_weight": weights}
+                ExponentiatedGradient(method="classic", max_iter=3).fit(features, y, **rows).predict(features)
+                ExponentiatedGradient().fit(features, y, **rows).predict(features)
+                InfluenceReweigher(max_iter=2).fit(features, y, **rows)
+            FairPostprocessor("precomputed").fit(scores, y, **rows).predict(scores, sensitive_features=groups)

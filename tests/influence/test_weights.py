@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import linprog
+
+import fairkernel as fk
+
+KINDS = {
+    "smooth": lambda rng, k, n: rng.normal(size=(k, n)),
+    "heavy tails": lambda rng, k, n: rng.standard_cauchy((k, n)),
+    "ties": lambda rng, k, n: rng.integers(-2, 3, (k, n)).astype(float),
+    "duplicates": lambda rng, k, n: rng.normal(size=(k, 30))[:, rng.integers(30, size=n)],
+    "mostly zero": lambda rng, k, n: rng.normal(size=(k, n)) * (rng.random(n) < 0.01),
+    "a zero and a repeated limit": lambda rng, k, n: rng.normal(size=n) * np.array([[0], [1], [1], [-1]])[:k],
+    "sorted": lambda rng, k, n: np.sort(rng.normal(size=(k, n))),
+}
+
+
+@settings(max_examples=200)
+@given(st.integers(0, 10**6), st.sampled_from(list(KINDS)), st.integers(1, 4), st.sampled_from([1, 40, 1500, 6000]))
+def test_the_optimum_is_that_of_the_whole_lp(seed, kind, k, n):
+    rng = np.random.default_rng(seed)
+    influence = KINDS[kind](rng, k, n)
+    limits = rng.choice([-0.2, 0.0, 0.001, 0.1, 0.5, 0.95, 1.1], k) * np.minimum(influence, 0).sum(axis=1)
+    whole = linprog(np.ones(n), influence, limits, bounds=(0, 1), options={"presolve": False})
+    if whole.status == 2:
+        with pytest.raises(fk.InfeasibleError):
+            fk.solve_weights(influence, limits)
+        return
+    removed = 1 - fk.solve_weights(influence, limits)
+    assert removed.sum() == pytest.approx(whole.fun, rel=1e-7, abs=1e-7)
+    assert 0 <= removed.min() <= removed.max() <= 1
+    assert (influence @ removed <= limits + 1e-7 * (1 + abs(limits))).all()
+
+
+@pytest.mark.parametrize("n", [50, 50_000])
+@pytest.mark.parametrize("scale", [1e-12, 1e12])
+def test_the_scale_of_a_row_does_not_matter(rng, n, scale):
+    influence, limits, scales = rng.normal(size=(2, n)), np.array([-0.05, -0.02]) * n, np.array([scale, 1])
+    assert_allclose(
+        fk.solve_weights(influence * scales[:, None], limits * scales), fk.solve_weights(influence, limits), atol=1e-6
+    )
+
+
+def test_limits_at_their_extremes():
+    influence = [[-1.0, -2.0, 3.0], [0.0, 0.0, 0.0]]
+    assert_array_equal(fk.solve_weights(influence, [0, 0]), 1)
+    assert_allclose(fk.solve_weights(influence, [-3, np.inf]), [0, 0, 1])
+    for limits in ([-3.001, 0], [0, -1e-30], [-np.inf, 0]):
+        with pytest.raises(fk.InfeasibleError):
+            fk.solve_weights(influence, limits)
+
+
+@pytest.mark.parametrize(
+    ("influence", "limits"), [([[np.nan]], [1]), ([[np.inf]], [1]), ([[1.0]], [np.nan]), ([[1.0]], [1, 2]), ([[]], [1])]
+)
+def test_bad_input(influence, limits):
+    with pytest.raises(ValueError, match=r"influence|limits"):
+        fk.solve_weights(influence, limits)

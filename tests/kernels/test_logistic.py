@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
+
+from fairkernel import kernels
+from tests.helpers import generators
+from tests.reference import logistic as naive
+
+shapes = st.tuples(st.sampled_from([1, 3, 4, 127, 130, 300]), st.integers(1, 9))
+
+
+def problem(rng, shape, scale=1.0):
+    X = rng.normal(size=shape) * (rng.random(shape) < 0.6)
+    return X, rng.choice([-2.0, -1.0, 0.0, 1.0, 3.0], len(X)), scale * rng.normal(size=shape[1] + 1)
+
+
+def as_rows(X, sparse):
+    matrix = csr_array(X)
+    return (matrix.data, matrix.indices, matrix.indptr) if sparse else np.ascontiguousarray(X)
+
+
+def gradient(rows, weights, coef):
+    margins, residuals, out = np.empty(len(weights)), np.empty(len(weights)), np.zeros(len(coef) + 1)
+    assert kernels.logistic_gradient(rows, weights, coef, margins, residuals, out) == 0
+    return margins, residuals, out
+
+
+@given(generators, shapes, st.booleans(), st.sampled_from([0.0, 1.0, 10.0, 1e4]))
+def test_derivatives_match_their_twins(rng, shape, sparse, scale):
+    X, weights, coef = problem(rng, shape, scale)
+    rows, expected = as_rows(X, sparse), naive.residuals(X, weights, coef)
+    margins, residuals, out = gradient(rows, weights, coef)
+    assert_allclose(margins, naive.padded(X) @ coef, atol=1e-9)
+    assert_allclose(residuals, expected, atol=1e-12)
+    assert_allclose(out, [*(expected @ naive.padded(X)), naive.loss(X, weights, coef)], rtol=1e-11, atol=1e-10)
+
+    curvatures, hessian = np.empty(len(X)), np.zeros((len(coef), len(coef)))
+    assert kernels.row_curvatures(weights, residuals, 0.0, curvatures) == 0
+    assert kernels.logistic_hessian(rows, curvatures, hessian) == 0
+    assert_allclose(curvatures, naive.curvatures(X, weights, coef), atol=1e-12)
+    assert_allclose(hessian, np.tril(naive.hessian(X, curvatures)), atol=1e-10)
+
+
+@given(generators, shapes, st.booleans())
+def test_products_and_influence_match_their_twins(rng, shape, sparse):
+    X, factors, coef = problem(rng, shape)
+    rows, directions = as_rows(X, sparse), rng.normal(size=(3, len(coef)))
+    margins, total, scores = np.empty(len(X)), np.zeros(len(coef)), np.empty((3, len(X)))
+    assert kernels.row_margins(rows, coef, margins) == kernels.weighted_row_sum(rows, factors, total) == 0
+    assert kernels.influence_scores(rows, factors, directions, scores) == 0
+    assert_allclose(margins, naive.padded(X) @ coef, atol=1e-12)
+    assert_allclose(total, factors @ naive.padded(X), atol=1e-11)
+    assert_allclose(scores, naive.influence(X, factors, directions), atol=1e-11)
+
+
+@given(generators, shapes, st.booleans())
+def test_order_blocks_and_repeats_give_the_same_gradient(rng, shape, sparse):
+    X, weights, coef = problem(rng, shape)
+
+    def of(rows, own_weights):
+        return gradient(as_rows(X[rows], sparse), own_weights[rows], coef)[2]
+
+    order, whole = rng.permutation(len(X)), of(slice(None), weights)
+    assert_allclose(of(order[::2], weights) + of(order[1::2], weights), whole, atol=1e-10)
+    assert_allclose(of(np.arange(len(X)).repeat(abs(weights).astype(int)), np.sign(weights)), whole, atol=1e-10)
+
+
+def test_sampled_curvatures_keep_their_total(rng):
+    weights, residuals, exact, sampled = np.ones(50_000), -rng.random(50_000), np.empty(50_000), np.empty(50_000)
+    kernels.row_curvatures(weights, residuals, 0.0, exact)
+    kernels.row_curvatures(weights, residuals, 2.0, sampled)
+    assert np.count_nonzero(sampled) < 5000
+    assert sampled.sum() == pytest.approx(exact.sum(), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        (np.ones(2), np.array([0, 2]), np.array([0, 1, 2])),
+        (np.ones(2), np.array([0, -1]), np.array([0, 1, 9])),
+        np.ones((2, 3)),
+        np.ones((1, 2)),
+    ],
+)
+def test_bad_indices_and_shapes_are_refused(rows):
+    coef, two = np.ones(3), np.ones(2)
+    assert kernels.row_margins(rows, coef, np.empty(2)) > 0
+    assert kernels.weighted_row_sum(rows, two, np.zeros(3)) > 0
+    assert kernels.logistic_gradient(rows, two, coef, np.empty(2), np.empty(2), np.zeros(4)) > 0
+    assert kernels.logistic_hessian(rows, two, np.zeros((3, 3))) > 0
+    assert kernels.influence_scores(rows, two, coef[None], np.empty((1, 2))) > 0

@@ -1,0 +1,1 @@
+"""Naive twins: slow, plain, and free of any import from fairkernel."""
