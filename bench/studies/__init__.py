@@ -1,0 +1,1 @@
+"""Measurements that are not a race between implementations. Each file has `run(options)`, which yields records."""

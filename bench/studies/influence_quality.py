@@ -1,0 +1,85 @@
+"""Untuned influence reweighing on test rows, and how its weights carry over to other learners."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+from lightgbm import LGBMClassifier
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import LinearSVC
+
+import fairkernel as fk
+from bench.methods import Options, gap
+from bench.methods.influence import C, published_split
+from bench.problems import Rows
+from bench.runner import Record
+
+SETTINGS = list(product(("equal_opportunity", "demographic_parity"), (0.0, None)))
+
+
+def figures(model: Any, criterion: str, test: Rows) -> list[float]:
+    decisions = model.predict(test.X)
+    loss = log_loss(test.y, model.predict_proba(test.X)) if hasattr(model, "predict_proba") else np.nan
+    return [(decisions == test.y).mean(), gap(criterion, test, decisions), loss]
+
+
+def record(problem: str, learner: str, criterion: str, limit: float | None, pairs: list[Any]) -> Record:
+    before, after = np.mean(pairs, axis=0)
+    changes = {name: f"{before[at]:.4f} to {after[at]:.4f}" for at, name in enumerate(("accuracy", "gap", "log-loss"))}
+    return {
+        "problem": problem,
+        "model": learner,
+        "criterion": criterion,
+        "max_utility_loss": str(limit),
+        "splits": len(pairs),
+    } | changes
+
+
+def compared(
+    learner: Any, weights_from: Any, criterion: str, limit: float | None, train: Rows, test: Rows, **rows: Any
+) -> Any:
+    """The learner without and with the weights. Both are trained on the same rows."""
+    model = fk.InfluenceReweigher(weights_from, criterion, max_utility_loss=limit).fit(
+        train.X, train.y, sensitive_features=train.groups, **rows
+    )
+    X, y, weights = (values[~model.validation_mask_] for values in (train.X, train.y, model.sample_weight_))
+    after = model if learner is weights_from else clone(learner).fit(X, y, sample_weight=weights)
+    return [figures(fitted, criterion, test) for fitted in (clone(learner).fit(X, y), after)]
+
+
+def run(options: Options) -> Iterator[Record]:
+    train, held, test = published_split()
+    logistic = LogisticRegression(C=C, fit_intercept=False, solver="newton-cholesky")
+    for setting in SETTINGS:
+        pair = compared(logistic, logistic, *setting, train, test, validation_data=(held.X, held.y, held.groups))
+        yield record("adult, published setup", "logistic", *setting, [pair])
+    logistic = LogisticRegression(solver="newton-cholesky")
+    for (name, problem), setting in product(options.problems("adult", "compas", "german", "bank"), SETTINGS):
+        yield record(
+            name,
+            "logistic",
+            *setting,
+            [compared(logistic, logistic, *setting, *problem.reshuffled(seed).split(2)) for seed in range(10)],
+        )
+    network = MLPClassifier((32,), max_iter=20, random_state=0)
+    others = {
+        "MLP, last layer refitted": (network, network),
+        "MLP retrained on its last layer's weights": (clone(network), network),
+        "MLP on logistic weights": (network, logistic),
+        "linear SVM on logistic weights": (LinearSVC(), logistic),
+        "LightGBM on logistic weights": (LGBMClassifier(verbose=-1), logistic),
+        "forest on logistic weights": (RandomForestClassifier(50, n_jobs=-1, random_state=0), logistic),
+    }
+    for (name, problem), (title, learners) in product(options.problems("adult"), others.items()):
+        for setting in SETTINGS[1::2]:
+            yield record(
+                name,
+                title,
+                *setting,
+                [compared(*learners, *setting, *problem.reshuffled(seed).split(2)) for seed in range(3)],
+            )

@@ -1,0 +1,35 @@
+"""What a new process pays, with an empty and with a filled kernel cache."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+
+from bench.methods import Options
+from bench.runner import Record
+
+PROGRAMS = {
+    "python alone": "pass",
+    "import fairkernel": "import fairkernel",
+    "import and first assess": "import fairkernel as fk; fk.assess([1, 0], [1, 1], sensitive_features=[0, 1]).gap('accuracy')",
+    "python -m fairkernel": "from fairkernel.__main__ import main; main()",
+    "warmup": "import fairkernel; fairkernel.warmup()",
+}
+
+
+def run(options: Options) -> Iterator[Record]:
+    for title, program in PROGRAMS.items():
+        times = []
+        with tempfile.TemporaryDirectory() as cache:
+            for _ in range(4):
+                started = time.perf_counter()
+                subprocess.run(
+                    [sys.executable, "-c", program],
+                    env=os.environ | {"NUMBA_CACHE_DIR": cache},
+                    check=True,
+                    capture_output=True,
+                )
+                times.append(time.perf_counter() - started)
+        yield {"program": title, "first seconds": times[0], "later seconds": sorted(times[1:])[1]}
