@@ -13,7 +13,8 @@ from typing import Any
 
 from bench.runner import Record
 
-_PACKAGES = "fairkernel numba numpy scipy highspy scikit-learn pandas polars lightgbm dask fairlearn aif360 dalex error-parity oxonfair"
+_PACKAGES = """fairkernel numba numpy scipy highspy scikit-learn pandas polars lightgbm dask
+fairlearn aif360 dalex error-parity oxonfair"""
 
 
 def environment() -> dict[str, Any]:

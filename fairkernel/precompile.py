@@ -46,7 +46,7 @@ def warmup() -> None:
         for dtype, index, weights in product((np.float64, np.float32), (np.int32, np.int64), weightings):
             dense, sparse = X.astype(dtype), csr_array(X.astype(dtype))
             sparse.indices, sparse.indptr = sparse.indices.astype(index), sparse.indptr.astype(index)
-            for features in (dense, np.where(X > 1, dense, 0), sparse):
+            for features in (dense, np.tile(dense, 8), np.where(X > 1, dense, 0), sparse):
                 rows = {"sensitive_features": groups, "sample_weight": weights}
                 ExponentiatedGradient(method="classic", max_iter=3).fit(features, y, **rows).predict(features)
                 ExponentiatedGradient().fit(features, y, **rows).predict(features)

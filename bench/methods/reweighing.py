@@ -11,6 +11,7 @@ def cases(options: Options) -> Iterator[Case]:
     rows = random_rows(10**5 if options.quick else 10**6, 2)
 
     def quality(weights: np.ndarray) -> dict[str, float]:
+        weights = np.asarray(weights, float)
         return {
             "label gap": float(np.ptp(np.bincount(rows.groups, weights * rows.y) / np.bincount(rows.groups, weights)))
         }

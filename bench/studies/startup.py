@@ -13,7 +13,7 @@ from bench.runner import Record
 PROGRAMS = {
     "python alone": "pass",
     "import fairkernel": "import fairkernel",
-    "import and first assess": "import fairkernel as fk; fk.assess([1, 0], [1, 1], sensitive_features=[0, 1]).gap('accuracy')",
+    "import and first assess": "import fairkernel as fk; fk.assess([1, 0], [1, 1], sensitive_features=[0, 1])",
     "python -m fairkernel": "from fairkernel.__main__ import main; main()",
     "warmup": "import fairkernel; fairkernel.warmup()",
 }

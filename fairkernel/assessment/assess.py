@@ -15,6 +15,8 @@ from fairkernel.core.groups import combine, encode_slots
 from fairkernel.core.labels import encode_labels
 from fairkernel.core.partitions import Partitions, any_dask
 
+_MOST_TABLES = 5_000_000
+
 
 def assess(
     y_true: Any = None,
@@ -100,6 +102,8 @@ def assess_many(
     else:
         check_rows(cutoffs=cutoffs)
         wanted = numbers(cutoffs, "cutoffs")
+        if len(wanted) * len(layout.strata) * len(layout.groups) > _MOST_TABLES:
+            raise ValueError(f"cutoffs times strata times groups is past the limit of {_MOST_TABLES:,}.")
         at_cutoffs = _cutoff_tables(
             Cells(combine(slots, truth, 2), weights, layout, seen), numbers(y_score, "y_score"), np.unique(wanted)
         )

@@ -9,6 +9,7 @@ from fairkernel.arrays import Array
 from fairkernel.assessment.table import Sums
 from fairkernel.core import criteria
 from fairkernel.core.criteria import Rate, divide
+from fairkernel.kernels.curves import summarise_curve
 
 LIFT_DEPTH = 0.1
 
@@ -19,7 +20,7 @@ _SCORES = ("y_true", "y_score")
 @dataclass(frozen=True)
 class Metric:
     needs: tuple[str, ...]
-    source: str  # the entry of the sums that it reads, or "curve" for a ROC curve
+    source: str  # the entry of the sums that it reads, or "curve" for `rank_figures`
     compute: Callable[[Array], Array]
     hits: Array | None = None  # for a proportion, masks over (TN, FP, FN, TP)
     base: Array | None = None
@@ -77,23 +78,13 @@ def _calibration_error(table: Array) -> Array:
     return divide(np.abs(scores - positives).sum(axis=-1), weight.sum(axis=-1))
 
 
-def _roc(curve: Array) -> Array:
-    return divide(curve[:, 1:], curve[-1, 1:]).T
+def rank_figures(curve: Array) -> list[float]:
+    """The AUC, KS statistic and lift of one ROC curve."""
+    return list(summarise_curve(curve, LIFT_DEPTH))
 
 
-def _auc(curve: Array) -> Array:
-    false, true = _roc(curve)
-    return np.asarray(np.sum(np.diff(false) * (true[1:] + true[:-1])) / 2 + 0 * true[-1])  # NaN for a part without rows
-
-
-def _ks(curve: Array) -> Array:
-    false, true = _roc(curve)
-    return np.asarray(np.abs(true - false).max())
-
-
-def _lift(curve: Array) -> Array:
-    selected = curve[:, 1] + curve[:, 2]
-    return np.asarray(np.interp(LIFT_DEPTH * selected[-1], selected, _roc(curve)[1]) / np.float64(LIFT_DEPTH))
+def _rank(column: int) -> Metric:
+    return Metric(_SCORES, "curve", lambda figures: figures[..., column])
 
 
 def _regression(column: int, power: float = 1.0) -> Metric:
@@ -125,10 +116,10 @@ METRICS: dict[str, Metric] = {
     "squared_error": Metric(_SCORES, "scores", _score_mean(2)),
     "log_loss": Metric(_SCORES, "scores", _score_mean(3)),
     "calibration_error": Metric(_SCORES, "scores", _calibration_error),
-    "auc": Metric(_SCORES, "curve", _auc),
-    "gini": Metric(_SCORES, "curve", lambda curve: 2 * _auc(curve) - 1),
-    "ks": Metric(_SCORES, "curve", _ks),
-    "lift": Metric(_SCORES, "curve", _lift),
+    "auc": _rank(0),
+    "gini": Metric(_SCORES, "curve", lambda figures: 2 * figures[..., 0] - 1),
+    "ks": _rank(1),
+    "lift": _rank(2),
     "mean_prediction": _regression(0),
     "mean_error": _regression(1),
     "mean_absolute_error": _regression(2),

@@ -6,7 +6,15 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment import render
-from fairkernel.assessment.metrics import METRICS, Metric, base_weight, calibration_bins, effective_sizes, source_table
+from fairkernel.assessment.metrics import (
+    METRICS,
+    Metric,
+    base_weight,
+    calibration_bins,
+    effective_sizes,
+    rank_figures,
+    source_table,
+)
 from fairkernel.assessment.table import ScoredRows, Table
 from fairkernel.core.arguments import choice, number, seed, whole_number
 from fairkernel.core.cells import are_frequencies
@@ -53,7 +61,7 @@ class Report:
 
     def __init__(self, table: Table, rows: ScoredRows | None = None) -> None:
         self._table, self._rows, self._sums = table, rows, dict(table.sums)
-        self._curves: dict[tuple[int, ...], dict[str, Array]] = {}
+        self._curves: dict[tuple[int, ...], Array] = {}
 
     @property
     def groups(self) -> list[Any]:
@@ -93,11 +101,11 @@ class Report:
         """The metric per (stratum, group), after adding up the rows along the `pooled` axes."""
         metric = self._metric(name)
         if metric.source == "curve":
-            return self._curve_values(pooled)[name]
+            return metric.compute(self._rank_figures(pooled))
         table = self._source(metric.source)
         return metric.compute(table.sum(axis=pooled, keepdims=True) if pooled else table)
 
-    def _curve_values(self, pooled: tuple[int, ...]) -> dict[str, Array]:
+    def _rank_figures(self, pooled: tuple[int, ...]) -> Array:
         if self._rows is None:
             raise ValueError(
                 "auc, gini, ks and lift rank all rows at once, so batches and partitions cannot give them."
@@ -108,9 +116,7 @@ class Report:
             shape = [1 if axis in pooled else size for axis, size in enumerate(cells.shape)]
             lookup = np.broadcast_to(np.arange(np.prod(shape), dtype=np.int32).reshape(shape), cells.shape)
             curves = roc_curves(lookup.ravel().take(cells.codes), shape[0] * shape[1], self._rows.scores, cells.weights)
-            names = [name for name, metric in METRICS.items() if metric.source == "curve"]
-            values = np.array([[METRICS[name].compute(curve) for name in names] for curve in curves])
-            self._curves[pooled] = dict(zip(names, values.T.reshape(-1, *shape[:2]), strict=True))
+            self._curves[pooled] = np.array(list(map(rank_figures, curves))).reshape(*shape[:2], -1)
         return self._curves[pooled]
 
     def _flag_undefined(self, name: str, undefined: Array, within_strata: bool) -> bool:

@@ -11,7 +11,7 @@ from fairkernel.core.columns import check_rows, frozen, row_weights
 from fairkernel.core.errors import checked
 from fairkernel.core.groups import Layout, combine, encode_slots
 from fairkernel.core.labels import encode_labels
-from fairkernel.core.threads import sum_blocks
+from fairkernel.core.threads import map_blocks, row_blocks, sum_blocks
 from fairkernel.kernels import cell_counts, cell_sums, cutoff_sums
 
 
@@ -71,16 +71,20 @@ class Cells:
 
     def expand(self, table: Array) -> Array:
         """Each row's weight times its cell's value."""
-        values: Array = table.ravel().take(self.codes)
-        return values if self.weights is None else np.multiply(values, self.weights, out=values)
+        values, out = table.astype(float).ravel(), np.empty(len(self))
+
+        def fill(rows: slice) -> None:
+            values.take(self.codes[rows], out=out[rows], mode="clip")  # any other mode copies `out`
+            if self.weights is not None:
+                out[rows] *= self.weights[rows]
+
+        map_blocks(fill, row_blocks(len(self)))
+        return out
 
     def take(self, rows: Array) -> "Cells":
         return replace(
             self, codes=frozen(self.codes[rows]), weights=None if self.weights is None else frozen(self.weights[rows])
         )
-
-    def reweighted(self, factors: Array) -> "Cells":
-        return replace(self, weights=frozen(factors * (1.0 if self.weights is None else self.weights)))
 
     def placed_in(self, layout: Layout) -> "Cells":
         """The same rows in a layout that holds all of their groups and strata."""

@@ -90,6 +90,8 @@ def _from_bytes(values: Array, name: str) -> Coded:
     if found < 0:
         raise TooManyValuesError(name, limit)
     labels = values[first_rows[:found]]
+    if labels.dtype.kind == "U":  # NumPy spells a NaN among strings this way
+        return Coded(frozen(codes), [None if label == "nan" else label for label in labels.tolist()])
     return Coded(frozen(codes), list(labels) if labels.dtype.kind in "mM" else labels.tolist())
 
 

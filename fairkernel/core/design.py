@@ -95,7 +95,7 @@ def choose_shift(matrix: Any) -> Array:
 
 
 class Design:
-    """`X - shift`, in blocks. C-ordered floats and CSR are read in place."""
+    """`X - shift`, in blocks. Large arrays of floats and CSR matrices are read in place."""
 
     def __init__(self, matrix: Any, shift: Array | None = None) -> None:
         self.n_rows, self.n_columns = matrix.shape
@@ -113,11 +113,16 @@ class Design:
             density = float(np.mean(_sample(matrix) != self.shift))
             self.sparse = self.n_rows > _SAMPLE_ROWS and _sparse_enough(density, matrix)
             work = matrix.size * (density if self.sparse else 0.25)
+            # Short rows do not fill a vector register, so a narrow X is worth a copy by columns if that is small.
+            by_column, is_narrow = matrix.flags.f_contiguous, self.n_columns < 32 and matrix.nbytes <= 1 << 27
 
             def build(span: slice) -> Rows:
                 if self.sparse:
                     return self._compress(matrix[span])
-                return _floats(matrix[span] - self.shift if self.shift.any() else matrix[span])
+                if by_column and not self.shift.any() and matrix.dtype in (np.float32, np.float64):
+                    return frozen(matrix.T), (span.start, span.stop)
+                block = matrix[span] - self.shift if self.shift.any() else matrix[span]
+                return (_floats(block.T), (0, len(block))) if by_column or is_narrow else _floats(block)
 
         # Each block returns a gradient, so a block must hold far more entries than there are columns.
         n_blocks = min((work + 4 * self.n_rows) / max(_BLOCK_WORK, 16 * self.n_columns), _MOST_BLOCKS)
@@ -170,6 +175,13 @@ class Design:
 
         self.run(fill)
         return out
+
+
+def dense_view(rows: Rows) -> Array | None:
+    """The rows as an (n, d) array, unless they are sparse."""
+    if not isinstance(rows, tuple):
+        return rows
+    return rows[0].T[slice(*rows[1])] if len(rows) == 2 else None
 
 
 def check_columns(refused: int) -> None:

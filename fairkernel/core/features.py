@@ -1,5 +1,6 @@
 """What we do with X without interpreting it: take rows, and give each row a stable random number."""
 
+from contextlib import suppress
 from hashlib import blake2b
 from numbers import Real
 from typing import Any
@@ -52,8 +53,20 @@ def _as_number(value: Any) -> float:
     return float(int.from_bytes(blake2b(content, digest_size=6).digest()))
 
 
+def _from_list(values: Any) -> Array:
+    """Plain numbers as such. Anything else stays an object, since NumPy would turn it into text or round it."""
+    with suppress(TypeError, ValueError):
+        if (
+            not isinstance(values[0], str)
+            and (array := np.array(values)).dtype.kind in "biuf"
+            and not (abs(array) >= 2**53).any()
+        ):
+            return array
+    return np.array(values, object)
+
+
 def _as_numbers(values: Any) -> Array:
-    array = np.array(values, object) if isinstance(values, list | tuple) else np.asarray(values)
+    array = _from_list(values) if isinstance(values, list | tuple) else np.asarray(values)
     if array.dtype.kind in "mM":
         array = array.astype(f"{array.dtype.kind}8[us]").astype(object)
     if array.dtype.kind in "bf" or (array.dtype.kind in "iu" and max(-int(array.min()), int(array.max())) < 2**53):
@@ -112,8 +125,8 @@ def held_out_rows(draws: Array, cells: Cells, fraction: float) -> Array:
 
 def fold_numbers(X: Any, cells: Cells, n_folds: int, seed: int) -> Array:
     """Each row's fold, with every cell dealt out evenly."""
-    weightless = () if cells.weights is None else (cells.weights == 0,)
-    order = np.lexsort((split_draws(X, cells, seed), cells.codes, cells.labels, *weightless))
+    runs = cells.labels if cells.weights is None else cells.labels + 2 * (cells.weights == 0)
+    order = np.argsort(runs * cells.size + cells.codes + split_draws(X, cells, seed))
     folds = np.empty(len(order), np.int64)
     folds[order] = np.arange(len(order)) % n_folds
     return folds

@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.design import Block, Design, check_columns
+from fairkernel.core.design import Block, Design, check_columns, dense_view
 from fairkernel.core.threads import map_blocks
 from fairkernel.kernels import logistic_gradient, logistic_hessian, row_margins, weighted_row_sum
 from fairkernel.kernels.logistic import Rows, row_curvatures
@@ -58,14 +58,14 @@ class LogLoss:
             out = np.zeros((size, size))
             for span, rows in lane:
                 curvatures = self._curvatures(span, threshold)
-                if isinstance(rows, tuple) or size < _BLAS_FROM_COLUMNS:
+                if (dense := dense_view(rows)) is None or size < _BLAS_FROM_COLUMNS:
                     check_columns(logistic_hessian(rows, curvatures, out))
                     continue
                 chosen, step = np.flatnonzero(curvatures), max((1 << 16) // size, 512)
                 for start in range(0, len(chosen), step):
                     some = chosen[start : start + step]
                     roots = np.sqrt(curvatures[some])
-                    scaled = rows[some] * roots[:, None]
+                    scaled = dense[some] * roots[:, None]
                     out[:-1, :-1] += scaled.T @ scaled
                     out[-1] += np.append(roots @ scaled, roots @ roots)
             return out
@@ -78,13 +78,13 @@ class LogLoss:
     def hessian_diagonal(self, coef: Array) -> Array:
         def work(span: slice, rows: Rows, out: Array) -> int:
             curvatures = self._curvatures(span)
-            if isinstance(rows, tuple):
+            if isinstance(rows, tuple) and len(rows) == 3:
                 data, indices, indptr = rows
                 entries = slice(indptr[0], indptr[-1])
                 squares = np.repeat(curvatures, np.diff(indptr)) * data[entries] ** 2
                 out[:-1] = np.bincount(indices[entries], squares, len(out) - 1)
-            else:
-                out[:-1] = np.einsum("i,ij,ij->j", curvatures, rows, rows)
+            elif (dense := dense_view(rows)) is not None:
+                out[:-1] = np.einsum("i,ij,ij->j", curvatures, dense, dense)
             out[-1] = curvatures.sum()
             return 0
 

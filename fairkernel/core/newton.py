@@ -123,7 +123,7 @@ class Newton:
             assert self._solve is not None
             step = -_corrected(self._solve, corrections, gradient)
             promise = -float(gradient @ step)
-            if promise <= precision * value + 1e-14:
+            if promise <= precision * value + 1e-22:
                 return parameters + step
             length = 1.0
             while length > 1e-30:

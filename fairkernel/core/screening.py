@@ -3,6 +3,7 @@
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.core.cells import Cells
 from fairkernel.core.criteria import Rate
 from fairkernel.core.errors import listing, warn
 from fairkernel.core.groups import Layout
@@ -30,3 +31,13 @@ def name_thin_groups(layout: Layout, totals: Array, squares: Array, rates: list[
             )
     if one_label.any():
         warn(f"There is only one label in {names(one_label)}, so parity for it can only come from errors.")
+
+
+def name_unmeasured_groups(trained: Cells, measured: Cells) -> None:
+    """Name the cells that the training rows have and the held-out rows lack."""
+    slots = trained.layout.slots_in(measured.layout)
+    found = measured.totals.reshape(-1, 2)[slots] * (slots >= 0)[:, None]
+    lacking = np.argwhere((trained.totals > 0) & (found.reshape(trained.shape) == 0)).tolist()
+    names = [f"{'positives' if label else 'negatives'} of {trained.layout.describe(*slot)}" for *slot, label in lacking]
+    if names:
+        warn(f"The held-out rows have no {listing(names)}, so those are left unconstrained.")

@@ -25,7 +25,7 @@ def _brackets(cells: Array, scores: Array, counts: Array, quotas: Array) -> Arra
     # One row from each equal stretch, at a varying place, so that no periodic row order fools the sample.
     stride, steps = n_rows // n_sampled, np.arange(n_sampled)
     rows = steps * n_rows // n_sampled + ((steps * steps * 2654435761) >> 16) % stride
-    cells, scores = cells[rows], np.nan_to_num(scores[rows])
+    cells, scores = cells[rows], np.fmax(scores[rows], -np.inf)  # the pass below reports NaN
     sizes, shares = np.bincount(cells, minlength=len(counts)), quotas / np.maximum(counts, 1)
     reach = _SIGMAS * np.sqrt(sizes * shares * (1 - shares)) + _SIGMAS
     ranks = [np.rint(sizes * shares + side * reach).astype(np.int64) for side in (-1, 1)]

@@ -17,6 +17,11 @@ from fairkernel.reduction.solver import Settings
 ROUTED = {"sensitive_features": True, "control_features": True, "sample_weight": True}
 
 
+def row_arguments(X: Any, y: Any, groups: Any, weights: Any, strata: Any) -> dict[str, Any]:
+    """The per-row arguments of `fit` by name, which is how checks report them and Dask partitions carry them."""
+    return {"X": X, "y": y, "sensitive_features": groups, "sample_weight": weights, "control_features": strata}
+
+
 def describe_columns(X: Any) -> dict[str, Any]:
     """The fitted attributes that say which columns X has."""
     if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple):

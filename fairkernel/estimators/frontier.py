@@ -13,8 +13,9 @@ from fairkernel.core.arguments import number
 from fairkernel.core.columns import check_rows, numbers
 from fairkernel.core.errors import warn
 from fairkernel.core.threads import thread_limit
-from fairkernel.estimators.base import parity_of, settings_of
-from fairkernel.estimators.reduction import ExponentiatedGradient, classifier_attributes, warn_of_ending
+from fairkernel.estimators.base import parity_of, row_arguments, settings_of
+from fairkernel.estimators.reduction import ExponentiatedGradient
+from fairkernel.estimators.results import classifier_attributes, warn_of_ending
 from fairkernel.estimators.training import Setup, set_up
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.pool import Pool
@@ -101,13 +102,7 @@ def frontier(
 
     `options` are those of `ExponentiatedGradient`, except `tolerance`, `ratio` and `method`.
     """
-    rows = {
-        "X": X,
-        "y": y,
-        "sensitive_features": sensitive_features,
-        "sample_weight": sample_weight,
-        "control_features": control_features,
-    }
+    rows = row_arguments(X, y, sensitive_features, sample_weight, control_features)
     check_rows(**rows)
     check_rows(tolerances=tolerances)
     if fixed := options.keys() & {"tolerance", "ratio", "method"}:
@@ -116,7 +111,10 @@ def frontier(
     tightest, *looser = sorted(set(wanted))
     template = ExponentiatedGradient(estimator, constraint, tightest, validation=validation, **options)
     parity, settings, solved = parity_of(template), settings_of(template), {}
-    with thread_limit(template.n_jobs), closing(Progress(template.verbose, template.callback)) as progress:
+    with (
+        thread_limit(template.n_jobs),
+        closing(Progress(template.verbose, template.callback, parity.cost_scale)) as progress,
+    ):
         setup = set_up(template, parity, rows, fit_params or {})
         constraints = parity.constraints(setup.layout, setup.totals, setup.squares)
         pool = Pool(constraints)

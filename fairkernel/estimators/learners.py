@@ -107,6 +107,10 @@ class Learner:
         self.is_bare_logistic = self.logistic is not None and not self._front
         self.weight_name = weight_name or _weight_name(self.last)
 
+    def readable(self, X: Any) -> Any:
+        """X for taking rows from many times: the compiled solver would convert a list anew for each fold."""
+        return numeric_matrix(X) if self.is_bare_logistic and isinstance(X, list | tuple) else X
+
     def require_weights(self) -> None:
         if self.weight_name is None:
             raise TypeError(

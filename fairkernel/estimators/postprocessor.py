@@ -1,10 +1,9 @@
 """Fair decisions from a score."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
 
 from fairkernel.arrays import Array
@@ -15,16 +14,13 @@ from fairkernel.core.errors import checked, listing, warn
 from fairkernel.core.groups import NO_STRATA, Layout, encode_slots
 from fairkernel.core.threads import fill_blocks
 from fairkernel.estimators.base import ROUTED, Classifier, describe_columns, describe_labels, parity_of
+from fairkernel.estimators.cell_model import cell_rule_chances, fit_cell_rule
 from fairkernel.estimators.folds import fit_scorer, out_of_fold
 from fairkernel.estimators.learners import Learner
 from fairkernel.kernels.voting import add_votes
-from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.decisions import CutoffClassifier, decide, snapped
-from fairkernel.reduction.oracles import CutoffOracle, PluginTrainer, members_of
-from fairkernel.reduction.solver import ROUNDING, solve_reduction
+from fairkernel.reduction.solver import ROUNDING
 from fairkernel.reduction.thresholds import best_thresholds
-
-_MOST_CHANCES = 1 << 28  # rows times cells in a model of the cells: 2 GB
 
 
 class FairPostprocessor(Classifier):
@@ -111,7 +107,7 @@ class FairPostprocessor(Classifier):
                 "use_groups=False fits a model of the cells, so it takes neither prefit nor precomputed scores."
             )
         else:
-            means, rule = self._fit_without_groups(X, cells, constraints, model_seed, fit_params)
+            means, rule = fit_cell_rule(self.estimator, self.cv, X, cells, constraints, model_seed, fit_params)
             known |= rule
         known["error_"] = float(constraints.errors(means)) * parity.cost_scale
         known["violation_"], known["violation_interval_"] = (
@@ -146,7 +142,7 @@ class FairPostprocessor(Classifier):
         self, X: Any, cells: Cells, model_seed: int, fit_params: dict[str, Any]
     ) -> tuple[Array, dict[str, Any]]:
         learner = Learner(self.estimator, model_seed, fit_params)
-        method = learner.score_method()
+        method, X = learner.score_method(), learner.readable(X)
         scorer = fit_scorer(learner, X, cells, method)
         if self.cv is None:
             scores = scorer.scores(X)
@@ -155,48 +151,6 @@ class FairPostprocessor(Classifier):
                 self.cv, X, cells, model_seed, lambda train: fit_scorer(learner, X, cells, method, train).scores
             )
         return scores, {"estimator_": scorer.learner, "score_method_": method, "score_sign_": 1.0}
-
-    def _fit_without_groups(
-        self, X: Any, cells: Cells, constraints: Constraints, model_seed: int, fit_params: dict[str, Any]
-    ) -> tuple[Array, dict[str, Any]]:
-        if len(cells) * cells.size > _MOST_CHANCES:
-            raise ValueError(f"With use_groups=False, rows times cells is past the limit of {_MOST_CHANCES:,}.")
-        learner = Learner(
-            LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator, model_seed, fit_params
-        )
-        learner.score_method(probabilities=True)
-
-        def fit_cells(train: Array | None) -> tuple[Any, Array]:
-            part = learner.part(X, cells, cells.codes, train)
-            known_cells, classes = np.unique(part.cells.codes, return_inverse=True)
-            return learner.whole(part.front, learner.fit_last(part, classes, part.cells.weights)), known_cells
-
-        def chances_by(model: Any, known_cells: Array) -> Callable[[Any], Array]:
-            def chances(rows: Any) -> Array:
-                own = np.asarray(model.predict_proba(rows))
-                table = np.zeros((len(own), cells.size))
-                table[:, known_cells] = own
-                return table
-
-            return chances
-
-        model, known_cells = fit_cells(None)
-        table = (
-            chances_by(model, known_cells)(X)
-            if self.cv is None
-            else out_of_fold(self.cv, X, cells, model_seed, lambda train: chances_by(*fit_cells(train)))
-        )
-        oracle = CutoffOracle(PluginTrainer(cells, table), cells.totals, None)
-        solution = solve_reduction(oracle, constraints, max_iter=500, precision=3e-4)
-        gains, cutoffs, weights = zip(*members_of(oracle.answers, solution.members, solution.weights), strict=True)
-        cell_gains = np.array([np.zeros(cells.size) if row is None else row for row in gains])[:, known_cells]
-        rule = {
-            "estimator_": model,
-            "cell_gains_": cell_gains,
-            "cutoffs_": np.array(cutoffs),
-            "weights_": np.array(weights),
-        }
-        return solution.means, rule | {"status_": solution.status}
 
     def _slots(self, X: Any, sensitive_features: Any, control_features: Any) -> Array:
         check_rows(X=X, sensitive_features=sensitive_features, control_features=control_features)
@@ -213,13 +167,7 @@ class FairPostprocessor(Classifier):
     def _chances(self, X: Any, sensitive_features: Any, control_features: Any) -> tuple[Array, Array | None]:
         self._check_input(X)
         if hasattr(self, "cell_gains_"):
-            table = np.asarray(self.estimator_.predict_proba(X), float)
-            rules = zip(self.cell_gains_, self.cutoffs_, self.weights_, strict=True)
-            return snapped(
-                np.asarray(
-                    sum(weight * (np.einsum("ij,j->i", table, gains) > cutoff) for gains, cutoff, weight in rules)
-                )
-            ), None
+            return cell_rule_chances(self, X), None
         slots = self._slots(X, sensitive_features, control_features)
         scores = numbers(X, "X (the scores)") if self.estimator_ is None else _scores(self.__dict__, X)
         cutoffs, weights = (table.reshape(-1, table.shape[-1]) for table in (self.cutoffs_, self.weights_))

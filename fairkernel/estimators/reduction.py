@@ -8,66 +8,17 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from fairkernel.arrays import Array
-from fairkernel.core.errors import warn
 from fairkernel.core.threads import thread_limit
-from fairkernel.estimators.base import Classifier, in_class_order, parity_of, settings_of
+from fairkernel.estimators.base import Classifier, in_class_order, parity_of, row_arguments, settings_of
+from fairkernel.estimators.results import classifier_attributes, warn_of_ending
 from fairkernel.estimators.training import set_up
 from fairkernel.reduction.constraints import Constraints
-from fairkernel.reduction.decisions import CutoffClassifier, decide, mixture_mean
-from fairkernel.reduction.oracles import Answer, members_of
+from fairkernel.reduction.decisions import decide, mixture_mean
 from fairkernel.reduction.parity import Parity
 from fairkernel.reduction.pool import Pool
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.single import seek_single
-from fairkernel.reduction.solver import Record, Search, Solution
-
-
-def predictors_of(
-    answers: list[Answer], members: list[tuple[int, int]], weights: Array
-) -> tuple[list[CutoffClassifier], Array]:
-    parts = members_of(answers, members, weights)
-    predictors = [
-        CutoffClassifier(model.learner if model else None, model.method if model else "constant", cutoff)
-        for model, cutoff, _ in parts
-    ]
-    return predictors, np.array([weight for _, _, weight in parts])
-
-
-def solution_attributes(solution: Solution, error_scale: float, violation_scale: float = 1.0) -> dict[str, Any]:
-    """The solver's figures in the user's units."""
-    scales = {"error": error_scale, "gap": error_scale, "violation": violation_scale}
-    return {
-        "status_": solution.status,
-        "error_": solution.error * error_scale,
-        "gap_": solution.gap * error_scale,
-        "violation_": solution.violation * violation_scale,
-        "bound_": solution.bound,
-        "n_iter_": len(solution.history),
-        "history_": [
-            record | {name: record[name] * scale for name, scale in scales.items()} for record in solution.history
-        ],
-    }
-
-
-def classifier_attributes(
-    solution: Solution, answers: list[Answer], constraints: Constraints, parity: Parity
-) -> dict[str, Any]:
-    predictors, weights = predictors_of(answers, solution.members, solution.weights)
-    interval = constraints.violation_interval(solution.means)
-    return solution_attributes(solution, parity.cost_scale) | {
-        "predictors_": predictors,
-        "weights_": weights,
-        "violation_interval_": interval,
-    }
-
-
-def warn_of_ending(model: Any, stopped: bool, advice: str) -> None:
-    figures = f"The violation is {model.violation_:.4g} and the error {model.error_:.4g}"
-    if model.status_ == "infeasible":
-        warn(f"The constraint was not met (infeasible). {figures}. {advice}")
-    elif model.status_ == "max_iter":
-        cause = "The callback stopped the fit" if stopped else f"The fit reached max_iter={model.max_iter}"
-        warn(f"{cause} before it converged. {figures}, which may be {model.gap_:.3g} above the best.")
+from fairkernel.reduction.solver import Record, Search
 
 
 class ExponentiatedGradient(Classifier):
@@ -152,13 +103,7 @@ class ExponentiatedGradient(Classifier):
         **fit_params: Any,
     ) -> "ExponentiatedGradient":
         """`sensitive_features` is required. Other keywords go to the learner's `fit`."""
-        rows = {
-            "X": X,
-            "y": y,
-            "sensitive_features": sensitive_features,
-            "sample_weight": sample_weight,
-            "control_features": control_features,
-        }
+        rows = row_arguments(X, y, sensitive_features, sample_weight, control_features)
         fit_reduction(self, parity_of(self), rows, fit_params)
         return self
 
@@ -195,7 +140,7 @@ def fit_reduction(
 ) -> Constraints:
     """Fit the model in place, and return the constraints that its multipliers belong to."""
     settings = settings_of(model)
-    with thread_limit(model.n_jobs), closing(Progress(model.verbose, model.callback)) as progress:
+    with thread_limit(model.n_jobs), closing(Progress(model.verbose, model.callback, parity.cost_scale)) as progress:
         setup = set_up(model, parity, rows, fit_params, weight_name)
         constraints = parity.constraints(setup.layout, setup.totals, setup.squares)
         progress.note(f"Constraining {len(constraints)} rates, measured on {setup.attributes['measured_on_']} rows.")

@@ -13,10 +13,10 @@ from fairkernel.arrays import Array
 from fairkernel.core.arguments import choice, number, seed
 from fairkernel.core.cells import read_cells
 from fairkernel.core.columns import check_rows, numbers
-from fairkernel.estimators.base import Estimator, describe_columns, settings_of
+from fairkernel.estimators.base import Estimator, describe_columns, row_arguments, settings_of
 from fairkernel.estimators.folds import optimism, plan_validation
 from fairkernel.estimators.learners import Learner, Part
-from fairkernel.estimators.reduction import solution_attributes, warn_of_ending
+from fairkernel.estimators.results import solution_attributes, warn_of_ending
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.pool import Pool
 from fairkernel.reduction.progress import Progress
@@ -101,13 +101,7 @@ class ExponentiatedGradientRegressor(RegressorMixin, Estimator):
         **fit_params: Any,
     ) -> "ExponentiatedGradientRegressor":
         """`sensitive_features` is required. Other keywords go to the learner's `fit`."""
-        rows = {
-            "X": X,
-            "y": y,
-            "sensitive_features": sensitive_features,
-            "sample_weight": sample_weight,
-            "control_features": control_features,
-        }
+        rows = row_arguments(X, y, sensitive_features, sample_weight, control_features)
         fit_regression(self, rows, fit_params)
         return self
 
@@ -163,7 +157,7 @@ def fit_regression(
         return np.asarray(np.sum(sums, axis=0) / limit)
 
     constraints = Constraints.bounded_loss(totals, 1.0)  # in units of the limit
-    with closing(Progress(model.verbose, model.callback)) as progress:
+    with closing(Progress(model.verbose, model.callback, limit, limit)) as progress:
         solution = Search(Pool(constraints), constraints, settings).run(oracle, progress)
     calls = [call for call, _ in solution.members]
     means = sum(

@@ -10,9 +10,9 @@ from fairkernel.core.arguments import number, seed, whole_number
 from fairkernel.core.cells import Cells, read_cells
 from fairkernel.core.criteria import ERROR, MEAN_SCORE, Rate, rates_of
 from fairkernel.core.design import Design, numeric_matrix
-from fairkernel.core.errors import listing, warn
+from fairkernel.core.errors import warn
 from fairkernel.core.labels import check_vocabulary
-from fairkernel.core.screening import name_thin_groups
+from fairkernel.core.screening import name_thin_groups, name_unmeasured_groups
 from fairkernel.core.threads import thread_limit
 from fairkernel.estimators.base import Classifier, describe_columns, describe_labels
 from fairkernel.estimators.folds import holdout
@@ -110,8 +110,6 @@ class InfluenceReweigher(Classifier):
             check_vocabulary(held.labels_seen | cells.labels_seen, self.pos_label, "y and validation_data")
         except ValueError as error:
             raise ValueError(f"In validation_data: {error}") from error
-        if absent := [repr(group) for group in set(cells.layout.groups) - set(held.layout.groups)]:
-            warn(f"validation_data has no rows of the groups {listing(sorted(absent))}, which are left unconstrained.")
         return held
 
     def fit(
@@ -129,6 +127,7 @@ class InfluenceReweigher(Classifier):
         learner = Learner(self.estimator, own_seed)
         with thread_limit(self.n_jobs):
             cells = read_cells(y, sensitive_features, control_features, sample_weight, self.pos_label, X=X)
+            X = learner.readable(X)
             known = describe_columns(X) | describe_labels(y, cells.labels_seen, self.pos_label)
             if validation_data is None:
                 is_held = holdout(self.validation_fraction, X, cells, own_seed, "validation_fraction")
@@ -138,6 +137,7 @@ class InfluenceReweigher(Classifier):
                     np.zeros(len(cells), bool),
                     self._validation_cells(validation_data, cells, control_features is not None),
                 )
+            name_unmeasured_groups(cells, held)
             name_thin_groups(held.layout, held.totals, held.squares, rates, self.tolerance)
             needs_rows = validation_data is None and not learner.is_bare_logistic
             layer = last_layer(learner, X, cells, np.flatnonzero(~is_held) if needs_rows else None)

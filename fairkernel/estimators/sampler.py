@@ -46,7 +46,7 @@ class PreferentialSampler(Estimator):
         cells = read_cells(y, sensitive_features, control_features, None, self.pos_label, X=X)
         sizes, own_seed = target_sizes(cells, self.strength, self.max_copies), seed(self.random_state)
         learner = Learner(self.ranker, own_seed)
-        method = learner.score_method()
+        method, X = learner.score_method(), learner.readable(X)
         if self.cv is None or cells.counts.sum(axis=(0, 1)).min() < 2:  # a label's only row cannot be held out
             scores = fit_scorer(learner, X, cells, method).scores(X)
         else:

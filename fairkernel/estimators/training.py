@@ -10,16 +10,14 @@ from fairkernel.core.arguments import flag, number, seed
 from fairkernel.core.cells import Cells, read_cells
 from fairkernel.core.columns import check_rows
 from fairkernel.core.criteria import rates_of
-from fairkernel.core.design import Design, choose_shift, numeric_matrix
 from fairkernel.core.errors import warn
 from fairkernel.core.groups import Layout
-from fairkernel.core.newton import Newton
-from fairkernel.core.partitions import Partitions, any_dask
-from fairkernel.core.spread import partition_cells, take_census
+from fairkernel.core.partitions import any_dask
+from fairkernel.core.screening import name_unmeasured_groups
 from fairkernel.estimators.base import describe_columns, describe_labels
-from fairkernel.estimators.folds import MIN_ROWS_TO_SPLIT, optimism, plan_validation
+from fairkernel.estimators.folds import MIN_ROWS_TO_SPLIT, Plan, optimism, plan_validation
 from fairkernel.estimators.learners import PLAIN_COSTS, Learner
-from fairkernel.reduction.logistic import LogisticTrainer, RemoteShards, Shard
+from fairkernel.estimators.partitioned import on_partitions
 from fairkernel.reduction.oracles import CutoffOracle, FoldTrainer, Trainer
 from fairkernel.reduction.parity import Parity
 
@@ -56,7 +54,7 @@ def set_up(
         cutoff = 0.5
     trainer: Trainer
     if any_dask(*rows.values()):
-        trainer, layout, totals, squares, known = _on_partitions(model, learner, rows)
+        trainer, layout, totals, squares, known = on_partitions(model, learner, rows)
         spare_fits = 0
         parity.screen(layout, totals, squares)
     else:
@@ -68,13 +66,14 @@ def set_up(
         plan = _plan(model, parity, learner, method, X, cells, model_seed)
         trainer, layout, spare_fits = FoldTrainer(plan.fitters), cells.layout, plan.spare_fits
         totals, squares, known["measured_on_"] = plan.measured.totals, plan.measured.squares, plan.measured_on
-        if ((totals == 0) & (cells.totals > 0)).any():
-            parity.screen(layout, totals, squares)
+        name_unmeasured_groups(cells, plan.measured)
     known |= {"groups_": layout.groups, "strata_": layout.strata, "seed_": model_seed}
     return Setup(CutoffOracle(trainer, totals, cutoff), layout, totals, squares, spare_fits, known)
 
 
-def _plan(model: Any, parity: Parity, learner: Learner, method: str, X: Any, cells: Cells, model_seed: int) -> Any:
+def _plan(
+    model: Any, parity: Parity, learner: Learner, method: str, X: Any, cells: Cells, model_seed: int
+) -> Plan[Trainer]:
     def prepare(train: Array | None, measured: Array | None) -> Trainer:
         return learner.trainer(learner.part(X, cells, cells.labels, train, measured), method)
 
@@ -108,44 +107,3 @@ def _plan(model: Any, parity: Parity, learner: Learner, method: str, X: Any, cel
             f"With under {MIN_ROWS_TO_SPLIT} rows none are held out, so a learner that memorises them would look fair."
         )
     return plan
-
-
-def _read_partition(arguments: dict[str, Any], pos_label: Any) -> tuple[Any, Cells]:
-    return numeric_matrix(arguments["X"]), partition_cells(arguments, pos_label)
-
-
-def _their_cells(partition: tuple[Any, Cells]) -> Cells:
-    return partition[1]
-
-
-def _their_shift(partition: tuple[Any, Cells]) -> tuple[int, Array]:
-    return partition[0].shape[0], choose_shift(partition[0])
-
-
-def _shard(partition: tuple[Any, Cells], layout: Layout, shift: Array) -> Shard:
-    return Shard(Design(partition[0], shift), partition[1].placed_in(layout))
-
-
-def _is_sparse(shard: Shard) -> bool:
-    return shard.design.sparse
-
-
-def _on_partitions(
-    model: Any, learner: Learner, rows: dict[str, Any]
-) -> tuple[Trainer, Layout, Array, Array, dict[str, Any]]:
-    if not learner.is_bare_logistic or learner.logistic is None or model.validation not in ("auto", None):
-        raise TypeError(
-            'Dask collections need L2 logistic regression as the learner, and validation="auto" or None. '
-            "Otherwise call .compute() on them first."
-        )
-    partitions = Partitions.read(_read_partition, rows, model.pos_label).persist()
-    census = take_census(partitions.map(_their_cells), model.pos_label)
-    _, shift = max(partitions.map(_their_shift).compute(), key=lambda pair: pair[0])
-    shards = partitions.map(_shard, census.layout, shift).persist()
-    newton, remote = (Newton(learner.logistic, shift, any(shards.map(_is_sparse).compute())), RemoteShards(shards))
-    columns = describe_columns(getattr(rows["X"], "_meta", None)) | {"n_features_in_": len(shift)}
-    trainer = LogisticTrainer(newton, census.totals, remote, remote, learner.exporter(columns, []))
-    known = (
-        columns | describe_labels(rows["y"]._meta, census.labels_seen, model.pos_label) | {"measured_on_": "training"}
-    )
-    return trainer, census.layout, census.totals, census.squares, known

@@ -11,7 +11,7 @@ from sklearn.base import MetaEstimatorMixin
 from fairkernel.arrays import Array
 from fairkernel.core.arguments import number, seed
 from fairkernel.estimators import reduction, regressor
-from fairkernel.estimators.base import Estimator, parity_of
+from fairkernel.estimators.base import Estimator, parity_of, row_arguments
 from fairkernel.reduction.constraints import Constraints
 
 _CRITERIA = {
@@ -82,13 +82,7 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         self, X: Any, y: Any, *, sensitive_features: Any = None, control_features: Any = None, sample_weight: Any = None
     ) -> "ExponentiatedGradient":
         """`sensitive_features` is required."""
-        rows = {
-            "X": X,
-            "y": y,
-            "sensitive_features": sensitive_features,
-            "sample_weight": sample_weight,
-            "control_features": control_features,
-        }
+        rows = row_arguments(X, y, sensitive_features, sample_weight, control_features)
         weight_name = None if self.sample_weight_name == "sample_weight" else self.sample_weight_name
         # One of Fairlearn's iterations makes up to five fits; one of ours makes one.
         options: dict[str, Any] = {"max_iter": 3 * self.max_iter, "validation": self.validation}

@@ -62,3 +62,24 @@ def hull_side(points: Array, side: float, out: Array) -> int:
         out[size] = point
         size += 1
     return size
+
+
+@kernel
+def summarise_curve(points: Array, depth: float) -> tuple[float, float, float]:
+    """A curve's AUC, its KS statistic, and the lift of the top `depth` of its weight. NaN where undefined.
+
+    points: (n, 3) from `roc_points`.
+    """
+    if len(points) < 2 or points.shape[1] != 3 or not points[-1, 2] > 0:
+        return np.nan, np.nan, np.nan
+    negatives, positives = points[-1, 1], points[-1, 2]
+    top, area, widest, caught = depth * (negatives + positives), 0.0, 0.0, 0.0
+    for point in range(1, len(points)):
+        across, up = points[point, 1] - points[point - 1, 1], points[point, 2] - points[point - 1, 2]
+        area += across * (points[point, 2] - 0.5 * up)
+        widest = max(widest, abs(points[point, 2] * negatives - points[point, 1] * positives))
+        room = top - points[point - 1, 1] - points[point - 1, 2]
+        if room > 0 and up > 0:  # tied rows count in proportion
+            caught += up * min(room / (across + up), 1.0)
+    pairs = negatives * positives if negatives > 0 else np.nan
+    return area / pairs, widest / pairs, caught / positives / depth

@@ -122,7 +122,7 @@ def expgrad_pool(
         logits[member] = lagrangians[member] = 0.0
     for event in range(work.shape[1]):
         work[0, event] = 0.0
-    step, best = 10.0, np.inf
+    step, best, mean = 10.0, np.inf, 0.0
     for taken in range(n_steps):
         top = -np.inf
         for member in range(k):
@@ -132,17 +132,19 @@ def expgrad_pool(
             logit = logits[member] - step * lagrangians[member] - top
             shares[member] = np.exp(logit) if logit > -25.0 else 0.0
             total += shares[member]
-        error = 0.0
+        error, promised = 0.0, -mean
         for row in range(2 * m):
             excess[row] = 0.0
         for member in range(k):
             if shares[member]:
                 share = shares[member] / total
                 error += share * errors[member]
+                promised += share * lagrangians[member]
                 for row in range(2 * m):
                     excess[row] += share * excesses[member, row]
         value = error + _respond(excess, centre, reach, events, work, out)
-        if not value <= best + 1e-15:
+        # Demanding half the promised fall keeps clear of step sizes that would amplify rounding.
+        if not value <= best + 0.5 * promised + 1e-15:
             step *= 0.25
             continue
         mean, least = 0.0, np.inf

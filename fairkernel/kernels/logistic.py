@@ -1,8 +1,9 @@
 """Logistic regression and its influence scores.
 
-`rows` is a C-ordered (n, d) array, or the tuple (data, indices, indptr) of a CSR matrix. `coef` is (d + 1,),
-with the intercept last. A signed weight is positive for a row of label 1 and negative for label 0.
-Each kernel returns how many rows or entries it refused.
+`rows` is a C-ordered (n, d) array, the tuple (data, indices, indptr) of a CSR matrix, or the tuple
+(X.T, (start, stop)) for those rows of a Fortran-ordered X. `coef` is (d + 1,), with the intercept last. A signed
+weight is positive for a row of label 1 and negative for label 0. Each kernel returns how many rows or entries
+it refused.
 """
 
 import numpy as np
@@ -10,22 +11,45 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.kernels._compile import kernel, simd_kernel
 
-Rows = Array | tuple[Array, Array, Array]
+Rows = Array | tuple[Array, Array, Array] | tuple[Array, tuple[int, int]]
 
-_CHUNK = 128  # rows that stay in cache between the margin and the gradient
+
+@kernel
+def _chunk(rows: Rows) -> int:
+    """How many rows to take at a time, so that they stay in cache between two uses."""
+    if isinstance(rows, tuple):
+        return 1024
+    return 128
 
 
 @kernel
 def _fits(rows: Rows, n: int, d: int) -> bool:
     if isinstance(rows, tuple):
+        if len(rows) == 2:
+            first, stop = rows[1]
+            return len(rows[0]) == d and 0 <= first <= stop <= rows[0].shape[1] and stop - first == n
         return d >= 0 and len(rows[2]) == n + 1 and len(rows[0]) == len(rows[1])
     return rows.shape == (n, d)
 
 
 @simd_kernel
-def _dot_rows(rows: Rows, start: int | np.int64, coef: Array, out: Array) -> int:
+def _dot_rows(rows: Rows, start: int, coef: Array, out: Array) -> int:
     d, refused = len(coef) - 1, 0
     if isinstance(rows, tuple):
+        if len(rows) == 2:
+            for i in range(len(out)):
+                out[i] = coef[d]
+            columns, first = rows[0], rows[1][0] + start
+            for j in range(0, d - 3, 4):  # four columns at a time keep more reads from memory under way
+                p, q, r, s = columns[j][first:], columns[j + 1][first:], columns[j + 2][first:], columns[j + 3][first:]
+                a, b, c, e = coef[j], coef[j + 1], coef[j + 2], coef[j + 3]
+                for i in range(len(out)):
+                    out[i] += a * p[i] + b * q[i] + c * r[i] + e * s[i]
+            for j in range(d - d % 4, d):
+                p, a = columns[j][first:], coef[j]
+                for i in range(len(out)):
+                    out[i] += a * p[i]
+            return 0
         data, indices, indptr = rows
         for i in range(len(out)):
             total = coef[d]
@@ -56,12 +80,19 @@ def _dot_rows(rows: Rows, start: int | np.int64, coef: Array, out: Array) -> int
 
 
 @simd_kernel
-def _add_rows(rows: Rows, start: int | np.int64, factors: Array, out: Array) -> int:
+def _add_rows(rows: Rows, start: int, factors: Array, out: Array) -> int:
     d, n, refused, total = len(out) - 1, len(factors), 0, 0.0
     for i in range(n):
         total += factors[i]
     out[d] += total
     if isinstance(rows, tuple):
+        if len(rows) == 2:
+            for j in range(d):
+                values, total = rows[0][j][rows[1][0] + start :], 0.0
+                for i in range(n):
+                    total += factors[i] * values[i]
+                out[j] += total
+            return 0
         data, indices, indptr = rows
         for i in range(n):
             factor = factors[i]
@@ -114,7 +145,10 @@ def row_margins(rows: Rows, coef: Array, out: Array) -> int:
     """Write `X @ coef[:-1] + coef[-1]`. out: (n,) float64."""
     if not _fits(rows, len(out), len(coef) - 1):
         return max(len(out), 1)
-    return _dot_rows(rows, np.int64(0), coef, out)
+    refused = 0
+    for start in range(0, len(out), _chunk(rows)):
+        refused += _dot_rows(rows, start, coef, out[start : start + _chunk(rows)])
+    return refused
 
 
 @kernel
@@ -122,7 +156,10 @@ def weighted_row_sum(rows: Rows, factors: Array, out: Array) -> int:
     """Add `factors @ X` into `out[:-1]` and `factors.sum()` into `out[-1]`. factors: (n,). out: (d + 1,)."""
     if not _fits(rows, len(factors), len(out) - 1):
         return max(len(factors), 1)
-    return _add_rows(rows, np.int64(0), factors, out)
+    refused = 0
+    for start in range(0, len(factors), _chunk(rows)):
+        refused += _add_rows(rows, start, factors[start : start + _chunk(rows)], out)
+    return refused
 
 
 @kernel
@@ -137,8 +174,8 @@ def logistic_gradient(
     n, d, refused = len(signed_weights), len(coef) - 1, 0
     if not _fits(rows, n, d) or len(margins) != n or len(residuals) != n or len(out) != d + 2:
         return max(n, 1)
-    for start in range(0, n, _CHUNK):
-        stop = start + _CHUNK
+    for start in range(0, n, _chunk(rows)):
+        stop = start + _chunk(rows)
         refused += _dot_rows(rows, start, coef, margins[start:stop])
         out[d + 1] += _loss_terms(margins[start:stop], signed_weights[start:stop], residuals[start:stop])
         _add_rows(rows, start, residuals[start:stop], out[: d + 1])
@@ -177,6 +214,13 @@ def logistic_hessian(rows: Rows, curvatures: Array, out: Array) -> int:
             continue
         out[d, d] += curvature
         if isinstance(rows, tuple):
+            if len(rows) == 2:
+                for j in range(d):
+                    scaled = curvature * rows[0][j, rows[1][0] + i]
+                    out[d, j] += scaled
+                    for k in range(j + 1):
+                        out[j, k] += scaled * rows[0][k, np.uint64(rows[1][0] + i)]
+                continue
             data, indices, indptr = rows
             first = max(indptr[i], 0)
             for entry in range(first, min(indptr[i + 1], len(data))):
@@ -207,9 +251,9 @@ def influence_scores(rows: Rows, residuals: Array, directions: Array, out: Array
     n, refused = len(residuals), 0
     if not _fits(rows, n, directions.shape[1] - 1) or out.shape != (len(directions), n):
         return max(n, 1)
-    for start in range(0, n, _CHUNK):
+    for start in range(0, n, _chunk(rows)):
         for k in range(len(directions)):
-            scores = out[k][start : start + _CHUNK]
+            scores = out[k][start : start + _chunk(rows)]
             refused += _dot_rows(rows, start, directions[k], scores)
             for i in range(len(scores)):
                 scores[i] *= residuals[start + i]

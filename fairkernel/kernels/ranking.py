@@ -11,6 +11,26 @@ from fairkernel.kernels._compile import kernel
 
 
 @kernel
+def _split_four(cells: Array, scores: Array, edges: Array, near: Array) -> tuple[np.uint64, int]:
+    """For two groups, whose edges fit in registers, so that the loop vectorises. Marks 1 below and 2 inside.
+
+    Returns each cell's count below in 16 bits, and the number of bad rows.
+    """
+    lows = edges[0, 0], edges[1, 0], edges[2, 0], edges[3, 0]
+    highs = edges[0, 1], edges[1, 1], edges[2, 1], edges[3, 1]
+    counts, bad = np.uint64(0), 0
+    for i in range(len(cells)):
+        cell, score = np.int64(cells[i]), scores[i]
+        bad += (np.uint64(cell) > np.uint64(3)) | (score - score != 0)
+        key = score if cell & 1 else -score
+        low = (lows[3] if cell & 1 else lows[2]) if cell & 2 else (lows[1] if cell & 1 else lows[0])
+        high = (highs[3] if cell & 1 else highs[2]) if cell & 2 else (highs[1] if cell & 1 else highs[0])
+        near[i] = 1 if key < low else 2 * (key < high)
+        counts += np.uint64(key < low) << np.uint64(16 * (cell & 3))
+    return counts, bad
+
+
+@kernel
 def split_by_bracket(
     cells: Array, scores: Array, first_row: int, brackets: Array, work: Array, near: Array, below: Array, inside: Array
 ) -> int:
@@ -34,6 +54,18 @@ def split_by_bracket(
             work[code, 0] = np.nextafter(low, np.inf) if first_row + stop <= brackets[code, 1] else low
             work[code, 1] = np.nextafter(high, np.inf) if first_row + start < brackets[code, 3] else high
             work[code, 2] = 2.0 * (code & 1) - 1.0
+        if n_cells == 4:
+            counts, bad = _split_four(cells[start:stop], scores[start:stop], work, near[start:stop])
+            if bad:
+                return -1
+            for code in range(4):
+                below[code] += np.int64((counts >> np.uint64(16 * code)) & np.uint64(65535))
+            for i in range(np.uint64(start), np.uint64(stop)):
+                inside[listed] = i
+                listed += np.uint64(near[i] >> 1)
+            for i in range(np.uint64(start), np.uint64(stop)):
+                near[i] &= 1
+            continue
         for i in range(np.uint64(start), np.uint64(stop)):
             cell, score = np.uint64(np.int64(cells[i])), scores[i]
             if cell >= np.uint64(n_cells) or score - score != 0:
@@ -121,6 +153,18 @@ def copy_counts(cells: Array, near: Array, copies: Array, out: Array) -> int:
     """Write `copies[cell, near]` for each row and return the total. copies: (n_cells, 2). Others: (n,)."""
     if len(near) != len(cells) or len(out) != len(cells) or copies.shape[1] != 2:
         return -1
+    total, packed, bad = 0, np.uint64(0), 0
+    if len(copies) == 4:  # two groups: the table fits in the bytes of a register, so that the loop vectorises
+        for entry in range(8):
+            packed |= np.uint64(copies[entry >> 1, entry & 1]) << np.uint64(8 * entry)
+            bad += not 0 <= copies[entry >> 1, entry & 1] < 256
+        for i in range(len(cells)):
+            bad += int(np.uint64(np.int64(cells[i])) > np.uint64(3))
+            count = np.int64((packed >> np.uint64(16 * (cells[i] & 3) + 8 * (near[i] != 0))) & np.uint64(255))
+            out[i] = count
+            total += count  # type: ignore[assignment]
+        if not bad:
+            return total
     total = 0
     for i in range(len(cells)):
         cell = np.uint64(np.int64(cells[i]))

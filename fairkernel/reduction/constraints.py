@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ from scipy.sparse import csr_array
 
 from fairkernel.arrays import Array
 from fairkernel.core.arguments import choice, number
-from fairkernel.core.criteria import COMPARISONS, Rate, divide, rates_of
+from fairkernel.core.criteria import COMPARISONS, Rate, rates_of
 from fairkernel.core.uncertainty import gap_interval, joint_margins
 from fairkernel.lp.highs import Entries
 from fairkernel.lp.mixture import Limits
+from fairkernel.reduction.rates import assemble, check_rate_count, rate_rows
 
-MAX_RATES = 4_096
 MAX_CELLS = 16_384
 
 
@@ -67,7 +68,7 @@ class Constraints:
         kinds, table = rates_of(constraint), totals.reshape(-1, *totals.shape[-2:])
         views = [np.arange(table.shape[1])] if views is None else views
         parts = [
-            _event_rows(kind, view_number, view, table, table if squares is None else squares.reshape(table.shape))
+            rate_rows(kind, view_number, view, table, table if squares is None else squares.reshape(table.shape))
             for kind in kinds
             for view_number, view in enumerate(views)
         ]
@@ -81,7 +82,7 @@ class Constraints:
             unit_costs,
             total_weight,
             missed / total_weight,
-            *_assemble(parts, totals.size, total_weight),
+            *assemble(parts, totals.size, total_weight),
             choice("compare", compare, COMPARISONS),
             number("tolerance", tolerance, 0),
             1.0 if ratio is None else number("ratio", ratio, 0, 1, "(]"),
@@ -96,7 +97,7 @@ class Constraints:
         totals = _checked_totals(totals)
         present = np.flatnonzero(totals)
         m, weights = len(present), totals.ravel()[present]
-        _check_size(m)
+        check_rate_count(m)
         matrix = csr_array((np.ones(m), (np.arange(m), present)), shape=(m + 1, totals.size))
         return cls(
             totals,
@@ -125,11 +126,11 @@ class Constraints:
         """The events as the kernels take them: empty unless rates are compared pairwise."""
         return self.events if self.compare == "pairwise" else self.events[:0]
 
-    @property
+    @cached_property
     def shares(self) -> Array:
         return self.masses / np.bincount(self.events, self.masses)[self.events]
 
-    @property
+    @cached_property
     def error_prices(self) -> Array:
         return np.asarray((self.unit_costs * self.totals).ravel() / self.total_weight)
 
@@ -140,6 +141,7 @@ class Constraints:
     def rates(self, means: Array) -> Array:
         return np.asarray((self.matrix @ means.T).T + self.offsets)
 
+    @cached_property
     def _allowances(self) -> Array:
         lower = {"pairwise": 0.0, "overall": self.tolerance, "zero": 1.0}[self.compare]
         return np.asarray(np.array([[self.tolerance], [lower]]) - self.margins + np.zeros(len(self)))
@@ -149,7 +151,20 @@ class Constraints:
         rates, m = self.rates(means), len(self)
         own = rates[..., :m]
         overall = rates[..., m + self.events] if self.compare == "overall" else 0.0
-        return np.stack([self.ratio * own - overall, self.ratio * overall - own], axis=-2) - self._allowances()
+        sides = np.concatenate([self.ratio * own - overall, self.ratio * overall - own], axis=-1)
+        return np.asarray(sides.reshape(*own.shape[:-1], 2, m) - self._allowances)
+
+    @cached_property
+    def _excesses_of_nobody(self) -> Array:
+        return self.excesses(np.zeros(self.totals.size))
+
+    def lagrangian_offset(self, multipliers: Array) -> Array:
+        """The part of the Lagrangian that no cell mean changes."""
+        return np.asarray(self.error_offset + (multipliers * self._excesses_of_nobody).sum(axis=(-2, -1)))
+
+    @cached_property
+    def _untolerant(self) -> "Constraints":
+        return replace(self, tolerance=0.0, margins=0.0)
 
     def worst_excess(self, means: Array) -> Array:
         excesses = self.excesses(means)
@@ -160,7 +175,7 @@ class Constraints:
 
     def violation(self, means: Array) -> float:
         """The largest gap, or with a ratio the largest `ratio * higher - lower`, and at least 0."""
-        return max(float(replace(self, tolerance=0.0, margins=0.0).worst_excess(means)), 0.0)
+        return max(float(self._untolerant.worst_excess(means)), 0.0)
 
     def violation_interval(self, means: Array, level: float = 0.95) -> tuple[float, float]:
         rates = np.clip(self.rates(means)[: len(self)], 0, 1)
@@ -171,14 +186,15 @@ class Constraints:
         upper, lower = multipliers
         overall = np.bincount(self.events, self.ratio * lower - upper, self.n_events) * (self.compare == "overall")
         on_rates = np.concatenate([self.ratio * upper - lower, overall])
-        entries = self.matrix
-        return np.bincount(
-            entries.indices, entries.data * np.repeat(on_rates, np.diff(entries.indptr)), self.totals.size
-        )
+        return np.asarray(self._transposed @ on_rates)
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.matrix.T
 
     def cell_costs(self, prices: Array) -> Array:
         """The Lagrangian's cost of selecting one unit of weight in each cell, given the multipliers' prices."""
-        added = np.nan_to_num(divide(prices.reshape(self.totals.shape), self.totals / self.total_weight))
+        added = prices.reshape(self.totals.shape) * self.total_weight / np.where(self.totals > 0, self.totals, np.inf)
         return np.asarray(self.unit_costs + added)
 
     def multiplier_total(self, multipliers: Array) -> float:
@@ -209,7 +225,7 @@ class Constraints:
         own = rows < m
         cells, values = self.matrix.indices, self.matrix.data
         pieces = [(rows[own], cells[own], self.ratio * values[own]), (m + rows[own], cells[own], -values[own])]
-        upper = (self._allowances() + np.outer([-self.ratio, 1.0], self.offsets[:m])).ravel()
+        upper = (self._allowances + np.outer([-self.ratio, 1.0], self.offsets[:m])).ravel()
         lower, relaxed = np.full(2 * m, -np.inf), np.repeat([1.0, overall], m)
         if self.compare != "zero":
             factors = np.repeat([-1.0, self.ratio if overall else 1.0], m)
@@ -250,73 +266,3 @@ def _checked_totals(totals: Any) -> Array:
             "for mitigation. Bin sensitive_features or control_features more coarsely."
         )
     return table
-
-
-def _check_size(n_rates: int) -> None:
-    if n_rates > MAX_RATES:
-        raise ValueError(
-            f"The constraint covers {n_rates:,} rates, past the limit of {MAX_RATES:,}. "
-            "Bin sensitive_features or control_features more coarsely."
-        )
-
-
-@dataclass
-class _Rows:
-    """The rates of one kind in one view, before they are numbered among all."""
-
-    sums: Entries  # a rate's hits per unit of a cell's mean
-    fixed_hits: Array
-    bases: Array
-    squares: Array
-    events: Array
-    keys: list[tuple[Rate, int, int, int]]
-
-
-def _event_rows(kind: Rate, view_number: int, view: Array, table: Array, squares: Array) -> _Rows:
-    n_strata, n_coarse = len(table), int(view.max()) + 1
-    slot = np.arange(n_strata)[:, None] * n_coarse + view
-
-    def coarsen(values: Array) -> Array:
-        return np.bincount(slot.ravel(), values.ravel(), n_strata * n_coarse)
-
-    bases = coarsen(kind.base(table))
-    defined = bases.reshape(n_strata, n_coarse) > 0
-    defined &= defined.sum(axis=1, keepdims=True) > 1  # a lone group has nobody to be compared with
-    kept, row_of = np.flatnonzero(defined), np.cumsum(defined) - 1
-    slopes = (table * np.array(kind.slope) * defined.ravel()[slot][..., None]).ravel()
-    cells = np.flatnonzero(slopes)
-    strata, groups = np.divmod(kept, n_coarse)
-    return _Rows(
-        Entries(row_of[slot.ravel()[cells // 2]], cells + table.size * kind.of_scores, slopes[cells]),
-        coarsen(kind.hits(table, 0 * table))[kept],
-        bases[kept],
-        coarsen(kind.base(squares))[kept],
-        (np.cumsum(defined.any(axis=1)) - 1)[strata],
-        [(kind, view_number, *place) for place in zip(strata.tolist(), groups.tolist(), strict=True)],
-    )
-
-
-def _assemble(
-    parts: list[_Rows], n_cells: int, total_weight: float
-) -> tuple[Any, Array, Array, Array, Array, list[tuple[Rate, int, int, int]]]:
-    m = n_events = 0
-    columns = []
-    for part in parts:
-        rows, cells, slopes = part.sums
-        columns.append((rows + m, cells, slopes, part.events + n_events, part.fixed_hits, part.bases, part.squares))
-        m, n_events = m + len(part.bases), n_events + int(part.events.max(initial=-1)) + 1
-    _check_size(m)
-    rows, cells, slopes, events, fixed_hits, bases, squares = map(np.concatenate, zip(*columns, strict=True))
-    all_bases = np.concatenate([bases, np.bincount(events, bases)])
-    all_rows = np.concatenate([rows, m + events[rows]])
-    entries = np.concatenate([slopes, slopes]) / all_bases[all_rows]
-    matrix = csr_array((entries, (all_rows, np.concatenate([cells, cells]))), shape=(m + n_events, n_cells))
-    offsets = np.concatenate([fixed_hits, np.bincount(events, fixed_hits)]) / all_bases
-    return (
-        matrix,
-        offsets,
-        events,
-        bases / total_weight,
-        bases**2 / squares,
-        [key for part in parts for key in part.keys],
-    )

@@ -17,7 +17,7 @@ from fairkernel.core.threads import serial_blas
 from fairkernel.reduction.decisions import CutoffClassifier
 from fairkernel.reduction.oracles import signed_weights
 
-_FIRST_PRECISION, _PRECISION = 1e-12, 1e-7  # of the loss; the plain fit is the one that users compare
+_PRECISION = 1e-12  # of the loss; any looser, and row order could move rows across a cut-off
 
 
 @dataclass(frozen=True)
@@ -105,9 +105,7 @@ class LogisticTrainer:
             parameters = start
         else:
             with serial_blas():
-                parameters = self._newton.fit(
-                    self._train.loss(weights), start, _PRECISION if distances else _FIRST_PRECISION
-                )
+                parameters = self._newton.fit(self._train.loss(weights), start, _PRECISION)
             self._earlier.append((weights, parameters))
             self.n_fits += 1
         self._measure = self._measured.measurer(self._newton.coef(parameters))

@@ -1,6 +1,7 @@
 """The classifiers found so far, as cell means, and the best mixture of them."""
 
 from collections.abc import Callable
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ class Pool:
         if not (np.isfinite(means).all() and means.min() >= -1e-6 and means.max() <= highest):
             raise ValueError("The oracle returned a sum that is NaN, negative, or above its cell's weight.")
         first = len(self.means)
-        self.sources += [(len(self.queries), row) for row in range(len(means))]
+        self.sources += zip(repeat(len(self.queries)), range(len(means)))
         self.means = np.concatenate([self.means, means])
         values = self.means @ prices
         self._least = np.append(np.minimum(self._least, (self.prices @ means.T).min(axis=1)), values.min())
@@ -60,8 +61,7 @@ class Pool:
 
     def lagrangians(self, constraints: Constraints) -> Array:
         """At each query, the least Lagrangian of any member: a lower bound on the error if the oracle is exact."""
-        at_zero = constraints.excesses(np.zeros(constraints.totals.size))
-        return np.asarray(self._least + constraints.error_offset + (self._leanest * at_zero).sum(axis=(1, 2)))
+        return np.asarray(self._least + constraints.lagrangian_offset(self._leanest))
 
 
 class Mixture(NamedTuple):

@@ -12,10 +12,19 @@ from fairkernel.reduction.solver import Record
 _LONG_FIT = 3.0  # seconds before a bar appears
 
 
+def rescaled(record: Record, error_scale: float, violation_scale: float) -> Record:
+    """From the solver's units to the user's."""
+    scales = {"error": error_scale, "gap": error_scale, "violation": violation_scale}
+    return record | {name: record[name] * scale for name, scale in scales.items()}
+
+
 class Progress:
     """`verbose` 0 is silent, 1 logs notes, 2 also each iteration."""
 
-    def __init__(self, verbose: int, callback: Callable[[Record], Any] | None) -> None:
+    def __init__(
+        self, verbose: int, callback: Callable[[Record], Any] | None, error_scale: float, violation_scale: float = 1.0
+    ) -> None:
+        self._scales = error_scale, violation_scale
         self._verbose, self._callback = (
             whole_number("verbose", int(verbose) if isinstance(verbose, bool) else verbose, 0),
             callback,
@@ -33,6 +42,7 @@ class Progress:
             (logger if logger.hasHandlers() else logging.StreamHandler()).handle(record)
 
     def __call__(self, record: Record) -> bool:
+        record = rescaled(record, *self._scales)
         figures = f"error {record['error']:.4f}, violation {record['violation']:.4f}, gap {record['gap']:.4f}"
         self.note(f"iteration {record['iteration']}: {figures}", level=2)
         if self._bar is None and self._verbose < 2 and time.monotonic() - self._started > _LONG_FIT:

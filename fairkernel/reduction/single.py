@@ -46,7 +46,7 @@ def seek_single(
         single = best_single(pool, constraints, solution)
         if single.status == "converged" and single.error <= solution.error + 2 * precision:
             break
-        multipliers = steps.against(np.array([member]), multipliers, 3 / (1 + attempt / 2), np.inf)
+        multipliers = steps.against(np.array([member]))(multipliers, 3 / (1 + attempt / 2), np.inf)
         member, costs = pool.ask(oracle, constraints, multipliers)
         history.append(best_single(pool, constraints, solution).record(len(history), multipliers, costs))
     return best_single(pool, constraints, replace(solution, history=history))

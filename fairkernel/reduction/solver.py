@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ class Search:
         self._classic_steps = ClassicSteps(constraints, self._rate)
         self._pooled_steps = PooledSteps(constraints, pool, self._rate)
         self._iterates: list[int] = []
-        self._pushes = 0
+        self._pushes = cycle((1.25, 0.5, 1.5))
         self._history: list[Record] = []
 
     def run(self, oracle: Oracle, callback: Callable[[Record], Any] | None = None) -> Solution:
@@ -104,9 +105,8 @@ class Search:
             excess = self._constraints.excesses(self._pool.means[self._iterates[-1]])
             return self._classic_steps.next(excess, self._bound)
         if solution.gap < self._precision and self._iterates:
-            # Only the oracle's inexactness holds us back. Such a learner often answers a harder push better.
-            self._pushes += 1
-            return self._best.multipliers * (1 + self._pushes / 4)
+            # Only the oracle's inexactness holds us back. It may answer a harder or softer push better.
+            return self._constraints.leanest(self._best.multipliers) * next(self._pushes)
         return self._pooled_steps.next(self._best, solution.gap, self._fixed_bound or LARGEST_BOUND)
 
     def mix(self, likely: Array | None = None) -> Solution:

@@ -1,5 +1,7 @@
 """The two rules for choosing the multipliers of the next fit."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fairkernel.arrays import Array
@@ -10,9 +12,9 @@ from fairkernel.reduction.pool import Mixture, Pool
 
 _CLASSIC_RATE = 0.7
 _FIRST_RATE = 4.0
-_WORTH_A_FIT = 0.35  # the share of the gap that a step must promise to close
+_WORTH_A_FIT = 0.25  # the share of the gap that a step must promise to close
 _STEPS = 100
-_RIVALS = 96
+_RANK_POWERS = np.linspace(0, 1, 96)
 
 
 def _scratch(constraints: Constraints) -> Array:
@@ -62,19 +64,18 @@ class PooledSteps:
             before, promised = self._expected
             achieved = (lagrangians[-1] - before) / max(promised - before, 1e-12)
             self._rate *= 2.0 if achieved > 0.6 else 0.5 if achieved < 0.0 else 1.0
-        rivals = self._rivals(mixture, pool.prices[centre])
-        rate = self._rate
+        rivals, rate = self._rivals(mixture, pool.prices[centre]), self._rate
+        step = self.against(rivals)
         for _ in range(10):
-            multipliers = self.against(rivals, pool.queries[centre], rate, bound)
+            multipliers = step(pool.queries[centre], rate, bound)
             values = pool.means @ (constraints.error_prices + constraints.multiplier_prices(multipliers))
             best = int(values.argmin())
-            promised = float(
-                constraints.errors(pool.means[best]) + (multipliers * constraints.excesses(pool.means[best])).sum()
-            )
+            promised = float(values[best] + constraints.lagrangian_offset(multipliers))
             if promised - lower >= _WORTH_A_FIT * gap:
                 break
             if values[rivals].min() - values[best] > 0.05 * gap:
                 rivals = np.union1d(rivals, np.argsort(values)[:64:4])
+                step = self.against(rivals)
             else:
                 rate *= 3  # too short a step to be worth a fit
         else:
@@ -85,21 +86,23 @@ class PooledSteps:
     def _rivals(self, mixture: Mixture, prices: Array) -> Array:
         """The members that can be best near the centre: many of those that are nearly best, fewer of the rest."""
         ranked = np.argsort(self._pool.means @ prices)
-        ranks = np.geomspace(1, len(ranked), _RIVALS).astype(np.int64) - 1
+        ranks = (len(ranked) ** _RANK_POWERS).astype(np.int64) - 1
         return np.union1d(ranked[ranks], mixture.members)
 
-    def against(self, rivals: Array, centre: Array, rate: float, bound: float) -> Array:
-        """The multipliers near `centre` under which the best of these members is worst off."""
+    def against(self, rivals: Array) -> Callable[[Array, float, float], Array]:
+        """From a centre, a rate and a bound to the nearby multipliers under which the best rival is worst off."""
         constraints, means = self._constraints, self._pool.means[rivals]
+        errors, pairs, work = constraints.errors(means), constraints.pairs, _scratch(constraints)
         excesses = np.ascontiguousarray(constraints.excesses(means).reshape(len(rivals), -1))
-        out, state = np.empty_like(centre), np.empty((4, max(excesses.shape)))
-        reach, pairs = rate * constraints.masses, constraints.pairs
-        checked(
-            expgrad_pool(
-                constraints.errors(means), excesses, centre, reach, pairs, _STEPS, state, _scratch(constraints), out
-            )
-        )
-        if len(pairs):  # the sides must balance exactly for the Lagrangian to be a bound
-            sides = np.array([np.bincount(pairs, side) for side in out])
-            out *= (sides.min(axis=0) / np.maximum(sides, 1e-300))[:, pairs]
-        return out * min(1.0, bound / max(constraints.multiplier_total(out), 1e-300))
+
+        def step(centre: Array, rate: float, bound: float) -> Array:
+            out, state = np.empty_like(centre), np.empty((4, max(excesses.shape)))
+            checked(expgrad_pool(errors, excesses, centre, rate * constraints.masses, pairs, _STEPS, state, work, out))
+            out = np.round(out / constraints.masses, 4) * constraints.masses  # so that rounding cannot build up
+            if len(pairs):  # the sides must balance exactly for the Lagrangian to be a bound
+                sides = np.array([np.bincount(pairs, side) for side in out])
+                out *= (sides.min(axis=0) / np.maximum(sides, 1e-300))[:, pairs]
+            total = constraints.multiplier_total(out)
+            return out if total <= bound else out * (bound / total)
+
+        return step

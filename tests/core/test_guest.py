@@ -4,6 +4,7 @@ import logging
 import os
 import pickle
 import shutil
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -152,3 +153,49 @@ def test_nothing_compiles_after_warmup():
         print([(done.data["dispatcher"], done.data["args"]) for _, done in recorder.buffer], loaded() - before)
     """
     assert run_python(code, cwd=ROOT) == "[] 0"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
+def test_limits_are_refused_before_any_large_allocation():
+    code = """
+        import resource, warnings, numpy as np, fairkernel as fk
+        warnings.simplefilter("ignore")
+        ids = np.arange(1_000_000)
+        X, y = np.ones((len(ids), 1)), ids // 7 % 2
+        fk.ExponentiatedGradient().fit(X, y, sensitive_features=ids % 2)
+        fk.assess(y, y, sensitive_features=np.c_[ids % 2, ids % 3] * 10**9, control_features=y)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 500_000_000,) * 2)
+        calls = [
+            lambda: fk.assess(y, y, sensitive_features=ids),
+            lambda: fk.assess(y, y, sensitive_features=np.c_[ids % 60_000, ids // 20]),
+            lambda: fk.assess(y, y, sensitive_features=ids % 60_000, control_features=ids // 20),
+            lambda: fk.assess_many(y, y_score=X, cutoffs=ids[:20_000], sensitive_features=ids % 60_000),
+            lambda: fk.ExponentiatedGradient().fit(X, y, sensitive_features=ids % 60_000),
+            lambda: fk.FairPostprocessor(use_groups=False).fit(X, y, sensitive_features=ids % 1000),
+        ]
+        for call in calls:
+            try:
+                call()
+            except ValueError as error:
+                print("limit" in str(error) or "Bin it" in str(error))
+    """
+    assert run_python(code).split() == ["True"] * 6
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX timers")
+def test_ctrl_c_stops_a_fit_and_leaves_it_usable():
+    code = """
+        import signal, fairkernel as fk
+        from threadpoolctl import threadpool_info
+        data = fk.datasets.make_biased(200_000, 40, 10)
+        fit = lambda model: model.fit(data.X, data.y, sensitive_features=data.sensitive["group"])
+        expected, before = fit(fk.ExponentiatedGradient()).error_, threadpool_info()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        try:
+            fit(fk.ExponentiatedGradient(precision=0, max_iter=10**9))
+        except KeyboardInterrupt:
+            print(threadpool_info() == before, fit(fk.ExponentiatedGradient()).error_ == expected)
+    """
+    assert run_python(code) == "True True"

@@ -128,6 +128,7 @@ HOLED = ["a", "a", None, "a", "b", None, "b", "b"]
         HOLED,
         [np.nan if group is None else group for group in HOLED],
         np.array(HOLED),
+        np.array([np.nan if group is None else group for group in HOLED]),
         np.array([0, 0, np.nan, 0, 1, np.nan, 1, 1]),
         np.ma.masked_equal([0, 0, 9, 0, 1, 9, 1, 1], 9),
         np.array(["2020", "2020", "NaT", "2020", "2021", "NaT", "2021", "2021"], "M8[D]"),

@@ -30,7 +30,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("wrap", [np.asarray, np.asfortranarray, sparse.csr_array])
 def test_the_gradient_vanishes_at_our_optimum(rng, shape, fit_intercept, wrap):
     X = shape(rng)
     y, weights = rng.logistic(size=len(X)) + X[:, 1] / X[:, 1].std() > 0.5, rng.exponential(size=len(X))

@@ -9,7 +9,8 @@ from fairkernel import kernels
 from tests.helpers import generators
 from tests.reference import logistic as naive
 
-shapes = st.tuples(st.sampled_from([1, 3, 4, 127, 130, 300]), st.integers(1, 9))
+shapes = st.tuples(st.sampled_from([1, 3, 4, 127, 130, 1100]), st.integers(1, 9))
+layouts = st.sampled_from(["rows", "columns", "sparse"])
 
 
 def problem(rng, shape, scale=1.0):
@@ -17,9 +18,11 @@ def problem(rng, shape, scale=1.0):
     return X, rng.choice([-2.0, -1.0, 0.0, 1.0, 3.0], len(X)), scale * rng.normal(size=shape[1] + 1)
 
 
-def as_rows(X, sparse):
+def as_rows(X, layout):
+    if layout == "columns":
+        return np.ascontiguousarray(np.pad(X, [(2, 1), (0, 0)], constant_values=np.nan).T), (2, 2 + len(X))
     matrix = csr_array(X)
-    return (matrix.data, matrix.indices, matrix.indptr) if sparse else np.ascontiguousarray(X)
+    return (matrix.data, matrix.indices, matrix.indptr) if layout == "sparse" else np.ascontiguousarray(X)
 
 
 def gradient(rows, weights, coef):
@@ -28,10 +31,10 @@ def gradient(rows, weights, coef):
     return margins, residuals, out
 
 
-@given(generators, shapes, st.booleans(), st.sampled_from([0.0, 1.0, 10.0, 1e4]))
-def test_derivatives_match_their_twins(rng, shape, sparse, scale):
+@given(generators, shapes, layouts, st.sampled_from([0.0, 1.0, 10.0, 1e4]))
+def test_derivatives_match_their_twins(rng, shape, layout, scale):
     X, weights, coef = problem(rng, shape, scale)
-    rows, expected = as_rows(X, sparse), naive.residuals(X, weights, coef)
+    rows, expected = as_rows(X, layout), naive.residuals(X, weights, coef)
     margins, residuals, out = gradient(rows, weights, coef)
     assert_allclose(margins, naive.padded(X) @ coef, atol=1e-9)
     assert_allclose(residuals, expected, atol=1e-12)
@@ -44,10 +47,10 @@ def test_derivatives_match_their_twins(rng, shape, sparse, scale):
     assert_allclose(hessian, np.tril(naive.hessian(X, curvatures)), atol=1e-10)
 
 
-@given(generators, shapes, st.booleans())
-def test_products_and_influence_match_their_twins(rng, shape, sparse):
+@given(generators, shapes, layouts)
+def test_products_and_influence_match_their_twins(rng, shape, layout):
     X, factors, coef = problem(rng, shape)
-    rows, directions = as_rows(X, sparse), rng.normal(size=(3, len(coef)))
+    rows, directions = as_rows(X, layout), rng.normal(size=(3, len(coef)))
     margins, total, scores = np.empty(len(X)), np.zeros(len(coef)), np.empty((3, len(X)))
     assert kernels.row_margins(rows, coef, margins) == kernels.weighted_row_sum(rows, factors, total) == 0
     assert kernels.influence_scores(rows, factors, directions, scores) == 0
@@ -56,12 +59,12 @@ def test_products_and_influence_match_their_twins(rng, shape, sparse):
     assert_allclose(scores, naive.influence(X, factors, directions), atol=1e-11)
 
 
-@given(generators, shapes, st.booleans())
-def test_order_blocks_and_repeats_give_the_same_gradient(rng, shape, sparse):
+@given(generators, shapes, layouts)
+def test_order_blocks_and_repeats_give_the_same_gradient(rng, shape, layout):
     X, weights, coef = problem(rng, shape)
 
     def of(rows, own_weights):
-        return gradient(as_rows(X[rows], sparse), own_weights[rows], coef)[2]
+        return gradient(as_rows(X[rows], layout), own_weights[rows], coef)[2]
 
     order, whole = rng.permutation(len(X)), of(slice(None), weights)
     assert_allclose(of(order[::2], weights) + of(order[1::2], weights), whole, atol=1e-10)
@@ -83,6 +86,8 @@ def test_sampled_curvatures_keep_their_total(rng):
         (np.ones(2), np.array([0, -1]), np.array([0, 1, 9])),
         np.ones((2, 3)),
         np.ones((1, 2)),
+        (np.ones((2, 2)), (1, 3)),
+        (np.ones((2, 2)), (-1, 1)),
     ],
 )
 def test_bad_indices_and_shapes_are_refused(rows):

@@ -12,9 +12,13 @@ from tests.reference import ranking as naive
 sizes, levels = st.sampled_from([1, 5, 60, 1500]), st.sampled_from([1, 3, 10**9])
 
 
-def draw(rng, n, n_levels):
-    cells = rng.integers(4, size=n)
-    return cells, rng.integers(n_levels, size=n) / n_levels - 0.5, rng.integers(np.bincount(cells, minlength=4) + 1)
+def draw(rng, n, n_levels, n_cells=4):
+    cells = rng.integers(n_cells, size=n)
+    return (
+        cells,
+        rng.integers(n_levels, size=n) / n_levels - 0.5,
+        rng.integers(np.bincount(cells, minlength=n_cells) + 1),
+    )
 
 
 def mark(cells, scores, quotas):
@@ -40,25 +44,25 @@ def test_row_order_does_not_matter_without_ties(rng, n):
     assert_array_equal(mark(cells[order], scores[order], quotas)[0], mark(cells, scores, quotas)[0][order])
 
 
-@given(generators, sizes, levels)
-def test_a_bracket_splits_the_ranking_into_three_runs(rng, n, n_levels):
-    cells, scores, high = draw(rng, n, n_levels)
+@given(generators, sizes, levels, st.sampled_from([4, 6]))
+def test_a_bracket_splits_the_ranking_into_three_runs(rng, n, n_levels, n_cells):
+    cells, scores, high = draw(rng, n, n_levels, n_cells)
     low = high // 2
     brackets = np.hstack([mark(cells, scores, low)[1], mark(cells, scores, high)[1]])
-    near, below, inside = np.empty(n, np.uint8), np.zeros(4, np.int64), np.empty(n, np.int32)
-    listed = inside[: kernels.split_by_bracket(cells, scores, 0, brackets, np.empty((4, 4)), near, below, inside)]
-    through = below + np.bincount(cells[listed], minlength=4)
+    near, below, inside = np.empty(n, np.uint8), np.zeros(n_cells, np.int64), np.empty(n, np.int32)
+    listed = inside[: kernels.split_by_bracket(cells, scores, 0, brackets, np.empty((n_cells, 4)), near, below, inside)]
+    through = below + np.bincount(cells[listed], minlength=n_cells)
     assert (below <= low).all() and (through >= high).all()
     assert_array_equal(near, naive.mark_nearest(cells, scores, below))
     assert_array_equal(listed, np.flatnonzero(naive.mark_nearest(cells, scores, through) & (near == 0)))
 
 
-@given(generators, sizes)
-def test_copies_become_row_numbers(rng, n):
+@given(generators, sizes, st.sampled_from([4, 6]), st.sampled_from([7, 300]))
+def test_copies_become_row_numbers(rng, n, n_cells, most):
     cells, near, copies = (
-        rng.integers(4, size=n),
+        rng.integers(n_cells, size=n),
         rng.integers(2, size=n).astype(np.uint8),
-        rng.integers(7, size=(4, 2)),
+        rng.integers(most, size=(n_cells, 2)),
     )
     counts = np.empty(n, np.int64)
     rows = np.empty(kernels.copy_counts(cells, near, copies, counts), np.int64)
@@ -97,5 +101,20 @@ def test_bad_input_is_refused():
             < 0
         )
     assert kernels.copy_counts(bad, marks, np.ones((2, 2), np.int64), good.copy()) < 0
+    assert kernels.copy_counts(bad, marks, np.ones((4, 2), np.int64), good.copy()) < 0
+    for cells, values in ((bad, scores), (good, scores * np.nan)):
+        assert (
+            kernels.split_by_bracket(
+                cells,
+                values,
+                0,
+                np.zeros((4, 4)),
+                np.empty((4, 4)),
+                marks,
+                np.zeros(4, np.int64),
+                np.empty(2, np.int32),
+            )
+            < 0
+        )
     assert kernels.repeat_rows(bad, 0, np.empty(9, np.int64)) < 0
     assert kernels.repeat_rows(good * 5, 0, np.empty(4, np.int64)) < 0

@@ -202,10 +202,11 @@ def test_prediction_runs_each_learner_once(four_groups, monkeypatch):
 
 def test_history_logging_and_the_bar(biased, caplog, capsys, monkeypatch):
     records = []
-    model = fit(biased, callback=records.append)
+    model = fit(biased, callback=records.append, false_positive_cost=2, false_negative_cost=2)
     assert [record["iteration"] for record in records] == list(range(model.n_fits_))
     assert_array_equal(model.history_[0]["cell_weights"], [[[-1, 1], [-1, 1]]])
     assert (model.history_[-1]["error"], model.history_[-1]["gap"]) == (model.error_, model.gap_)
+    assert records[-1]["error"] == model.error_
     assert not caplog.records and not capsys.readouterr().err
     fit(biased, verbose=2)
     assert [record.levelno for record in caplog.records] == [logging.INFO] * (model.n_fits_ + 2)

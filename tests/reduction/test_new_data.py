@@ -124,3 +124,11 @@ def test_the_frontier_costs_little_and_loses_nothing(adult, learner, criterion):
     chances = between.decision_proba(X)
     assert naive.gap(criterion, y, chances, rows["sensitive_features"]) <= 0.025 + 1e-7
     assert between.tolerance == 0.025 and curve.errors[-3] - 1e-6 <= abs(chances - y).mean() <= curve.errors[-2] + 1e-6
+
+
+@pytest.mark.filterwarnings("ignore:.*(rests on fewer|only one label|stopped)")
+@pytest.mark.parametrize("model", [fk.ExponentiatedGradient(validation=0.25), fk.InfluenceReweigher()])
+def test_a_group_that_the_holdout_lacks_is_named(biased, model):
+    X, y, groups = biased
+    with pytest.warns(fk.FairnessWarning, match="held-out rows have no .* of group 7"):
+        model.fit(X, y, sensitive_features=np.r_[7, groups[1:]])

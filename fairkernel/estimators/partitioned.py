@@ -1,0 +1,56 @@
+"""The logistic learner for rows that lie in Dask partitions."""
+
+from typing import Any
+
+from fairkernel.arrays import Array
+from fairkernel.core.cells import Cells
+from fairkernel.core.design import Design, choose_shift, numeric_matrix
+from fairkernel.core.groups import Layout
+from fairkernel.core.newton import Newton
+from fairkernel.core.partitions import Partitions
+from fairkernel.core.spread import partition_cells, take_census
+from fairkernel.estimators.base import describe_columns, describe_labels
+from fairkernel.estimators.learners import Learner
+from fairkernel.reduction.logistic import LogisticTrainer, RemoteShards, Shard
+from fairkernel.reduction.oracles import Trainer
+
+
+def _read_partition(arguments: dict[str, Any], pos_label: Any) -> tuple[Any, Cells]:
+    return numeric_matrix(arguments["X"]), partition_cells(arguments, pos_label)
+
+
+def _their_cells(partition: tuple[Any, Cells]) -> Cells:
+    return partition[1]
+
+
+def _their_shift(partition: tuple[Any, Cells]) -> tuple[int, Array]:
+    return partition[0].shape[0], choose_shift(partition[0])
+
+
+def _shard(partition: tuple[Any, Cells], layout: Layout, shift: Array) -> Shard:
+    return Shard(Design(partition[0], shift), partition[1].placed_in(layout))
+
+
+def _is_sparse(shard: Shard) -> bool:
+    return shard.design.sparse
+
+
+def on_partitions(
+    model: Any, learner: Learner, rows: dict[str, Any]
+) -> tuple[Trainer, Layout, Array, Array, dict[str, Any]]:
+    if not learner.is_bare_logistic or learner.logistic is None or model.validation not in ("auto", None):
+        raise TypeError(
+            'Dask collections need L2 logistic regression as the learner, and validation="auto" or None. '
+            "Otherwise call .compute() on them first."
+        )
+    partitions = Partitions.read(_read_partition, rows, model.pos_label).persist()
+    census = take_census(partitions.map(_their_cells), model.pos_label)
+    _, shift = max(partitions.map(_their_shift).compute(), key=lambda pair: pair[0])
+    shards = partitions.map(_shard, census.layout, shift).persist()
+    newton, remote = (Newton(learner.logistic, shift, any(shards.map(_is_sparse).compute())), RemoteShards(shards))
+    columns = describe_columns(getattr(rows["X"], "_meta", None)) | {"n_features_in_": len(shift)}
+    trainer = LogisticTrainer(newton, census.totals, remote, remote, learner.exporter(columns, []))
+    known = (
+        columns | describe_labels(rows["y"]._meta, census.labels_seen, model.pos_label) | {"measured_on_": "training"}
+    )
+    return trainer, census.layout, census.totals, census.squares, known
