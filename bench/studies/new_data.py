@@ -35,7 +35,7 @@ def run(options: Options) -> Iterator[Record]:
             results["fairkernel"].append(
                 model.fit(train.X, train.y, sensitive_features=train.groups).decision_proba(test.X)
             )
-        if name == "adult" or title == "tree":
+        if title == "tree" or (name, criterion) == ("adult", "demographic_parity"):  # the rest take it many minutes
             results["fairlearn"].append(fairlearn.reduction(learner, criterion, splits[0][0])().chances(test))
         for implementation, all_chances in results.items():
             if all_chances:

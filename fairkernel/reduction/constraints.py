@@ -201,6 +201,10 @@ class Constraints:
         """The sum that `bound` limits. Pairwise, each pair shows up on both sides."""
         return float(multipliers.sum()) / (2 if self.compare == "pairwise" else 1)
 
+    def within(self, multipliers: Array, bound: float) -> Array:
+        total = self.multiplier_total(multipliers)
+        return multipliers if total <= bound else multipliers * (bound / total)
+
     def leanest(self, multipliers: Array) -> Array:
         """The smallest multipliers that give the same cell costs, and so the highest Lagrangian for them."""
         if self.ratio != 1 or self.compare == "zero":

@@ -77,7 +77,7 @@ class Search:
         self._classic_steps = ClassicSteps(constraints, self._rate)
         self._pooled_steps = PooledSteps(constraints, pool, self._rate)
         self._iterates: list[int] = []
-        self._pushes = cycle((1.25, 0.5, 1.5))
+        self._pushes, self._shoves = cycle((1.25, 0.5, 1.5)), [] if self._resumed or self._classic else [4.0, 2.0]
         self._history: list[Record] = []
 
     def run(self, oracle: Oracle, callback: Callable[[Record], Any] | None = None) -> Solution:
@@ -106,8 +106,16 @@ class Search:
             return self._classic_steps.next(excess, self._bound)
         if solution.gap < self._precision and self._iterates:
             # Only the oracle's inexactness holds us back. It may answer a harder or softer push better.
-            return self._constraints.leanest(self._best.multipliers) * next(self._pushes)
+            factor = self._shoves.pop() if self._should_shove() else next(self._pushes)
+            pushed = self._constraints.leanest(self._best.multipliers) * factor
+            return self._constraints.within(pushed, self._fixed_bound or LARGEST_BOUND)
         return self._pooled_steps.next(self._best, solution.gap, self._fixed_bound or LARGEST_BOUND)
+
+    def _should_shove(self) -> bool:
+        """An unpruned tree ignores weights until they are large enough to flip labels. So before settling for
+        much of a constant classifier, ask with multipliers well past the LP's."""
+        constants = self._best.members < len(self._constraints.constant_means())
+        return bool(self._shoves and self._best.multipliers.any() and self._best.weights[constants].sum() > 0.2)
 
     def mix(self, likely: Array | None = None) -> Solution:
         """The best that the pool offers now, and whether that is good enough to stop."""
@@ -131,6 +139,7 @@ class Search:
         if pool.shortfall() > self._precision / 2 and not self._resumed:
             # The oracle has proved inexact, and so is the gap: also wait for the error to stall.
             settled &= len(self._history) >= 2 and self._history[-2]["error"] - error <= self._precision / 2
+        settled &= not self._should_shove()
         status = "max_iter" if not settled else "converged" if met else "max_iter" if reachable else "infeasible"
         sources, violation = (
             [pool.sources[member] for member in mixture.members],

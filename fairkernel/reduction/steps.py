@@ -102,7 +102,6 @@ class PooledSteps:
             if len(pairs):  # the sides must balance exactly for the Lagrangian to be a bound
                 sides = np.array([np.bincount(pairs, side) for side in out])
                 out *= (sides.min(axis=0) / np.maximum(sides, 1e-300))[:, pairs]
-            total = constraints.multiplier_total(out)
-            return out if total <= bound else out * (bound / total)
+            return constraints.within(out, bound)
 
         return step

@@ -132,3 +132,12 @@ def test_a_group_that_the_holdout_lacks_is_named(biased, model):
     X, y, groups = biased
     with pytest.warns(fk.FairnessWarning, match="held-out rows have no .* of group 7"):
         model.fit(X, y, sensitive_features=np.r_[7, groups[1:]])
+
+
+def test_a_tree_that_ignores_weights_does_not_collapse_to_a_constant():
+    model = fit(make_biased(20_000, 4, bias=3.0), DecisionTreeClassifier())
+    assert (
+        sum(weight for member, weight in zip(model.predictors_, model.weights_, strict=True) if member.learner is None)
+        < 0.2
+    )
+    assert model.error_ < 0.42
