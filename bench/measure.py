@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 
-def _status_mb(field: str) -> float:
+def status_mb(field: str) -> float:
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
@@ -19,11 +19,11 @@ def once(call: Callable[[], Any]) -> tuple[Any, float, float | None]:
     if on_linux := sys.platform == "linux":
         ctypes.CDLL(None).malloc_trim(0)  # or freed memory would be reused unseen
         Path("/proc/self/clear_refs").write_text("5")
-        before = _status_mb("VmRSS")
+        before = status_mb("VmRSS")
     started = time.perf_counter()
     result = call()
     seconds = time.perf_counter() - started
-    return result, seconds, round(_status_mb("VmHWM") - before, 1) if on_linux else None
+    return result, seconds, round(status_mb("VmHWM") - before, 1) if on_linux else None
 
 
 def repeated(call: Callable[[], Any], budget: float = 1.0, times: list[float] | None = None) -> list[float]:

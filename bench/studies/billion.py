@@ -1,6 +1,5 @@
 """`assess` on a billion rows that two Dask workers generate as they go."""
 
-import resource
 import time
 from collections.abc import Iterator
 
@@ -9,6 +8,7 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 import fairkernel as fk
+from bench import measure
 from bench.methods import Options
 from bench.runner import Record
 
@@ -32,6 +32,6 @@ def run(options: Options) -> Iterator[Record]:
             counted = call()
             seconds, peaks = (
                 time.perf_counter() - started,
-                client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss),
+                client.run(measure.status_mb, "VmHWM"),
             )
-            yield {"work": title, "rows": counted, "seconds": seconds, "peak MB per worker": max(peaks.values()) / 1024}
+            yield {"work": title, "rows": counted, "seconds": seconds, "peak MB per worker": max(peaks.values())}

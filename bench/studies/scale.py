@@ -44,7 +44,7 @@ def run(options: Options) -> Iterator[Record]:
     for title, form in forms.items():
         yield fitted(
             f"influence, 5,000,000 x 50, {title}",
-            fk.InfluenceReweigher(),
+            fk.InfluenceReweigher(max_utility_loss=0.02),
             form(data.X),
             data.y,
             data.sensitive["group"],

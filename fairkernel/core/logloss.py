@@ -27,20 +27,20 @@ class LogLoss:
 
     def __init__(self, design: Design, signed_weights: Array) -> None:
         self.design, self.signed_weights = design, signed_weights
-        self.margins, self.residuals = np.empty(design.n_rows), np.empty(design.n_rows)
+        self.residuals = np.empty(design.n_rows)
         self._coef = np.empty(0)
 
     def gradient_and_value(self, coef: Array) -> Array:
         def work(span: slice, rows: Rows, out: Array) -> int:
             return logistic_gradient(
-                rows, self.signed_weights[span], coef, self.margins[span], self.residuals[span], out
+                rows, self.signed_weights[span], coef, np.empty(span.stop - span.start), self.residuals[span], out
             )
 
         self._coef = coef
         return self.design.total(work, len(coef) + 1)
 
     def move_to(self, coef: Array) -> None:
-        """Bring `margins` and `residuals` to these coefficients."""
+        """Bring `residuals` to these coefficients."""
         if not np.array_equal(coef, self._coef):
             self.gradient_and_value(coef)
 
