@@ -44,7 +44,7 @@ def warmup() -> None:
         for outcome in (y, np.where(groups == 0, np.arange(len(y)) == groups.argmin(), y)):
             preferential_sample(outcome, scores, sensitive_features=groups)
         for dtype, index, weights in product((np.float64, np.float32), (np.int32, np.int64), weightings):
-            dense, sparse = X.astype(dtype), csr_array(X.astype(dtype))
+            dense, sparse = X.astype(dtype), csr_array(np.where(X > 0, X, 0).astype(dtype))
             sparse.indices, sparse.indptr = sparse.indices.astype(index), sparse.indptr.astype(index)
             for features in (dense, np.tile(dense, 8), np.where(X > 1, dense, 0), sparse):
                 rows = {"sensitive_features": groups, "sample_weight": weights}

@@ -13,9 +13,11 @@ MOMENTS = {"demographic_parity": reductions.DemographicParity, "equalized_odds":
 
 
 def reduction(learner: Any, criterion: str, train: Rows) -> Callable[[], Fitted]:
+    X = train.X.toarray() if hasattr(train.X, "toarray") else train.X  # it refuses sparse input
+
     def call() -> Fitted:
         model = reductions.ExponentiatedGradient(learner, MOMENTS[criterion](difference_bound=0.01))
-        model.fit(train.X, train.y, sensitive_features=train.groups)
+        model.fit(X, train.y, sensitive_features=train.groups)
         # Not _pmf_predict, which fails on sparse input.
         members = [(weight, model.predictors_[at]) for at, weight in model.weights_.items() if weight]
         return Fitted(

@@ -99,6 +99,8 @@ class Design:
 
     def __init__(self, matrix: Any, shift: Array | None = None) -> None:
         self.n_rows, self.n_columns = matrix.shape
+        if shift is None and is_sparse(matrix) and 3 * matrix.nnz >= 2 * self.n_rows * self.n_columns:
+            matrix = matrix.toarray()  # no larger, and three times quicker to read
         self.shift = choose_shift(matrix) if shift is None else shift
         if is_sparse(matrix) and self.shift.any():
             matrix = matrix.toarray()
@@ -201,7 +203,7 @@ def visit_margins(matrix: Any, coefs: list[Array], visit: Callable[[int, slice, 
             visit(model, span, margins)
 
     if is_sparse(matrix):
-        Design(matrix).run(work)
+        Design(matrix, np.zeros(matrix.shape[1])).run(work)
     else:
         spans = row_blocks(len(matrix), max((1 << 19) // matrix.shape[1], 1))
         map_blocks(lambda span: work(span, _floats(matrix[span])), spans)
