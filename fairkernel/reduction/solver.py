@@ -77,7 +77,8 @@ class Search:
         self._classic_steps = ClassicSteps(constraints, self._rate)
         self._pooled_steps = PooledSteps(constraints, pool, self._rate)
         self._iterates: list[int] = []
-        self._pushes, self._shoves = cycle((1.25, 0.5, 1.5)), [] if self._resumed or self._classic else [4.0, 2.0]
+        self._pushes = cycle((1.25, 0.5, 1.5))  # factors on the LP's duals, as are the shoves
+        self._shoves = [] if self._resumed or self._classic else [4.0, 2.0]
         self._history: list[Record] = []
 
     def run(self, oracle: Oracle, callback: Callable[[Record], Any] | None = None) -> Solution:
@@ -141,10 +142,8 @@ class Search:
             settled &= len(self._history) >= 2 and self._history[-2]["error"] - error <= self._precision / 2
         settled &= not self._should_shove()
         status = "max_iter" if not settled else "converged" if met else "max_iter" if reachable else "infeasible"
-        sources, violation = (
-            [pool.sources[member] for member in mixture.members],
-            constraints.violation(mixture.means),
-        )
+        sources = [pool.sources[member] for member in mixture.members]
+        violation = constraints.violation(mixture.means)
         return Solution(
             sources, mixture.weights, mixture.means, error, violation, gap, self._bound, status, self._history
         )
