@@ -32,10 +32,15 @@ def logistic_settings(estimator: Any) -> LogisticSettings | None:
     if type(estimator) is not LogisticRegression:
         return None
     is_l2 = getattr(estimator, "penalty", "l2") in ("l2", "deprecated") and not estimator.l1_ratio
+    # From scikit-learn 1.10 the strength is alpha = 1 / C. It refuses both at once, and is left to say so.
+    C, alpha = getattr(estimator, "C", "deprecated"), getattr(estimator, "alpha", 1.0)
+    if C == "deprecated":
+        C, alpha = 1 / alpha if number("alpha", alpha, 0) else np.inf, 1.0
     # liblinear penalises the intercept, which is another problem.
-    if not is_l2 or np.inf == estimator.C or estimator.class_weight is not None or estimator.solver == "liblinear":
+    is_plain = estimator.class_weight is None and estimator.solver != "liblinear"
+    if not (is_l2 and is_plain) or np.inf == C or alpha != 1:
         return None
-    return LogisticSettings(number("C", estimator.C, 0, ends="()"), bool(estimator.fit_intercept))
+    return LogisticSettings(number("C", C, 0, ends="()"), bool(estimator.fit_intercept))
 
 
 def fitted_logistic(template: Any, coef: Array, columns: dict[str, Any], classes: Array) -> Any:

@@ -160,13 +160,15 @@ def test_adult_beside_fairlearn(adult, criterion, moment):
     assert ours.n_fits_ < theirs.n_oracle_calls_ / 2
 
 
-def test_the_compiled_solver_gives_an_ordinary_logistic_regression(biased):
+@pytest.mark.parametrize("strength", [{}, {"C": 0.01}, {"alpha": 100.0}])
+def test_the_compiled_solver_gives_an_ordinary_logistic_regression(biased, strength):
+    if not strength.keys() <= LogisticRegression().get_params().keys():
+        pytest.skip("this scikit-learn spells the strength the other way")
     X, y, _ = biased
-    (member,) = fit(biased, estimator=LogisticRegression(C=0.01), tolerance=1, cutoff=0.5).predictors_
-    assert type(member.learner) is LogisticRegression
-    assert_allclose(
-        member.learner.predict_proba(X), LogisticRegression(C=0.01, tol=1e-10).fit(X, y).predict_proba(X), atol=1e-5
-    )
+    (member,) = fit(biased, estimator=LogisticRegression(**strength), tolerance=1, cutoff=0.5).predictors_
+    assert type(member.learner) is LogisticRegression and member.method == "linear"
+    expected = LogisticRegression(**strength, tol=1e-10).fit(X, y).predict_proba(X)
+    assert_allclose(member.learner.predict_proba(X), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("learner", [None, GaussianNB()])
