@@ -10,7 +10,7 @@ from fairkernel.arrays import Array
 from fairkernel.assessment.report import Report
 from fairkernel.assessment.table import Options, Table, confusion_sums, counted_sums, tabulate, tabulate_part
 from fairkernel.core.cells import Cells
-from fairkernel.core.columns import check_rows, frozen, is_frame, numbers, row_weights, split_columns
+from fairkernel.core.columns import check_rows, column_names, frozen, is_frame, numbers, row_weights, split_columns
 from fairkernel.core.groups import combine, encode_slots
 from fairkernel.core.labels import encode_labels
 from fairkernel.core.partitions import Partitions, any_dask
@@ -89,11 +89,7 @@ def assess_many(
     truth = encoded.pop(0) if named else frozen(np.zeros(n_rows, np.int8))
     if y_pred is not None:
         keys = (
-            y_pred
-            if isinstance(y_pred, Mapping)
-            else getattr(y_pred, "column_names", y_pred.columns)
-            if is_frame(y_pred)
-            else range(len(columns))
+            y_pred if isinstance(y_pred, Mapping) else column_names(y_pred) if is_frame(y_pred) else range(len(columns))
         )
         tables = {
             key: confusion_sums(truth, decisions, slots, weights, layout)

@@ -35,6 +35,10 @@ def is_frame(value: Any) -> bool:
     return bool(library(value)) and hasattr(type(value), "columns")
 
 
+def column_names(frame: Any) -> list[Any]:
+    return list(frame.column_names if library(frame) == "pyarrow" else frame.columns)
+
+
 def is_mapping(value: Any) -> bool:
     return isinstance(value, Mapping) and not hasattr(value, "shape")  # SciPy's DOK matrices are dicts too
 

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from fairkernel.arrays import Array
-from fairkernel.core.columns import is_frame, row_count
+from fairkernel.core.columns import column_names, is_frame, row_count
 from fairkernel.core.labels import outcomes
 from fairkernel.core.stored import Stored
 from fairkernel.reduction.parity import Parity
@@ -26,7 +26,7 @@ def describe_columns(X: Any) -> dict[str, Any]:
     """The fitted attributes that say which columns X has."""
     if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple):
         return {"n_features_in_": len(X[0])}
-    names = list(getattr(X, "column_names", X.columns)) if is_frame(X) else []
+    names = column_names(X) if is_frame(X) else []
     shape: tuple[int, ...] = getattr(X, "shape", ())
     described: dict[str, Any] = {"n_features_in_": shape[1]} if len(shape) == 2 else {}
     if names and all(isinstance(name, str) for name in names):

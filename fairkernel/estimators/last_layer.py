@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells
@@ -12,10 +14,11 @@ from fairkernel.core.design import numeric_matrix
 from fairkernel.core.newton import LogisticSettings
 from fairkernel.estimators.base import describe_columns
 from fairkernel.estimators.learners import Learner, fitted_logistic
+from fairkernel.reduction.decisions import transformed
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda values: values,
-    "logistic": lambda values: 0.5 + 0.5 * np.tanh(0.5 * values),
+    "logistic": expit,
     "tanh": np.tanh,
     "relu": lambda values: np.maximum(values, 0),
 }
@@ -38,24 +41,20 @@ def last_layer(learner: Learner, X: Any, cells: Cells, train: Array | None) -> L
         )
     part = None if learner.is_bare_logistic else learner.part(X, cells, cells.labels, train)
     front = part.front if part else []
-
-    def transformed(rows: Any) -> Any:
-        for _, step in front:
-            rows = rows if step is None or isinstance(step, str) else step.transform(rows)
-        return rows
+    features = partial(transformed, [step for _, step in front])
 
     if learner.logistic is not None:
         columns = describe_columns(part.X if part else X)
         return LastLayer(
             learner.logistic,
-            transformed,
+            features,
             lambda coef, classes: learner.whole(front, fitted_logistic(learner.last, coef, columns, classes)),
         )
     assert part is not None
     network = learner.fit_last(part, part.cells.labels, part.cells.weights)
 
     def embedded(rows: Any) -> Any:
-        values = numeric_matrix(transformed(rows))
+        values = numeric_matrix(features(rows))
         for weights, offsets in zip(network.coefs_[:-1], network.intercepts_[:-1], strict=True):
             values = _ACTIVATIONS[network.activation](values @ weights + offsets)
         return values

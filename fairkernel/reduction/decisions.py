@@ -55,7 +55,15 @@ def _front_and_last(learner: Any) -> tuple[list[Any], Any]:
     if type(learner).__module__ != "sklearn.pipeline":
         return [], learner
     *front, last = (step for _, step in learner.steps)
-    return [step for step in front if step is not None and not isinstance(step, str)], last
+    return front, last
+
+
+def transformed(steps: Sequence[Any], X: Any) -> Any:
+    """X after a Pipeline's fitted first steps, of which None and "passthrough" do nothing."""
+    for step in steps:
+        if step is not None and not isinstance(step, str):
+            X = step.transform(X)
+    return X
 
 
 def _visit_scores(scorers: Sequence[CutoffClassifier], X: Any, visit: Visit) -> None:
@@ -64,9 +72,8 @@ def _visit_scores(scorers: Sequence[CutoffClassifier], X: Any, visit: Visit) -> 
     for position, scorer in enumerate(scorers):
         families.setdefault(tuple(map(id, _front_and_last(scorer.learner)[0])), []).append(position)
     for positions in families.values():
-        features, method = X, scorers[positions[0]].method
-        for step in _front_and_last(scorers[positions[0]].learner)[0]:
-            features = step.transform(features)
+        first = scorers[positions[0]]
+        features, method = transformed(_front_and_last(first.learner)[0], X), first.method
         learners = [_front_and_last(scorers[position].learner)[1] for position in positions]
         if method == "linear":
             _visit_linear(learners, features, positions, visit)
