@@ -10,6 +10,7 @@ from fairkernel.arrays import Array
 from fairkernel.core.arguments import number, whole_number
 from fairkernel.core.columns import check_rows, numbers, row_weights
 from fairkernel.core.design import Design, not_finite, numeric_matrix
+from fairkernel.core.feature_names import FeatureColumns
 from fairkernel.core.labels import encode_labels
 from fairkernel.core.logloss import LogLoss
 from fairkernel.core.newton import LogisticSettings, Newton
@@ -71,6 +72,7 @@ class LogisticInfluence:
         pos_label: Any = None,
     ) -> None:
         self._pos_label = pos_label
+        self._columns = FeatureColumns.of(X)
         settings = LogisticSettings(number("C", C, 0, ends="()"), bool(fit_intercept))
         signed = self._signed(X, y, sample_weight)
         self._fit = Fit.first(Design(numeric_matrix(X)), settings, signed)
@@ -84,7 +86,9 @@ class LogisticInfluence:
 
     def loss_gradient(self, X: Any, y: Any, sample_weight: Any = None) -> Array:
         """The gradient by `coef` of these rows' summed log-loss. Weights of 1/n on a group's rows give its mean."""
-        signed, design = (self._signed(X, y, sample_weight), validation_design(X, np.zeros(len(self.coef) - 1), "X"))
+        signed = self._signed(X, y, sample_weight)
+        self._columns.check(X, type(self).__name__)
+        design = validation_design(X, np.zeros(len(self.coef) - 1), "X")
         return design.row_sum(-signed * expit(-np.sign(signed) * finite_margins(design, self.coef, "X")))
 
     def scores(self, gradient: Any) -> Array:
