@@ -141,7 +141,19 @@ def _from_polars(column: Any, name: str) -> Array | Coded:
         codes, physical = _from_integers(column.to_physical().to_numpy(), name, guess=False)
         labels = polars.Series(physical, dtype=column.to_physical().dtype)
         return Coded(codes, _polars_labels(column, labels))
+    if getattr(column.dtype, "time_zone", None):
+        return _zoned_times(column, name)
     return np.asarray(column.to_numpy())
+
+
+def _zoned_times(column: Any, name: str) -> Coded:
+    """NumPy has no time zones, so the labels are read from the column itself."""
+    coded = _from_bytes(column.to_numpy(), name)
+    first_rows = np.unique(coded.codes, return_index=True)[1]
+    zoned = column.gather(first_rows).to_list()
+    # Python's times end at microseconds. Finer ones stay NumPy's, or they would merge.
+    labels = [time if utc == utc.astype("M8[us]") else utc for time, utc in zip(zoned, coded.labels, strict=True)]
+    return Coded(coded.codes, labels)
 
 
 def _polars_labels(column: Any, physical: Any) -> list[Any]:
@@ -157,6 +169,8 @@ def _from_arrow(column: Any, name: str) -> Array | Coded:
         raise MissingValueError(name, column.is_null(nan_is_null=True).index(True).as_py())
     if pyarrow.types.is_primitive(column.type) and not pyarrow.types.is_temporal(column.type):
         return np.asarray(column)
+    if pyarrow.types.is_decimal(column.type):  # not every width can be dictionary-encoded
+        return _from_objects(column.to_pylist(), name)
     coded = column.dictionary_encode()
     if isinstance(coded, pyarrow.ChunkedArray):
         coded = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()

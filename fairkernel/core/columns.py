@@ -1,6 +1,7 @@
 """Users' containers read as plain NumPy columns. No dataframe library is imported unless its data arrives."""
 
 from collections.abc import Hashable, Mapping
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, cast
 
@@ -112,6 +113,8 @@ def split_columns(value: Any, name: str) -> list[Any]:
     if is_mapping(value):
         return [column for part in value.values() for column in split_columns(part, name)]
     if is_frame(value):
+        if library(value) == "pyarrow":  # narwhals reads tables, but not record batches
+            return list(value.columns)
         import narwhals
 
         return [column.to_native() for column in narwhals.from_native(value, eager_only=True).iter_columns()]
@@ -142,6 +145,8 @@ def one_column(value: Any, name: str) -> Any:
 
 
 def is_missing(value: Any) -> bool:
+    if isinstance(value, Decimal):
+        return value.is_nan()  # comparing a signalling NaN raises
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 

@@ -1,6 +1,8 @@
 """What we do with X without interpreting it: take rows, and give each row a stable random number."""
 
 from contextlib import suppress
+from datetime import date, timedelta
+from decimal import Decimal
 from hashlib import blake2b
 from numbers import Real
 from typing import Any
@@ -9,10 +11,12 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells
-from fairkernel.core.columns import frozen, is_frame, is_missing, library, row_count, split_columns
+from fairkernel.core.columns import MissingValueError, frozen, is_frame, is_missing, library, row_count, split_columns
 from fairkernel.core.errors import checked
+from fairkernel.core.group_columns import read_group_columns
 from fairkernel.core.selection import nearest_rows
 from fairkernel.core.threads import fill_blocks
+from fairkernel.core.values import equal_number, naive_utc, parts, plain
 from fairkernel.kernels.encoding import hash_dense, hash_sparse, spread_uniforms
 
 
@@ -44,11 +48,20 @@ def take_rows(X: Any, rows: Array) -> Any:
 
 def _as_number(value: Any) -> float:
     """Any entry as a float that stands for it alone, the same in every process."""
+    if isinstance(value, Decimal):
+        value = equal_number(value)
+    elif isinstance(value, np.datetime64 | np.timedelta64):
+        value = plain(value)
     is_huge_integer = isinstance(value, int | np.integer) and abs(int(value)) >= 2**53
     if isinstance(value, Real | np.bool_) and not is_huge_integer:
         return float(value)
     if not hasattr(value, "__len__") and is_missing(value):
         return np.nan
+    # Times are spelled as they are when a NumPy column holds them.
+    if isinstance(value, date):
+        value = naive_utc(value)
+    elif isinstance(value, timedelta):
+        value = timedelta(value.days, value.seconds, value.microseconds)
     content = value.tobytes() if isinstance(value, np.ndarray) else str(value).encode(errors="surrogatepass")
     return float(int.from_bytes(blake2b(content, digest_size=6).digest()))
 
@@ -97,6 +110,31 @@ def row_hashes(X: Any) -> Array:
         )
         first_column += values.shape[1]
     return hashes
+
+
+def check_ids(row_ids: Any) -> None:
+    """Refuse missing ids: their rows would all share one draw, and so one decision."""
+    columns = read_group_columns(row_ids, "row_ids").columns
+    rows = [int(missing.argmax()) for missing in map(_missing_rows, columns) if missing.any()]
+    if rows:
+        raise MissingValueError("row_ids", min(rows))
+
+
+def _missing_rows(column: Any) -> Array:
+    if library(column) == "pyarrow" and column.null_count:  # NumPy does not see the nulls of a dictionary
+        return np.asarray(column.is_null(nan_is_null=True))
+    if isinstance(column, list | tuple):
+        entries = column
+    else:
+        array = np.asarray(column)
+        if array.dtype.kind == "U":  # NumPy spells a NaN among strings this way
+            return np.asarray(array == "nan")
+        if array.dtype.kind not in "OT":
+            return np.asarray(array != array)
+        entries = array.tolist()
+    if set(map(type, entries)) <= {str, int}:
+        return np.zeros(len(entries), bool)
+    return np.array([any(map(is_missing, parts(entry))) for entry in entries], bool)
 
 
 def uniforms(hashes: Array, seed: int, *, spread: bool = True) -> Array:

@@ -9,22 +9,28 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.core.codes import MAX_FLOAT_GROUPS, MAX_GROUPS, Coded, TooManyValuesError, encode, pair
-from fairkernel.core.columns import MissingValueError, frozen, is_missing, split_columns
+from fairkernel.core.columns import MissingValueError, frozen, is_missing
 from fairkernel.core.errors import warn
+from fairkernel.core.group_columns import Names, column_positions, joint_names, read_group_columns
+from fairkernel.core.memberships import refuse_probabilities
 from fairkernel.core.threads import fill_blocks, sum_blocks
+from fairkernel.core.values import match_key, match_keys, part_types, parts, plain_labels
 from fairkernel.kernels import cell_counts, cell_sums
 from fairkernel.kernels.encoding import pair_codes
 
 MAX_SLOTS = 250_000
 NO_STRATA: list[Any] = [None]
+_ROWS_TO_EXPLAIN = 1_000  # enough to tell why there are too many groups
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The labels along the first two axes of a table."""
+    """The labels along the first two axes of a table, and the names of the columns that they came from."""
 
     strata: list[Any]
     groups: list[Any]
+    stratum_columns: Names = None
+    group_columns: Names = None
 
     def __post_init__(self) -> None:
         if len(self.groups) > MAX_GROUPS:
@@ -46,47 +52,76 @@ class Layout:
         return "" if self.strata == NO_STRATA else f" in stratum {self.strata[stratum]!r}"
 
     def union(self, other: "Layout") -> "Layout":
+        """The strata and groups of both, with the columns in our order."""
         if (self.strata == NO_STRATA) != (other.strata == NO_STRATA):
             raise ValueError("control_features must be given for every batch or for none.")
+        strata, groups = other._labels_for(self)
         return Layout(
-            in_order({*self.strata, *other.strata}, "control_features"),
-            in_order({*self.groups, *other.groups}, "sensitive_features"),
+            in_order([*self.strata, *strata], "control_features"),
+            _checked_labels([*self.groups, *groups], "sensitive_features"),
+            joint_names(self.stratum_columns, other.stratum_columns),
+            joint_names(self.group_columns, other.group_columns),
         )
 
     def slots_in(self, other: "Layout") -> Array:
         """The slot in `other` of each of our slots, or -1 where it has none."""
-        strata, groups = (_positions(a, b) for a, b in [(self.strata, other.strata), (self.groups, other.groups)])
+        own_strata, own_groups = self._labels_for(other)
+        strata = _positions(own_strata, other.strata)
+        groups = _positions(own_groups, other.groups)
         known = (strata[:, None] >= 0) & (groups >= 0)
         return np.where(known, strata[:, None] * len(other.groups) + groups, -1).ravel()
 
+    def _labels_for(self, other: "Layout") -> tuple[list[Any], list[Any]]:
+        """Our strata and groups, with their columns in the order that `other` has."""
+        return (
+            _rearranged(self.strata, column_positions(self.stratum_columns, other.stratum_columns, "control_features")),
+            _rearranged(self.groups, column_positions(self.group_columns, other.group_columns, "sensitive_features")),
+        )
+
+
+def _rearranged(labels: list[Any], positions: list[int] | None) -> list[Any]:
+    if positions is None:
+        return labels
+    return [tuple(label[position] for position in positions) for label in labels]
+
 
 def _positions(labels: Sequence[Any], among: Sequence[Any]) -> Array:
-    position = {label: index for index, label in enumerate(among)}
-    return np.array([position.get(label, -1) for label in labels], np.int64)
+    position = {key: index for index, key in enumerate(match_keys(among))}
+    return np.array([position.get(key, -1) for key in match_keys(labels)], np.int64)
 
 
-def _parts(label: Any) -> tuple[Any, ...]:
-    return label if isinstance(label, tuple) else (label,)
-
-
-def in_order(distinct: Iterable[Any], name: str) -> list[Any]:
-    """Distinct labels in an order that no container or row order changes. Look-alikes are refused."""
-    labels = list(distinct)
-    kinds = set(map(type, labels))
-    if kinds <= {int, bool}:
-        return sorted(labels)
-    if float in kinds and len(labels) > MAX_FLOAT_GROUPS:
-        raise TooManyValuesError(name, MAX_FLOAT_GROUPS)
-    if len({len(_parts(label)) for label in labels}) > 1:
-        raise ValueError(f"{name} must have the same number of columns throughout.")
+def _sorted_distinct(labels: list[Any]) -> list[Any]:
+    """Each label once, in its first spelling."""
+    by_key: dict[Any, Any] = {}
+    for key, label in zip(match_keys(labels), labels, strict=True):
+        by_key.setdefault(key, label)
     try:
-        labels.sort()
+        return [by_key[key] for key in sorted(by_key)]
     except TypeError:
-        labels.sort(key=lambda label: [(isinstance(part, str), str(part)) for part in _parts(label)])
+        return sorted(by_key.values(), key=lambda label: [(isinstance(part, str), str(part)) for part in parts(label)])
+
+
+def _checked_labels(labels: list[Any], name: str) -> list[Any]:
+    # Strata may well be rounded probabilities, such as propensity scores.
+    if name == "sensitive_features":
+        refuse_probabilities(list(set(labels)))
+    return in_order(labels, name)
+
+
+def in_order(found: Iterable[Any], name: str) -> list[Any]:
+    """The distinct labels in an order that no container or row order changes. Look-alikes are refused."""
+    labels = list(found)
+    if set(map(type, labels)) <= {int, bool}:
+        return sorted(set(labels))
+    labels = _sorted_distinct(labels)
+    if len(labels) > MAX_FLOAT_GROUPS and float in part_types(labels):
+        raise TooManyValuesError(name, MAX_FLOAT_GROUPS)
+    if len({len(parts(label)) for label in labels}) > 1:
+        raise ValueError(f"{name} must have the same number of columns throughout.")
     spellings: dict[tuple[str, ...], Any] = {}
     loose: dict[tuple[str, ...], Any] = {}
     for label in labels:
-        text = tuple(unicodedata.normalize("NFC", str(part)) for part in _parts(label))
+        text = tuple(unicodedata.normalize("NFC", str(part)) for part in parts(label))
         if (twin := spellings.setdefault(text, label)) is not label:
             raise ValueError(f"{name} holds both {twin!a} and {label!a}, which read the same. Spell them one way.")
         if (twin := loose.setdefault(tuple(part.strip().casefold() for part in text), label)) is not label:
@@ -100,7 +135,7 @@ def used_labels(coded: Coded, present: Array, name: str) -> list[Any]:
     if isinstance(coded.labels, range):
         return list(codes)
     labels = [_plain(coded.labels[code]) for code in codes]
-    if missing := [code for code, label in zip(codes, labels, strict=True) if any(map(is_missing, _parts(label)))]:
+    if missing := [code for code, label in zip(codes, labels, strict=True) if any(map(is_missing, parts(label)))]:
         raise MissingValueError(name, int(np.isin(coded.codes, missing).argmax()))
     return labels
 
@@ -116,9 +151,15 @@ def code_counts(coded: Coded) -> Array:
 def renumber(coded: Coded, present: Array, name: str) -> tuple[list[Any], Array]:
     """The distinct labels that are present, in order, and each old code's position among them (0 if absent)."""
     used = used_labels(coded, present, name)
-    labels = in_order(set(used), name)
     lookup = np.zeros(len(present), np.int32)
-    lookup[present] = _positions(used, labels)
+    if part_types(used) <= {str, int, bool} and not (used and isinstance(used[0], tuple)):
+        # The usual labels have one spelling each, and cannot be probabilities.
+        labels = in_order(used, name)
+        position = {label: index for index, label in enumerate(labels)}
+        lookup[present] = [position[label] for label in used]
+    else:
+        labels = _checked_labels(plain_labels(used), name)
+        lookup[present] = _positions(used, labels)
     return labels, lookup
 
 
@@ -135,27 +176,31 @@ def _compact(coded: Coded, name: str, weights: Array | None = None) -> Coded:
 
 def encode_features(value: Any, name: str, *, guess: bool = False) -> Coded:
     """One column as it is, or the intersections of several, whose labels are tuples."""
-    if value is None:
-        raise ValueError(
-            f"{name} is required. Inside a Pipeline or a search, pass it to the outer fit after "
-            "sklearn.set_config(enable_metadata_routing=True)."
-        )
-    columns = split_columns(value, name)
-    if len(columns) == 1:
-        return encode(columns[0], name, guess=guess)
-    parts, gaps = [], []
+    columns = read_group_columns(value, name).columns
+    try:
+        return encode(columns[0], name, guess=guess) if len(columns) == 1 else _intersections(columns, name)
+    except TooManyValuesError:
+        if name == "sensitive_features":
+            starts = [np.asarray(column[:_ROWS_TO_EXPLAIN]).tolist() for column in columns]
+            refuse_probabilities(plain_labels(list(set(zip(*starts, strict=True)))))
+        raise
+
+
+def _intersections(columns: list[Any], name: str) -> Coded:
+    encoded = []
+    missing_rows = []
     for column in columns:
         try:
-            parts.append(_compact(encode(column, name), name))
+            encoded.append(_compact(encode(column, name), name))
         except MissingValueError as error:
-            gaps.append(error.row)
-    if gaps:
-        raise MissingValueError(name, min(gaps))
-    if not parts:
+            missing_rows.append(error.row)
+    if missing_rows:
+        raise MissingValueError(name, min(missing_rows))
+    if not encoded:
         raise ValueError(f"{name} has no columns.")
-    joint = Coded(parts[0].codes, [(label,) for label in parts[0].labels])
-    for part in parts[1:]:
-        joint = pair(joint, part, name)
+    joint = Coded(encoded[0].codes, [(label,) for label in encoded[0].labels])
+    for coded in encoded[1:]:
+        joint = pair(joint, coded, name)
     return joint
 
 
@@ -167,9 +212,11 @@ def combine(major: Array, minor: Array, n_minor: int) -> Array:
 
 def encode_slots(sensitive_features: Any, control_features: Any, weights: Array | None) -> tuple[Array, Layout]:
     """A group or stratum without weight does not exist: its rows get slot 0, where they add nothing."""
-    groups = _compact(encode_features(sensitive_features, "sensitive_features"), "sensitive_features", weights)
+    sensitive = read_group_columns(sensitive_features, "sensitive_features")
+    groups = _compact(encode_features(sensitive, "sensitive_features"), "sensitive_features", weights)
     if control_features is None:
-        return groups.codes, Layout(NO_STRATA, list(groups.labels))
-    strata = _compact(encode_features(control_features, "control_features"), "control_features", weights)
-    layout = Layout(list(strata.labels), list(groups.labels))
+        return groups.codes, Layout(NO_STRATA, list(groups.labels), None, sensitive.names)
+    control = read_group_columns(control_features, "control_features")
+    strata = _compact(encode_features(control, "control_features"), "control_features", weights)
+    layout = Layout(list(strata.labels), list(groups.labels), control.names, sensitive.names)
     return combine(strata.codes, groups.codes, len(groups.labels)), layout

@@ -16,9 +16,15 @@ from fairkernel.kernels.encoding import match_labels
 
 _KERNEL_TYPES = tuple(map(np.dtype, (np.int8, np.int32, np.int64, np.float64)))
 
+Vocabulary = dict[str, set[Any]]  # the labels that each column holds
+
 
 def means_one(pos_label: Any) -> bool:
     return pos_label is None or (isinstance(pos_label, Real | np.bool_) and bool(pos_label == 1))
+
+
+def positive_label(pos_label: Any) -> Any:
+    return 1 if pos_label is None else pos_label
 
 
 def raw_labels(value: Any, name: str) -> Array | None:
@@ -43,14 +49,15 @@ def _matched(raw: Array, negative: Any, positive: Any) -> Array | None:
     return None if others else frozen(out)
 
 
-def _numeric_labels(pos_label: Any, columns: dict[str, Any]) -> tuple[list[Array], set[Any]] | None:
+def _numeric_labels(pos_label: Any, columns: dict[str, Any]) -> tuple[list[Array], Vocabulary] | None:
     """One pass per column, for the usual case of the same two numbers in all. Anything else gives None."""
     raws = [raw for name, value in columns.items() if (raw := raw_labels(value, name)) is not None]
     if len(raws) < len(columns):
         return None
-    pair, seen = [0, 1], set()
+    pair = [0, 1]
     if raws and not (means_one(pos_label) and raws[0][:64].min() >= 0 and raws[0][:64].max() <= 1):
-        seen, positive = (set(raws[0][:: len(raws[0]) // 64 + 1].tolist()), 1 if pos_label is None else pos_label)
+        seen = set(raws[0][:: len(raws[0]) // 64 + 1].tolist())
+        positive = positive_label(pos_label)
         known = pos_label is not None or seen == {-1, 1}
         if (
             not known
@@ -62,7 +69,16 @@ def _numeric_labels(pos_label: Any, columns: dict[str, Any]) -> tuple[list[Array
             return None
         pair = sorted(seen, key=lambda label: bool(label == positive))
     results = [labels for raw in raws if (labels := _matched(raw, *pair)) is not None]
-    return (results, seen) if len(results) == len(raws) else None
+    if len(results) < len(raws):
+        return None
+    return results, {name: _labels_held(labels, *pair) for name, labels in zip(columns, results, strict=True)}
+
+
+def _labels_held(encoded: Array, negative: Any, positive: Any) -> set[Any]:
+    n_positive = np.count_nonzero(encoded)
+    if 0 < n_positive < len(encoded):
+        return {negative, positive}
+    return {positive if n_positive else negative}
 
 
 def _not_labels(name: str) -> ValueError:
@@ -83,8 +99,8 @@ def _show(labels: Iterable[Any]) -> str:
 
 
 def check_vocabulary(seen: set[Any], pos_label: Any, names: str) -> None:
-    """Check that the labels of all columns or batches together are two, and that the positive one is known."""
-    if means_one(pos_label) and seen <= {-1, 0, 1}:
+    """Check that one column's labels, over all its batches, are two at most, and that the positive one is known."""
+    if means_one(pos_label) and (seen <= {0, 1} or seen <= {-1, 1}):
         return
     if len(seen) > 2:
         raise ValueError(f"Only binary classification is supported, but the labels in {names} are {_show(seen)}.")
@@ -97,32 +113,61 @@ def check_vocabulary(seen: set[Any], pos_label: Any, names: str) -> None:
         raise ValueError(f"pos_label={pos_label!r} is not among the labels in {names}: {_show(seen)}.")
 
 
+def check_columns(vocabulary: Vocabulary, pos_label: Any) -> None:
+    """Check the labels of each column, and that the columns agree with each other."""
+    together = set().union(*vocabulary.values())
+    # Outcomes in -1/1 may stand beside decisions in 0/1, but one column must keep to one pair.
+    if means_one(pos_label) and together <= {-1, 0, 1}:
+        for name, labels in vocabulary.items():
+            check_vocabulary(labels, pos_label, name)
+    else:
+        check_vocabulary(together, pos_label, " and ".join(vocabulary))
+
+
+def _has_fraction(label: Any) -> bool:
+    return isinstance(label, float) and bool(label % 1)
+
+
+def _are_scores(labels: set[Any], pos_label: Any) -> bool:
+    """Fractions are class labels only where pos_label says so."""
+    if not any(map(_has_fraction, labels)):
+        return False
+    if len(labels) == 1 and _has_fraction(pos_label):  # a batch may hold negatives only
+        return False
+    return pos_label not in labels or len(labels) > 2
+
+
 def encode_labels(pos_label: Any, **columns: Any) -> tuple[list[Array], set[Any]]:
-    """Each column as int8 0/1, and the labels seen, which is empty for plain 0/1 columns."""
+    """Each column as int8 0/1, and the labels that they hold between them."""
+    encoded, vocabulary = encode_columns(pos_label, columns)
+    return encoded, set().union(*vocabulary.values())
+
+
+def encode_columns(pos_label: Any, columns: dict[str, Any]) -> tuple[list[Array], Vocabulary]:
+    """Each column as int8 0/1, and the labels that each holds."""
     if quick := _numeric_labels(pos_label, columns):
         return quick
-    positive = 1 if pos_label is None else pos_label
-    results, seen = [], set()
+    positive = positive_label(pos_label)
+    results = []
+    vocabulary = {}
     for name, value in columns.items():
         coded, labels = _distinct(value, name)
-        if any(isinstance(label, float) and label % 1 for label in labels) and (
-            positive not in labels or len(labels) > 2 or pos_label is None
-        ):
+        if _are_scores(labels, pos_label):
             raise _not_labels(name)
         if len(labels) > 2:
             raise ValueError(
                 f"Only binary classification is supported, but {name} has {len(labels)} classes: {_show(labels)}."
             )
-        seen |= labels
+        vocabulary[name] = labels
         is_positive = np.array([label is not None and label == positive for label in coded.labels], np.int8)
         results.append(frozen(is_positive.take(coded.codes)))
-    check_vocabulary(seen, pos_label, " and ".join(columns))
-    return results, seen
+    check_columns(vocabulary, pos_label)
+    return results, vocabulary
 
 
 def outcomes(y: Any, seen: set[Any], pos_label: Any) -> Array:
     """The negative and the positive label as the caller spells them, in the type that `y` has."""
-    positive = 1 if pos_label is None else pos_label
+    positive = positive_label(pos_label)
     negative = next((label for label in seen if label != positive), 0 if means_one(pos_label) else None)
     if negative is None:
         raise ValueError(f"y has one class only, {pos_label!r}, so the other label is unknown.")

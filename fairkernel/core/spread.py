@@ -37,9 +37,9 @@ def _summary(cells: Cells) -> tuple[Layout, Array, set[Any], bool] | None:
 
 def take_census(cells: Partitions, pos_label: Any) -> Census:
     layouts, tables, vocabularies, wholes = zip(*cells.map(_summary).compute(), strict=True)
-    layout, seen = reduce(Layout.union, layouts), set().union(*vocabularies)
-    if seen:
-        check_vocabulary(seen if all(vocabularies) else seen | {0, 1}, pos_label, "y")
+    layout = reduce(Layout.union, layouts)
+    seen = set().union(*vocabularies)
+    check_vocabulary(seen, pos_label, "y")
     sums = np.zeros((len(layout.strata) * len(layout.groups), 2, 3))
     for own, table in zip(layouts, tables, strict=True):
         sums[own.slots_in(layout)] += table.reshape(-1, 2, 3)

@@ -4,6 +4,7 @@ The largest observed gap is biased upward, so resampling the gap itself misses a
 rate gets a margin, sized by resampling so that all comparisons hold at once; the gap's interval follows.
 """
 
+from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from fairkernel.arrays import Array
 
 _MOST_DRAWS = 4_000_000  # rates times resamples held at once
+_SMALLEST_ERROR = 1e-150  # stands for no noise, and can still be squared and divided by
 
 
 def wilson_interval(rates: Array, sizes: Array, level: float) -> tuple[Array, Array]:
@@ -18,6 +20,21 @@ def wilson_interval(rates: Array, sizes: Array, level: float) -> tuple[Array, Ar
     centre = (rates * sizes + z * z / 2) / (sizes + z * z)
     half = z * np.sqrt(sizes * rates * (1 - rates) + z * z / 4) / (sizes + z * z)
     return np.clip(centre - half, 0, rates), np.clip(centre + half, rates, 1)
+
+
+def mean_errors(variances: Array, sizes: Array, level: float) -> Array:
+    """Standard errors of means, widened so that the normal quantile at `level` gives Student's interval."""
+    from scipy.special import stdtrit
+
+    quantile = 0.5 + level / 2
+    degrees = np.maximum(sizes - 1, 1)
+    widening = stdtrit(degrees, quantile) / NormalDist().inv_cdf(quantile)
+    return np.asarray(np.maximum(widening * np.sqrt(variances / degrees), _SMALLEST_ERROR))
+
+
+def normal_interval(means: Array, errors: Array, level: float) -> tuple[Array, Array]:
+    half = NormalDist().inv_cdf(0.5 + level / 2) * errors
+    return means - half, means + half
 
 
 def _pairwise_statistic(noise: Array, errors: Array, starts: Array, events: Array) -> Array:
@@ -44,14 +61,32 @@ def joint_margins(
     padded = (rates * sizes + 2) / (sizes + 4)  # so that a rate of 0 or 1 in a small cell still has noise
     trials = np.clip(np.rint(sizes), 1, 1e15).astype(np.int64)[:, None]
     errors = np.sqrt(padded * (1 - padded) / trials[:, 0])
+    rng = np.random.default_rng(seed)
+
+    def draw_noise(count: int) -> Array:
+        return np.asarray(rng.binomial(trials, padded[:, None], (len(rates), count)) / trials - padded[:, None])
+
+    return _resampled_margins(draw_noise, errors, shares, events, compare, level, n_resamples)
+
+
+def _resampled_margins(
+    draw_noise: Callable[[int], Array],
+    errors: Array,
+    shares: Array,
+    events: Array,
+    compare: str,
+    level: float,
+    n_resamples: int,
+) -> Array:
+    """The least multiple of the standard errors that covers every comparison in `level` of the resamples."""
     starts = np.flatnonzero(np.diff(events, prepend=-1))
     if compare == "overall":
         pooled = np.add.reduceat((shares * errors) ** 2, starts)[events]
         errors = np.sqrt(np.maximum((1 - 2 * shares) * errors**2 + pooled, 1e-300))
-    rng, batch, statistics = np.random.default_rng(seed), max(_MOST_DRAWS // len(rates), 1), []
+    batch = max(_MOST_DRAWS // len(errors), 1)
+    statistics = []
     for done in range(0, n_resamples, batch):
-        shape = len(rates), min(batch, n_resamples - done)
-        noise = rng.binomial(trials, padded[:, None], shape) / trials - padded[:, None]
+        noise = draw_noise(min(batch, n_resamples - done))
         if compare == "overall":
             noise -= np.add.reduceat(shares[:, None] * noise, starts)[events]
             statistics.append(np.abs(noise / errors[:, None]).max(axis=0))
@@ -76,14 +111,34 @@ def gap_interval(
     if not len(rates):
         return 0.0, 0.0
     margins = joint_margins(rates, sizes, shares, events, compare, level, n_resamples, seed)
+    low = _largest_gap(rates, -margins, shares, events, compare, ratio)
+    high = _largest_gap(rates, margins, shares, events, compare, ratio)
+    return min(low, 1.0), min(high, 1.0)
+
+
+def mean_gap_interval(
+    means: Array, errors: Array, shares: Array, events: Array, compare: str, level: float, n_resamples: int, seed: int
+) -> tuple[float, float]:
+    """`gap_interval` for means on any scale, which have normal noise with these standard errors."""
+    if not len(means):
+        return 0.0, 0.0
+    rng = np.random.default_rng(seed)
+
+    def draw_noise(count: int) -> Array:
+        return np.asarray(errors[:, None] * rng.standard_normal((len(means), count)))
+
+    margins = _resampled_margins(draw_noise, errors, shares, events, compare, level, n_resamples)
+    return _largest_gap(means, -margins, shares, events, compare), _largest_gap(means, margins, shares, events, compare)
+
+
+def _largest_gap(
+    values: Array, margins: Array, shares: Array, events: Array, compare: str, ratio: float = 1.0
+) -> float:
+    """The largest gap in any event, once every comparison is widened by its margins."""
     starts = np.flatnonzero(np.diff(events, prepend=-1))
-
-    def gap(margins: Array) -> float:
-        if compare == "overall":
-            overall = np.add.reduceat(shares * rates, starts)[events]
-            widest = np.maximum(ratio * rates - overall, ratio * overall - rates) + margins
-        else:
-            widest = np.maximum.reduceat(ratio * rates + margins, starts) - np.minimum.reduceat(rates - margins, starts)
-        return float(np.clip(widest.max(), 0, 1))
-
-    return gap(-margins), gap(margins)
+    if compare == "overall":
+        overall = np.add.reduceat(shares * values, starts)[events]
+        widest = np.maximum(ratio * values - overall, ratio * overall - values) + margins
+    else:
+        widest = np.maximum.reduceat(ratio * values + margins, starts) - np.minimum.reduceat(values - margins, starts)
+    return max(float(widest.max()), 0.0)

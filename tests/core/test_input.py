@@ -189,7 +189,7 @@ def groups_of(column, **options):
 
 def test_no_phantom_groups():
     assert groups_of(pd.Categorical(list("ab"), list("zbya"))) == ["a", "b"]
-    assert groups_of(pl.Series(list("ba"), dtype=pl.Enum(list("zbya")))) == ["a", "b"]
+    assert groups_of(pl.Series(list("ba"), dtype=pl.Enum(list("zbya")))) == ["b", "a"]
     assert groups_of(pl.Series(list("zyba"), dtype=pl.Categorical)[2:]) == ["a", "b"]
     assert groups_of(list("abc"), sample_weight=[1, 0, 1]) == ["a", "c"]
     assert groups_of(np.array([0.0, -0.0, 1.0])) == [0, 1]
