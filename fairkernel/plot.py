@@ -67,7 +67,8 @@ def rates(report: Report, metric: str = "selection_rate", *, level: float = 0.95
         capsize=3,
         label=f"group, with {level:.0%} interval",
     )
-    ax.set_xlim(left=0)
+    if not (low < 0).any():  # a mean score may be negative
+        ax.set_xlim(left=0)
     ax.set_xlabel(metric.replace("_", " "))
     _legend(ax)
     return ax

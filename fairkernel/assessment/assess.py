@@ -1,6 +1,7 @@
 """The calls that assess rows in memory or in Dask partitions."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment.report import Report
-from fairkernel.assessment.table import Options, Table, confusion_sums, counted_sums, tabulate, tabulate_part
+from fairkernel.assessment.scores import Scores
+from fairkernel.assessment.table import Grouping, Options, confusion_sums, counted_sums, tabulate, tabulate_part
 from fairkernel.core.cells import Cells
 from fairkernel.core.columns import check_rows, column_names, frozen, is_frame, numbers, row_weights, split_columns
 from fairkernel.core.groups import combine, encode_slots
@@ -35,7 +37,7 @@ def assess(
     `y_true` may be None when outcomes are unknown. Labels other than 0/1, -1/1 and booleans need `pos_label`.
     With `cutoff`, the decisions are `y_score > cutoff`. Several columns of `sensitive_features` give their
     intersections, and `control_features` the strata within which groups are compared. `task="regression"` takes
-    real-valued `y_true` and `y_pred`. The arguments may be Dask collections with the same partitions.
+    real-valued `y_pred` and `y_true`. The arguments may be Dask collections with the same partitions.
     """
     columns = {
         "y_true": y_true,
@@ -80,7 +82,8 @@ def assess_many(
         sample_weight=sample_weight,
     )
     weights = row_weights(sample_weight)
-    slots, layout = encode_slots(sensitive_features, control_features, weights)
+    grouping = Grouping.read(sensitive_features, control_features)
+    slots, layout = encode_slots(grouping.sensitive, grouping.control, weights)
     named: dict[str, Any] = {} if y_true is None else {"y_true": y_true}
     given, columns = (*named, "y_pred"), [] if y_pred is None else split_columns(y_pred, "y_pred")
     encoded, seen = encode_labels(
@@ -100,11 +103,13 @@ def assess_many(
         wanted = numbers(cutoffs, "cutoffs")
         if len(wanted) * len(layout.strata) * len(layout.groups) > _MOST_TABLES:
             raise ValueError(f"cutoffs times strata times groups is past the limit of {_MOST_TABLES:,}.")
-        at_cutoffs = _cutoff_tables(
-            Cells(combine(slots, truth, 2), weights, layout, seen), numbers(y_score, "y_score"), np.unique(wanted)
-        )
-        tables = {cutoff: at_cutoffs[cutoff] for cutoff in wanted.tolist()}
-    return {key: Report(Table(layout, sums, given, seen)) for key, sums in tables.items()}
+        scores = Scores.read(y_score)
+        rounded = scores.rounded(wanted)
+        cells = Cells(combine(slots, truth, 2), weights, layout, seen)
+        at_cutoffs = _cutoff_tables(cells, scores.values, np.unique(rounded))
+        tables = {key: at_cutoffs[cutoff] for key, cutoff in zip(wanted.tolist(), rounded.tolist(), strict=True)}
+    empty = grouping.table(layout, {}, given, {})
+    return {key: Report(replace(empty, sums=sums)) for key, sums in tables.items()}
 
 
 def _cutoff_tables(cells: Cells, scores: Array, cutoffs: Array) -> dict[float, dict[str, Array]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.assessment.table import Sums
+from fairkernel.assessment.table import REAL_OUTCOMES, REAL_PREDICTIONS, Sums
 from fairkernel.core import criteria
 from fairkernel.core.criteria import Rate, divide
 from fairkernel.kernels.curves import summarise_curve
@@ -15,6 +15,7 @@ LIFT_DEPTH = 0.1
 
 _DECISIONS = ("y_true", "y_pred")
 _SCORES = ("y_true", "y_score")
+_ERRORS = (REAL_PREDICTIONS, REAL_OUTCOMES)
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,21 @@ def _balanced_accuracy(confusion: Array) -> Array:
     )
 
 
+def are_probabilities(table: Array) -> bool:
+    return not table[..., -1, 0].any()
+
+
+def score_variances(table: Array) -> Array:
+    """The variance of the scores, from their sums and their squared errors against the labels."""
+    weight, scores, squared_errors, _ = np.moveaxis(table.sum(axis=-2), -1, 0)
+    # For a positive, score ** 2 = (score - 1) ** 2 + 2 * score - 1.
+    squares = squared_errors.sum(axis=-1) + 2 * scores[..., 1] - weight[..., 1]
+    total = weight.sum(axis=-1)
+    return np.asarray(np.maximum(divide(squares, total) - divide(scores.sum(axis=-1), total) ** 2, 0))
+
+
 def _require_probabilities(table: Array) -> None:
-    if table[..., -1, 0].any():
+    if not are_probabilities(table):
         raise ValueError("log_loss, squared_error and calibration need a y_score of probabilities, between 0 and 1.")
 
 
@@ -87,9 +101,9 @@ def _rank(column: int) -> Metric:
     return Metric(_SCORES, "curve", lambda figures: figures[..., column])
 
 
-def _regression(column: int, power: float = 1.0) -> Metric:
+def _regression(column: int, power: float = 1.0, needs: tuple[str, ...] = _ERRORS) -> Metric:
     # The weight comes last: see `source_table`.
-    return Metric(("regression",), "errors", lambda table: divide(table[..., column], table[..., -1]) ** power)
+    return Metric(needs, "errors", lambda table: divide(table[..., column], table[..., -1]) ** power)
 
 
 METRICS: dict[str, Metric] = {
@@ -120,7 +134,7 @@ METRICS: dict[str, Metric] = {
     "gini": Metric(_SCORES, "curve", lambda figures: 2 * figures[..., 0] - 1),
     "ks": _rank(1),
     "lift": _rank(2),
-    "mean_prediction": _regression(0),
+    "mean_prediction": _regression(0, needs=(REAL_PREDICTIONS,)),
     "mean_error": _regression(1),
     "mean_absolute_error": _regression(2),
     "mean_squared_error": _regression(3),

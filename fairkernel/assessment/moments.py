@@ -3,10 +3,19 @@
 from typing import Any
 
 from fairkernel.assessment.report import Report
-from fairkernel.assessment.table import Options, Table, tabulate_part
+from fairkernel.assessment.table import (
+    REAL_OUTCOMES,
+    REAL_PREDICTIONS,
+    Options,
+    Table,
+    tabulate_part,
+    vocabulary_behind,
+)
 from fairkernel.core.columns import row_count
 from fairkernel.core.groups import Layout
+from fairkernel.core.labels import positive_label
 from fairkernel.core.stored import Stored
+from fairkernel.core.values import plain_labels
 
 
 class GroupMoments(Stored):
@@ -22,10 +31,17 @@ class GroupMoments(Stored):
         self.pos_label, self.cutoff, self.task = pos_label, cutoff, task
         self._state: dict[str, Any] | None = None  # the table as plain data, which is what a pickle may hold
 
+    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        if version > 1 or state["_state"] is None:
+            return state
+        return {**state, "_state": _from_format_1(state["_state"], state["pos_label"], state["cutoff"])}
+
     def _table(self) -> Table | None:
         if (state := self._state) is None:
             return None
-        return Table(Layout(state["strata"], state["groups"]), state["sums"], state["given"], set(state["labels"]))
+        layout = Layout(state["strata"], state["groups"], state["stratum_columns"], state["group_columns"])
+        vocabulary = {name: set(labels) for name, labels in state["labels"].items()}
+        return Table(layout, state["sums"], state["given"], vocabulary, state["stratum_orders"], state["group_orders"])
 
     def _add(self, table: Table | None, pos_label: Any) -> None:
         if table is None:
@@ -42,7 +58,11 @@ class GroupMoments(Stored):
             "groups": table.layout.groups,
             "sums": table.sums,
             "given": table.given,
-            "labels": list(table.labels_seen),
+            "labels": {name: list(labels) for name, labels in table.vocabulary.items()},
+            "stratum_columns": table.layout.stratum_columns,
+            "group_columns": table.layout.group_columns,
+            "stratum_orders": table.stratum_orders,
+            "group_orders": table.group_orders,
         }
 
     def update(
@@ -83,3 +103,25 @@ class GroupMoments(Stored):
         if (table := self._table()) is None:
             raise ValueError("There are no rows yet: call update first.")
         return Report(table)
+
+
+def _from_format_1(table: dict[str, Any], pos_label: Any, cutoff: float | None) -> dict[str, Any]:
+    """Format 1 kept no column names or orders, and one list of labels for all columns, empty for plain 0/1."""
+    given = (REAL_OUTCOMES, REAL_PREDICTIONS) if table["given"] == ("regression",) else table["given"]
+    columns = [name for name in given if name == "y_true" or (name == "y_pred" and cutoff is None)]
+    positive = positive_label(pos_label)
+    negatives = set(table["labels"]) - {positive} if table["labels"] else {0}
+    if len(negatives) > 1:  # -1 and 0, and nothing tells which column held which
+        negatives = set()
+    vocabulary = vocabulary_behind(table["sums"], columns, negatives, positive)
+    return {
+        **table,
+        "strata": plain_labels(table["strata"]),
+        "groups": plain_labels(table["groups"]),
+        "given": given,
+        "labels": {name: list(labels) for name, labels in vocabulary.items()},
+        "stratum_columns": None,
+        "group_columns": None,
+        "stratum_orders": {},
+        "group_orders": {},
+    }

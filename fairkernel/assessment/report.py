@@ -1,27 +1,31 @@
 """The result of an assessment."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.assessment import render
+from fairkernel.assessment import exact, export, render
 from fairkernel.assessment.metrics import (
     METRICS,
     Metric,
+    are_probabilities,
     base_weight,
     calibration_bins,
     effective_sizes,
     rank_figures,
+    score_variances,
     source_table,
 )
-from fairkernel.assessment.table import ScoredRows, Table
+from fairkernel.assessment.scores import ScoredRows
+from fairkernel.assessment.table import REAL_OUTCOMES, REAL_PREDICTIONS, Table
 from fairkernel.core.arguments import choice, number, seed, whole_number
 from fairkernel.core.cells import are_frequencies
 from fairkernel.core.criteria import COMPARISONS, CRITERIA, divide
 from fairkernel.core.curves import roc_curves
 from fairkernel.core.errors import listing, warn
-from fairkernel.core.uncertainty import gap_interval, wilson_interval
+from fairkernel.core.uncertainty import gap_interval, mean_errors, mean_gap_interval, normal_interval, wilson_interval
 
 SMALL_CELL = 30
 
@@ -30,6 +34,23 @@ _NAMES = {
     **{name: (name,) for name in METRICS},
     **{name: tuple(rate.name for rate in rates) for name, rates in CRITERIA.items()},
 }
+_NEEDS = {REAL_PREDICTIONS: 'task="regression"', REAL_OUTCOMES: "y_true"}
+
+
+def _largest_at(values: Array) -> int:
+    """The flat position of the largest value that is not NaN. It takes a tenth of the time of `nanargmax`."""
+    return int(np.fmax(values, -np.inf).argmax())
+
+
+def _largest_gap(low: Array, high: Array) -> float:
+    worst = _largest_at(high - low)
+    return exact.difference(low.item(worst), high.item(worst))
+
+
+def _smallest_ratio(low: Array, high: Array) -> float:
+    ratios = divide(low, high)
+    worst = _largest_at(-ratios)
+    return np.nan if np.isnan(ratios.item(worst)) else exact.quotient(low.item(worst), high.item(worst))
 
 
 class Extremes(NamedTuple):
@@ -60,12 +81,17 @@ class Report:
     """
 
     def __init__(self, table: Table, rows: ScoredRows | None = None) -> None:
-        self._table, self._rows, self._sums = table, rows, dict(table.sums)
+        if table.group_orders or table.stratum_orders:
+            table = table.in_declared_order()
+            rows = None if rows is None else replace(rows, cells=rows.cells.placed_in(table.layout))
+        self._table = table
+        self._rows = rows
+        self._sums = dict(table.sums)
         self._curves: dict[tuple[int, ...], Array] = {}
 
     @property
     def groups(self) -> list[Any]:
-        """The groups' labels, sorted. Several group columns give tuples."""
+        """The groups' labels, sorted, or in the order of ordered categories. Several group columns give tuples."""
         return list(self._table.layout.groups)
 
     @property
@@ -87,9 +113,7 @@ class Report:
         metric = METRICS[choice("metric", name, METRICS)]
         for need in metric.needs:
             if need not in self._table.given:
-                raise ValueError(
-                    f"{name} needs " + {"regression": 'task="regression".'}.get(need, f"{need} for a classification.")
-                )
+                raise ValueError(f"{name} needs {_NEEDS.get(need, f'{need} for a classification')}.")
         return metric
 
     def _source(self, source: str) -> Array:
@@ -115,7 +139,8 @@ class Report:
         if pooled not in self._curves:
             shape = [1 if axis in pooled else size for axis, size in enumerate(cells.shape)]
             lookup = np.broadcast_to(np.arange(np.prod(shape), dtype=np.int32).reshape(shape), cells.shape)
-            curves = roc_curves(lookup.ravel().take(cells.codes), shape[0] * shape[1], self._rows.scores, cells.weights)
+            codes = lookup.ravel().take(cells.codes)
+            curves = roc_curves(codes, shape[0] * shape[1], self._rows.scores.values, cells.weights)
             self._curves[pooled] = np.array(list(map(rank_figures, curves))).reshape(*shape[:2], -1)
         return self._curves[pooled]
 
@@ -178,7 +203,7 @@ class Report:
         if (tables := self._compared(name, compare, skip_undefined)) is None:
             return np.nan
         ends = (self._ends(metric, values, compare) for metric, values in tables.items())
-        return float(max(np.fmax.reduce(high - low, axis=None) for low, high in ends))
+        return max(_largest_gap(low, high) for low, high in ends)
 
     def ratio(self, name: str, compare: str = "pairwise", *, skip_undefined: bool = False) -> float:
         """The smallest ratio of a lower value to a higher one. The four-fifths rule asks for 0.8 or more."""
@@ -186,7 +211,7 @@ class Report:
             return np.nan
         ends = [self._ends(metric, values, compare) for metric, values in tables.items()]
         # Values that are all zero have no ratio, and cannot be the worst while some other ratio exists.
-        ratio = float(np.fmin.reduce([np.fmin.reduce(divide(low, high), axis=None) for low, high in ends]))
+        ratio = float(np.fmin.reduce([_smallest_ratio(low, high) for low, high in ends]))
         if ratio != ratio or any((low < 0).any() for low, _ in ends):
             warn(f"The ratio of {name} is undefined (NaN): its values are all zero, or some are negative.")
             return np.nan
@@ -199,9 +224,9 @@ class Report:
         found, layout = [], self._table.layout
         for metric, values in tables.items():
             low, high = self._ends(metric, values, "pairwise")
-            stratum = int(np.nanargmax(high - low))
+            stratum = _largest_at(high - low)
             lowest, highest = (layout.groups[pick(values[stratum])] for pick in (np.nanargmin, np.nanargmax))
-            found.append(Extremes(float((high - low)[stratum]), metric, lowest, highest, layout.strata[stratum]))
+            found.append(Extremes(_largest_gap(low, high), metric, lowest, highest, layout.strata[stratum]))
         return max(found, key=lambda extremes: extremes.gap)
 
     def decompose(self, name: str = "selection_rate") -> Decomposition:
@@ -218,8 +243,12 @@ class Report:
         pair = [int(pooled[metric].argmin()), int(pooled[metric].argmax())]
         rates, weights = (self._values(metric)[:, pair], base_weight(self._sums, self._mean_metric(metric))[:, pair])
         common = np.nansum(rates, axis=1) / np.maximum((weights > 0).sum(axis=1), 1)
-        gap, explained = (float(np.ptp(pooled[metric])), float(np.diff(common @ weights / weights.sum(axis=0))[0]))
-        return Decomposition(gap, explained, gap - explained, *(self._table.layout.groups[group] for group in pair))
+        low, high = pooled[metric][pair].tolist()
+        scale = max(abs(low), abs(high))
+        gap = exact.difference(low, high)
+        explained = exact.dusted(float(np.diff(common @ weights / weights.sum(axis=0))[0]), scale)
+        unexplained = exact.dusted(gap - explained, scale)
+        return Decomposition(gap, explained, unexplained, *(self._table.layout.groups[group] for group in pair))
 
     def _mean_metric(self, name: str) -> Metric:
         metric = self._metric(name)
@@ -228,16 +257,26 @@ class Report:
         return metric
 
     def _sizes(self, name: str, weights_are: str, *pooled: int) -> Array:
-        """Effective numbers of rows. A mean score counts as a rate, which overstates its noise."""
+        """Effective numbers of rows."""
         metric, sums = self._mean_metric(name), self._sums
-        if name == "mean_score":
-            calibration_bins(self._source("scores"))
         frequencies = choice("weights_are", weights_are, ("auto", "frequencies", "sampling")) == "frequencies"
         if weights_are == "auto":
             frequencies = are_frequencies(not sums["fractions"].any(), sums["weight"].sum(), sums["rows"].sum())
         return effective_sizes(
             {key: sums[key].sum(axis=pooled, keepdims=True) for key in ("weight", "squares")}, metric, frequencies
         )
+
+    def _is_unbounded(self, metric: str) -> bool:
+        """A mean of probabilities counts as a rate, which overstates its noise. Other scores have no such bound."""
+        return metric == "mean_score" and not are_probabilities(self._source("scores"))
+
+    def _score_errors(self, sizes: Array, level: float, *pooled: int) -> Array:
+        """The standard errors of the mean scores."""
+        table = self._source("scores")
+        own = score_variances(table.sum(axis=pooled, keepdims=True))
+        # A few rows may be equal by chance, so each cell is granted one row's worth of everyone's variance.
+        floor = score_variances(table.sum(axis=(_STRATA, _GROUPS))) / np.maximum(sizes, 1)
+        return mean_errors(np.maximum(own, floor), sizes, level)
 
     def interval(
         self,
@@ -265,12 +304,24 @@ class Report:
         used &= used.sum(axis=1, keepdims=True) > 1
         events = (np.cumsum(used.any(axis=1)) - 1)[used.nonzero()[0]]
         shares = divide(bases, bases.sum(axis=1, keepdims=True))[used]
+        if self._is_unbounded(next(iter(tables))):
+            errors = self._score_errors(sizes, level)[used]
+            return mean_gap_interval(
+                rates[used], errors, shares, events, compare, level, n_resamples, seed(random_state)
+            )
         return gap_interval(rates[used], sizes[used], shares, events, compare, level, n_resamples, seed(random_state))
 
     def group_intervals(self, metric: str, level: float = 0.95, *, weights_are: str = "auto") -> Array:
-        """Wilson intervals for `by_group(metric)`, one (low, high) row per group."""
-        sizes = self._sizes(metric, weights_are, _STRATA)[0]
-        return np.column_stack(wilson_interval(self.by_group(metric), sizes, number("level", level, 0, 1, "()")))
+        """Intervals for `by_group(metric)`, one (low, high) row per group.
+
+        They are Wilson's, and Student's for the mean of scores that are not probabilities.
+        """
+        level = number("level", level, 0, 1, "()")
+        sizes = self._sizes(metric, weights_are, _STRATA)
+        if self._is_unbounded(metric):
+            errors = self._score_errors(sizes, level, _STRATA)
+            return np.column_stack(normal_interval(self.by_group(metric), errors[0], level))
+        return np.column_stack(wilson_interval(self.by_group(metric), sizes[0], level))
 
     def small_groups(self, name: str, min_rows: float = SMALL_CELL) -> list[Any]:
         """The groups whose rate rests, in some stratum, on fewer than `min_rows` effective rows."""
@@ -292,7 +343,13 @@ class Report:
         """Per metric: `by_group` (a dict), `overall`, `gap`, `ratio`, `lowest` and `highest`, as plain values.
 
         Undefined values are NaN, without a warning. Other score metrics than the mean must be named.
+        Groups that JSON cannot take as keys, such as tuples and dates, become text: `"Female / Black"`.
         """
+        return self._summaries(metrics, export.json_keys(self.groups))
+
+    def _summaries(self, metrics: list[str] | None, keys: list[Any]) -> dict[str, dict[str, Any]]:
+        """`to_dict`, with one of the `keys` standing for each group."""
+        key_of = dict(zip(self.groups, keys, strict=True))
         result = {}
         for name in self._default_metrics() if metrics is None else metrics:
             values, occupied = self._values(name), self._occupied()
@@ -301,12 +358,12 @@ class Report:
             extremes = self.extremes(name) if compared else Extremes(0.0 if defined else np.nan, name, None, None, None)
             has_ratio = compared and values[occupied].min() >= 0 and values[occupied].any()
             result[name] = {
-                "by_group": dict(zip(self.groups, self._values(name, _STRATA)[0].tolist(), strict=True)),
+                "by_group": dict(zip(keys, self._values(name, _STRATA)[0].tolist(), strict=True)),
                 "overall": float(self._values(name, _STRATA, _GROUPS)[0, 0]),
                 "gap": extremes.gap,
                 "ratio": self.ratio(name) if has_ratio else np.nan,
-                "lowest": extremes.lowest,
-                "highest": extremes.highest,
+                "lowest": key_of.get(extremes.lowest),
+                "highest": key_of.get(extremes.highest),
             }
         return result
 
@@ -315,9 +372,7 @@ class Report:
         import narwhals
 
         choice("backend", backend, ("pandas", "polars", "pyarrow"))
-        groups = self.groups
-        if backend != "pandas" and (len(set(map(type, groups))) > 1 or isinstance(groups[0], tuple)):
-            groups = list(map(render.label_text, groups))
+        groups = self.groups if backend == "pandas" else export.typed_column(self.groups)
         names = self._default_metrics() if metrics is None else metrics
         columns: dict[str, Any] = {"group": groups, **{name: self._values(name, _STRATA)[0] for name in names}}
         return narwhals.from_dict(columns, backend=backend).to_native()  # type: ignore[arg-type]
@@ -326,7 +381,7 @@ class Report:
         names = [name for name in render.HEADINGS if name in self.metrics]
         rates = [name for name in names if METRICS[name].base is not None]
         small = {group for name in rates for group in self.small_groups(name)}
-        return render.lay_out(self.to_dict(names), small, SMALL_CELL, len(self.strata))
+        return render.lay_out(self._summaries(names, self.groups), small, SMALL_CELL, len(self.strata))
 
     def __repr__(self) -> str:
         return render.as_text(self._display())

@@ -1,21 +1,26 @@
 """Rows reduced to sums per stratum and group. Tables add, which is how batches and partitions merge."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.assessment.ordering import Orders, declared_orders, in_declared_order, merged_orders
+from fairkernel.assessment.scores import ScoredRows, Scores
 from fairkernel.core.arguments import choice, number
 from fairkernel.core.cells import Cells
 from fairkernel.core.columns import check_rows, frozen, numbers, row_weights
 from fairkernel.core.errors import checked
+from fairkernel.core.group_columns import GroupColumns, column_positions, read_group_columns
 from fairkernel.core.groups import NO_STRATA, Layout, combine, encode_features, encode_slots, renumber
-from fairkernel.core.labels import check_vocabulary, encode_labels, means_one, raw_labels
+from fairkernel.core.labels import Vocabulary, check_columns, encode_columns, means_one, raw_labels
 from fairkernel.core.threads import sum_blocks
-from fairkernel.kernels import cell_sums, group_counts, group_weights, score_sums
+from fairkernel.kernels import cell_sums, group_counts, group_weights
 
-CALIBRATION_BINS = 10
+# What a regression was given. They differ from a classification's, since no metric takes both.
+REAL_PREDICTIONS = "real y_pred"
+REAL_OUTCOMES = "real y_true"
 
 Sums = dict[str, Array]
 
@@ -39,40 +44,71 @@ class Table:
 
     layout: Layout
     sums: Sums
-    given: tuple[str, ...]  # which of y_true, y_pred, y_score and regression stand behind the sums
-    labels_seen: set[Any]
+    given: tuple[str, ...]  # which of y_true, y_pred, y_score and their real-valued forms stand behind the sums
+    vocabulary: Vocabulary = field(default_factory=dict)  # needed only to merge
+    stratum_orders: Orders = field(default_factory=dict)
+    group_orders: Orders = field(default_factory=dict)
 
     def merged(self, other: "Table", pos_label: Any) -> "Table":
         if self.given != other.given:
             raise ValueError(f"Batches must hold the same columns; got {self.given} and then {other.given}.")
-        seen = self.labels_seen | other.labels_seen
-        if seen:  # a batch of plain 0/1 records no labels, but must agree with the others too
-            plain = set() if self.labels_seen and other.labels_seen else {0, 1}
-            check_vocabulary(seen | plain, pos_label, "the batches")
-        if self.layout == other.layout:
-            return Table(
-                self.layout, {name: own + other.sums[name] for name, own in self.sums.items()}, self.given, seen
-            )
-        layout, sums = self.layout.union(other.layout), {}
-        places = [np.unravel_index(table.layout.slots_in(layout), layout.shape) for table in (self, other)]
+        vocabulary = {name: labels | other.vocabulary[name] for name, labels in self.vocabulary.items()}
+        check_columns(vocabulary, pos_label)
+        layout = self.layout if self.layout == other.layout else self.layout.union(other.layout)
+        others = other._sums_in(layout)
+        sums = {name: own + others[name] for name, own in self._sums_in(layout).items()}
+        stratum_columns = column_positions(other.layout.stratum_columns, layout.stratum_columns, "control_features")
+        group_columns = column_positions(other.layout.group_columns, layout.group_columns, "sensitive_features")
+        stratum_orders = merged_orders(self.stratum_orders, other.stratum_orders, stratum_columns)
+        group_orders = merged_orders(self.group_orders, other.group_orders, group_columns)
+        return Table(layout, sums, self.given, vocabulary, stratum_orders, group_orders)
+
+    def in_declared_order(self) -> "Table":
+        """The same sums, with ordered categories in their own order."""
+        strata = in_declared_order(self.layout.strata, self.stratum_orders)
+        groups = in_declared_order(self.layout.groups, self.group_orders)
+        layout = replace(self.layout, strata=strata, groups=groups)
+        return replace(self, layout=layout, sums=self._sums_in(layout))
+
+    def _sums_in(self, layout: Layout) -> Sums:
+        """Our sums in a layout that holds all of our strata and groups."""
+        if layout == self.layout:
+            return self.sums
+        places = np.unravel_index(self.layout.slots_in(layout), layout.shape)
+        sums = {}
         for name, own in self.sums.items():
             sums[name] = np.zeros(layout.shape + own.shape[2:])
-            for place, table in zip(places, (self, other), strict=True):
-                sums[name][place] += table.sums[name].reshape(-1, *own.shape[2:])
-        return Table(layout, sums, self.given, seen)
+            # Two labels of a stored table may be spellings of one date, so a place can repeat.
+            np.add.at(sums[name], places, own.reshape(-1, *own.shape[2:]))
+        return sums
 
 
-@dataclass(frozen=True)
-class ScoredRows:
-    """What the metrics of scores are computed from, when they are asked for."""
+class Grouping(NamedTuple):
+    """The group and control columns of one call."""
 
-    cells: Cells
-    scores: Array
+    sensitive: GroupColumns
+    control: GroupColumns | None
 
-    def sums(self) -> Array:
-        shape = self.cells.size, CALIBRATION_BINS + 1, 4
-        table, _ = sum_blocks(score_sums, (self.cells.codes, self.scores, self.cells.weights), shape=shape)
-        return table.reshape(*self.cells.shape, *shape[1:])
+    @classmethod
+    def read(cls, sensitive_features: Any, control_features: Any) -> "Grouping":
+        control = None if control_features is None else read_group_columns(control_features, "control_features")
+        return cls(read_group_columns(sensitive_features, "sensitive_features"), control)
+
+    def table(self, layout: Layout, sums: Sums, given: tuple[str, ...], vocabulary: Vocabulary) -> Table:
+        """A table that remembers the order of these columns' categories."""
+        stratum_orders = {} if self.control is None else declared_orders(self.control.columns, layout.strata)
+        group_orders = declared_orders(self.sensitive.columns, layout.groups)
+        return Table(layout, sums, given, vocabulary, stratum_orders, group_orders)
+
+
+def vocabulary_behind(sums: Sums, columns: list[str], negatives: set[Any], positive: Any) -> Vocabulary:
+    """The labels that each column held, judged by which of its two classes have weight."""
+    confusion = sums["weight"].sum(axis=(0, 1))
+    vocabulary = {}
+    for name in columns:
+        has_negatives, has_positives = confusion.any(axis=1 if name == "y_true" else 0)
+        vocabulary[name] = (negatives if has_negatives else set()) | ({positive} if has_positives else set())
+    return vocabulary
 
 
 def counted_sums(counts: Array) -> Sums:
@@ -99,13 +135,14 @@ def confusion_sums(truth: Array, decisions: Array, slots: Array, weights: Array 
     return _as_sums(table, layout)
 
 
-def _in_one_pass(labels: dict[str, Any], groups: Any, sample_weight: Any, pos_label: Any) -> Table | None:
+def _in_one_pass(labels: dict[str, Any], grouping: Grouping, sample_weight: Any, pos_label: Any) -> Table | None:
     """Count the columns as they are and let the kernel check them. None if it finds anything amiss."""
     weights = None if sample_weight is None else numbers(sample_weight, "sample_weight", check=False)
-    coded, seen = encode_features(groups, "sensitive_features", guess=True), set[Any]()
+    coded = encode_features(grouping.sensitive, "sensitive_features", guess=True)
+    vocabulary: Vocabulary = {}  # stays empty for plain 0/1, whose sums tell it
     hoped = [raw for name, value in labels.items() if (raw := raw_labels(value, name)) is not None]
     if weights is not None or len(hoped) < len(labels) or not means_one(pos_label) or -1 in hoped[0][:32].tolist():
-        hoped, seen = encode_labels(pos_label, **labels)
+        hoped, vocabulary = encode_columns(pos_label, labels)
     table, refused = _count(hoped[0], hoped[-1], coded.codes, weights, len(coded.labels))
     present = table.reshape(len(table), -1).sum(axis=1) > 0
     # A row without weight could hide a missing group, and extreme weights would overflow when squared.
@@ -114,25 +151,27 @@ def _in_one_pass(labels: dict[str, Any], groups: Any, sample_weight: Any, pos_la
     ):
         return None
     if isinstance(coded.labels, range):
-        names, table = present.nonzero()[0].tolist(), table[present]
-    else:
-        names, lookup = renumber(coded, present, "sensitive_features")
-        table, by_code = np.zeros((len(names), *table.shape[1:])), table
-        np.add.at(table, lookup, by_code)
-    layout = Layout(NO_STRATA, names)
-    return Table(layout, _as_sums(table, layout), tuple(labels), seen)
+        layout = Layout(NO_STRATA, present.nonzero()[0].tolist(), None, grouping.sensitive.names)
+        return Table(layout, _as_sums(table[present], layout), tuple(labels), vocabulary)
+    names, lookup = renumber(coded, present, "sensitive_features")
+    by_group = np.zeros((len(names), *table.shape[1:]))
+    np.add.at(by_group, lookup, table)
+    layout = Layout(NO_STRATA, names, None, grouping.sensitive.names)
+    return grouping.table(layout, _as_sums(by_group, layout), tuple(labels), vocabulary)
 
 
-def _regression_table(y_true: Any, y_pred: Any, slots: Array, weights: Array | None, layout: Layout) -> Table:
+def _regression_sums(y_true: Any, y_pred: Any, slots: Array, weights: Array | None, layout: Layout) -> Sums:
     predictions = numbers(y_pred, "y_pred")
-    errors, nothing = predictions - numbers(y_true, "y_true"), frozen(np.zeros(len(slots), np.int8))
+    # Without outcomes the errors are zero; the metrics that would read them are refused.
+    errors = np.zeros(len(slots)) if y_true is None else predictions - numbers(y_true, "y_true")
+    nothing = frozen(np.zeros(len(slots), np.int8))
     sums = confusion_sums(nothing, nothing, slots, weights, layout)
     columns = [
         sum_blocks(cell_sums, (slots, frozen(values), weights), shape=(sums["weight"].size // 4,))[0]
         for values in (predictions, errors, np.abs(errors), errors**2)
     ]
     sums["errors"] = np.stack(columns, axis=-1).reshape(*layout.shape, 4)
-    return Table(layout, sums, ("regression",), set())
+    return sums
 
 
 def tabulate(
@@ -143,38 +182,40 @@ def tabulate(
     y_true, y_pred, y_score, groups, strata, weights = map(
         columns.get, ("y_true", "y_pred", "y_score", "sensitive_features", "control_features", "sample_weight")
     )
+    grouping = Grouping.read(groups, strata)
     named = {name: value for name, value in (("y_true", y_true), ("y_pred", y_pred)) if value is not None}
     if choice("task", options.task, ("classification", "regression")) == "regression":
-        if y_true is None or y_pred is None or y_score is not None or options.cutoff is not None:
-            raise ValueError('task="regression" takes y_true and y_pred, and neither y_score nor cutoff.')
+        if y_pred is None or y_score is not None or options.cutoff is not None:
+            raise ValueError('task="regression" needs y_pred, and takes neither y_score nor cutoff.')
     elif y_pred is None and y_score is None and y_true is None:
         raise ValueError("There is nothing to assess: pass y_pred, y_score or y_true.")
     elif options.cutoff is not None and (y_score is None or y_pred is not None):
         raise ValueError("cutoff turns y_score into decisions, so it needs y_score and no y_pred.")
-    elif y_score is None and strata is None and (table := _in_one_pass(named, groups, weights, options.pos_label)):
+    elif y_score is None and strata is None and (table := _in_one_pass(named, grouping, weights, options.pos_label)):
         return table, None
 
     weights = row_weights(weights, allow_zero_total=partial)
     if partial and weights is not None and not weights.any():
         return None
-    slots, layout = encode_slots(groups, strata, weights)
+    slots, layout = encode_slots(grouping.sensitive, grouping.control, weights)
     if options.task == "regression":
-        return _regression_table(y_true, y_pred, slots, weights, layout), None
-    encoded, seen = encode_labels(options.pos_label, **named)
+        given = (REAL_PREDICTIONS,) if y_true is None else (REAL_OUTCOMES, REAL_PREDICTIONS)
+        return grouping.table(layout, _regression_sums(y_true, y_pred, slots, weights, layout), given, {}), None
+    encoded, vocabulary = encode_columns(options.pos_label, named)
     labels = dict(zip(named, encoded, strict=True))
-    scores = None if y_score is None else numbers(y_score, "y_score")
+    scores = None if y_score is None else Scores.read(y_score)
     if scores is not None and options.cutoff is not None:
-        labels["y_pred"] = frozen((scores > number("cutoff", options.cutoff)).view(np.int8))
+        cutoff = scores.rounded(number("cutoff", options.cutoff))
+        labels["y_pred"] = frozen((scores.values > cutoff).view(np.int8))
     # A column that was not given borrows another; the metrics that would read it are refused.
     truth = next(iter(labels.values())) if labels else frozen(np.zeros(len(slots), np.int8))
-    table = Table(
-        layout, confusion_sums(truth, labels.get("y_pred", truth), slots, weights, layout), tuple(labels), seen
-    )
+    sums = confusion_sums(truth, labels.get("y_pred", truth), slots, weights, layout)
     if scores is None:
-        return table, None
+        return grouping.table(layout, sums, tuple(labels), vocabulary), None
     # Copies, since the caller may reuse their arrays before a score metric is asked for.
-    cells = Cells(combine(slots, truth, 2), None if weights is None else frozen(weights.copy()), layout, seen)
-    return replace(table, given=(*labels, "y_score")), ScoredRows(cells, frozen(scores.copy()))
+    cells = Cells(combine(slots, truth, 2), None if weights is None else frozen(weights.copy()), layout, set())
+    rows = ScoredRows(cells, Scores(frozen(scores.values.copy()), scores.precision))
+    return grouping.table(layout, sums, (*labels, "y_score"), vocabulary), rows
 
 
 def tabulate_part(columns: dict[str, Any], options: Options) -> Table | None:
@@ -182,4 +223,6 @@ def tabulate_part(columns: dict[str, Any], options: Options) -> Table | None:
     if (result := tabulate(columns, options, partial=True)) is None:
         return None
     table, rows = result
+    if options.task == "classification" and rows is None and not table.vocabulary:
+        table = replace(table, vocabulary=vocabulary_behind(table.sums, list(table.given), {0}, 1))
     return table if rows is None else replace(table, sums={**table.sums, "scores": rows.sums()})

@@ -112,12 +112,12 @@ def test_names_stay_text():
 def test_dicts_and_frames(backend):
     report = fk.assess([1, 0, 1, 0], [1, 1, 1, 0], sensitive_features=[("a", 1), ("a", 1), ("b", 2), ("b", 2)])
     expected = {
-        "by_group": {("a", 1): 1, ("b", 2): 0.5},
+        "by_group": {"a / 1": 1, "b / 2": 0.5},
         "overall": 0.75,
         "gap": 0.5,
         "ratio": 0.5,
-        "lowest": ("b", 2),
-        "highest": ("a", 1),
+        "lowest": "b / 2",
+        "highest": "a / 1",
     }
     assert report.to_dict()["selection_rate"] == expected
     assert_array_equal(np.asarray(report.to_frame(backend=backend)["selection_rate"]), [1, 0.5])
