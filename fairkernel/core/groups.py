@@ -14,7 +14,7 @@ from fairkernel.core.errors import warn
 from fairkernel.core.group_columns import Names, column_positions, joint_names, read_group_columns
 from fairkernel.core.memberships import refuse_probabilities
 from fairkernel.core.threads import fill_blocks, sum_blocks
-from fairkernel.core.values import match_key, match_keys, part_types, parts, plain_labels
+from fairkernel.core.values import match_keys, part_types, parts, plain_labels
 from fairkernel.kernels import cell_counts, cell_sums
 from fairkernel.kernels.encoding import pair_codes
 
