@@ -62,3 +62,28 @@ def kernel_calls(n: int, d: int = 32) -> dict[str, tuple[Any, tuple[Any, ...]]]:
         ),
     }
     return {name: (getattr(kernels, name), arguments[name]) for name in kernels.__all__}
+
+
+def success_status(name: str, arguments: tuple[Any, ...]) -> int:
+    """What a kernel returns when it accepts every row of its call from `kernel_calls`: 0, unless it returns a count."""
+    if name == "split_by_bracket":  # the rows inside their cell's bracket
+        cells, scores, _, brackets = arguments[:4]
+        keys = np.where(cells % 2, scores, -scores)
+        return int(np.sum((brackets[cells, 0] <= keys) & (keys < brackets[cells, 2])))
+    if name == "copy_counts":  # the copies of all rows
+        cells, near, copies = arguments[:3]
+        return int(copies[cells, near].sum())
+    if name == "repeat_rows":  # the row numbers written
+        return int(arguments[0].sum())
+    if name == "expgrad_pool":  # the steps taken, and with so few allowed it stops after the first
+        return 1
+    return 0
+
+
+def checked_call(name: str, n: int, d: int) -> tuple[Any, tuple[Any, ...]]:
+    """A kernel and its arguments, run once to prove that it accepts them: a refusal would be timed as very fast."""
+    kernel, arguments = kernel_calls(n, d)[name]
+    expected = success_status(name, arguments)
+    if (status := kernel(*arguments)) != expected:
+        raise AssertionError(f"{name} returned {status}, where success is {expected}.")
+    return kernel, arguments

@@ -3,9 +3,12 @@
 import json
 from types import SimpleNamespace
 
+import pytest
+
 from bench import report, runner
-from bench.kernel_calls import kernel_calls
+from bench.kernel_calls import checked_call
 from bench.methods import Options
+from fairkernel import kernels
 
 
 def test_a_run_is_recorded_with_what_failed_or_was_skipped(tmp_path):
@@ -20,9 +23,13 @@ def test_a_run_is_recorded_with_what_failed_or_was_skipped(tmp_path):
     assert "Skipped german: needs --data" in (tmp_path / "reweighing.md").read_text()
 
 
-def test_every_public_kernel_has_a_benchmark_that_it_accepts():
-    for name, (kernel, arguments) in kernel_calls(64, 2).items():
-        status = kernel(*arguments)
-        assert (
-            status >= 0 if name in ("split_by_bracket", "copy_counts", "repeat_rows", "expgrad_pool") else status == 0
-        )
+@pytest.mark.parametrize("name", kernels.__all__)
+def test_every_public_kernel_has_a_benchmark_that_it_accepts(name):
+    checked_call(name, 64, 2)
+
+
+def test_a_kernel_that_refuses_rows_is_not_timed(monkeypatch):
+    cell_counts = kernels.cell_counts
+    monkeypatch.setattr(kernels, "cell_counts", lambda cells, out: cell_counts(cells + 1, out))  # one cell too high
+    with pytest.raises(AssertionError, match=r"cell_counts returned [1-9]"):
+        checked_call("cell_counts", 64, 2)
