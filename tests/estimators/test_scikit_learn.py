@@ -3,7 +3,9 @@ import pytest
 import sklearn
 from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array, issparse
 from sklearn.base import clone
+from sklearn.datasets import make_blobs, make_regression
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -14,6 +16,11 @@ import fairkernel as fk
 from tests.reference import moments as naive
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairkernel.FairnessWarning")
+
+
+# The groups are alternate stripes of the first column. At this width both groups have both labels in the checks' tiny
+# data sets, and their rates differ by enough to bind a constraint without ruling out the accuracy that checks demand.
+STRIPE = 0.5
 
 
 class WithGroups:
@@ -33,13 +40,31 @@ class WithGroups:
 
 
 def groups_of(X):
-    return np.zeros(X.shape[0] if hasattr(X, "shape") else len(np.asarray(X)), int)
+    """Two groups, from each row's own first value, so that a row keeps its group in any subset, order or container."""
+    try:
+        first = np.asarray(X.toarray() if issparse(X) else X)[:, 0].real.astype(float)
+    except (IndexError, TypeError, ValueError):  # X is malformed on purpose, and it is for the estimator to say so
+        return np.arange(X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))) // 2 % 2
+    return (np.floor(np.nan_to_num(first, posinf=0, neginf=0) / STRIPE) % 2).astype(int)
 
 
 class Reduction(WithGroups, fk.ExponentiatedGradient): ...
 
 
-class Regressor(WithGroups, fk.ExponentiatedGradientRegressor): ...
+class Regressor(WithGroups, fk.ExponentiatedGradientRegressor):
+    """The checks' targets come in any unit, so the limit is put just under the worst group's loss without a limit."""
+
+    def fit(self, X, y, sample_weight=None):
+        slack = self.max_loss
+        losses = super().fit(X, y, sample_weight).group_losses_
+        worst = np.nanmax(losses)
+        if worst < 1e-12:  # a perfect fit, which no limit can bind
+            return self
+        try:
+            self.max_loss = worst - 0.01 * (worst - np.nanmin(losses))
+            return super().fit(X, y, sample_weight)
+        finally:
+            self.max_loss = slack
 
 
 class Reweigher(WithGroups, fk.InfluenceReweigher): ...
@@ -69,6 +94,42 @@ def expected_failures(estimator):
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.fixture
+def blobs():
+    """The rows on which the checks train classifiers."""
+    X, y = make_blobs(n_samples=300, random_state=0)
+    return StandardScaler().fit_transform(X)[y != 2], y[y != 2]
+
+
+def test_a_row_keeps_its_group(blobs, rng):
+    X, _ = blobs
+    some = rng.permutation(len(X))[:50]
+    assert_array_equal(groups_of(csr_array(X[some])), groups_of(X)[some])
+
+
+@pytest.mark.parametrize("kind", [Reduction, Postprocessor])
+def test_the_constraint_binds_in_the_checks(blobs, kind):
+    free = kind(tolerance=1.0).fit(*blobs)
+    bound = kind().fit(*blobs)
+    assert free.violation_ > 3 * bound.tolerance
+    assert bound.violation_ == pytest.approx(bound.tolerance, abs=1e-6)
+
+
+def test_the_sampler_and_the_reweigher_have_work_to_do_in_the_checks(blobs):
+    assert np.bincount(Sampler().fit(*blobs).sample_indices_).max() > 1
+    # The blobs lie so far apart that the reweigher has no errors to even out, unlike the checks with random labels.
+    X, y = blobs
+    assert np.ptp(Reweigher().fit(X, np.random.default_rng(0).permutation(y)).sample_weight_) > 0
+
+
+def test_the_loss_limit_binds_in_the_checks():
+    X, y = make_regression(n_samples=200, n_features=10, n_informative=1, bias=5.0, noise=20, random_state=42)
+    free = fk.ExponentiatedGradientRegressor(max_loss=1e9).fit(X, y, sensitive_features=groups_of(X))
+    bound = Regressor(max_loss=1e9).fit(X, y)
+    assert bound.status_ == "converged"
+    assert bound.violation_ < free.violation_
 
 
 @pytest.fixture
