@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import textwrap
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 from hypothesis import strategies as st
+
+import fairkernel as fk
 
 ROOT = Path(__file__).parents[1]
 
@@ -57,3 +60,29 @@ def run_python(code, **options):
     )
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()
+
+
+# Every way to a fair classifier that takes any learner. Two folds keep the tests quick.
+METHODS = {
+    "reduction": fk.ExponentiatedGradient,
+    "postprocessor": partial(fk.FairPostprocessor, cv=2),
+    "blind postprocessor": partial(fk.FairPostprocessor, cv=2, use_groups=False),
+}
+
+
+def chances_of(model, X, groups):
+    """Each row's chance of the positive label, from any of the classifiers."""
+    if isinstance(model, fk.InfluenceReweigher):
+        return (model.predict(X) == model.outcomes_[1]).astype(float)
+    rows = {"sensitive_features": groups} if isinstance(model, fk.FairPostprocessor) else {}
+    return model.decision_proba(X, **rows)
+
+
+def from_frontier(estimator=None, tolerance=0.01, **settings):
+    """The frontier, in the shape of an estimator."""
+
+    class Fitter:
+        def fit(self, X, y, **rows):
+            return fk.frontier(estimator, X, y, tolerances=[tolerance], **rows, **settings).model(tolerance)
+
+    return Fitter()

@@ -61,8 +61,8 @@ def row_count(value: Any, name: str) -> int:
         return len(value)
     if is_dask(value):
         raise TypeError(
-            f"{name} is a Dask collection, which only assess, reweigh and the fit of a logistic "
-            "ExponentiatedGradient accept. Call .compute() on it, or map this call over its partitions."
+            f"{name} is a Dask collection, which only assess, reweigh and the logistic reduction's "
+            "fit and frontier accept. Call .compute() on it, or map this call over its partitions."
         )
     if is_mapping(value) and value:
         return row_count(next(iter(value.values())), name)

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.cells import Cells
 from fairkernel.core.columns import MissingValueError, frozen, is_frame, is_missing, library, row_count, split_columns
 from fairkernel.core.errors import checked
 from fairkernel.core.group_columns import read_group_columns
-from fairkernel.core.selection import nearest_rows
 from fairkernel.core.threads import fill_blocks
 from fairkernel.core.values import equal_number, naive_utc, parts, plain
 from fairkernel.kernels.encoding import hash_dense, hash_sparse, spread_uniforms
@@ -142,29 +140,3 @@ def uniforms(hashes: Array, seed: int, *, spread: bool = True) -> Array:
     out, table = np.empty(len(hashes)), np.zeros(spread << (len(hashes) * 3 // 2).bit_length(), np.uint32)
     checked(-spread_uniforms(hashes, np.uint64(seed), table, out))
     return out
-
-
-def split_draws(X: Any, cells: Cells, seed: int) -> Array:
-    """The numbers by which rows are split. They follow the rows' content, so row order changes no split."""
-    # The labels play a part, but the groups' codes do not, so that renaming a group changes nothing.
-    return uniforms(row_hashes(X) + cells.labels.astype(np.uint64), ~seed % 2**64)
-
-
-def held_out_rows(draws: Array, cells: Cells, fraction: float) -> Array:
-    """A mask of that fraction of each cell."""
-    # Rows without weight go to one more cell, of which none are taken: it is as if they were not there.
-    codes = (
-        cells.codes if cells.weights is None else frozen(np.where(cells.weights > 0, cells.codes, np.int32(cells.size)))
-    )
-    counts = np.bincount(codes, minlength=cells.size + 1)
-    quotas = np.append(np.rint(fraction * counts[:-1]).astype(np.int64), 0)
-    return nearest_rows(codes, frozen(draws), counts, quotas).view(bool)
-
-
-def fold_numbers(X: Any, cells: Cells, n_folds: int, seed: int) -> Array:
-    """Each row's fold, with every cell dealt out evenly."""
-    runs = cells.labels if cells.weights is None else cells.labels + 2 * (cells.weights == 0)
-    order = np.argsort(runs * cells.size + cells.codes + split_draws(X, cells, seed))
-    folds = np.empty(len(order), np.int64)
-    folds[order] = np.arange(len(order)) % n_folds
-    return folds

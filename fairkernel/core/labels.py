@@ -1,5 +1,6 @@
 """Any two outcome labels as 0 and 1."""
 
+import math
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any
@@ -132,6 +133,8 @@ def _are_scores(labels: set[Any], pos_label: Any) -> bool:
     """Fractions are class labels only where pos_label says so."""
     if not any(map(_has_fraction, labels)):
         return False
+    if any(map(math.isinf, filter(_has_fraction, labels))):
+        return True
     if len(labels) == 1 and _has_fraction(pos_label):  # a batch may hold negatives only
         return False
     return pos_label not in labels or len(labels) > 2

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-FORMAT = 1
+FORMAT = 2
 _KEY = "fairkernel_format"
 
 
@@ -16,9 +16,15 @@ class Stored:
         return {**self.__dict__, _KEY: FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.get(_KEY) != FORMAT:
+        attributes = dict(state)
+        version = attributes.pop(_KEY, None)
+        if version not in range(1, FORMAT + 1):
             raise ValueError(
-                f"This {type(self).__name__} was stored in format {state.get(_KEY)}, and this release of "
-                f"fairkernel reads format {FORMAT}. Upgrade fairkernel."
+                f"This {type(self).__name__} was stored in format {version}, and this release of "
+                f"fairkernel reads formats up to {FORMAT}. Upgrade fairkernel."
             )
-        self.__dict__.update({name: value for name, value in state.items() if name != _KEY})
+        self.__dict__.update(attributes if version == FORMAT else self._migrate(attributes, version))
+
+    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """The attributes of an older format as those of today's."""
+        return state

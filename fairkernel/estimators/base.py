@@ -1,16 +1,20 @@
 """What our scikit-learn estimators share."""
 
-from dataclasses import fields
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 
 from fairkernel.arrays import Array
-from fairkernel.core.columns import column_names, is_frame, row_count
+from fairkernel.assessment.assess import assess
+from fairkernel.core.columns import row_count
+from fairkernel.core.fitted_columns import fitted_columns
 from fairkernel.core.labels import outcomes
 from fairkernel.core.stored import Stored
+from fairkernel.learners.binary import sorted_classes
+from fairkernel.learners.learner import is_pairwise
 from fairkernel.reduction.parity import Parity
 from fairkernel.reduction.solver import Settings
 
@@ -22,22 +26,10 @@ def row_arguments(X: Any, y: Any, groups: Any, weights: Any, strata: Any) -> dic
     return {"X": X, "y": y, "sensitive_features": groups, "sample_weight": weights, "control_features": strata}
 
 
-def describe_columns(X: Any) -> dict[str, Any]:
-    """The fitted attributes that say which columns X has."""
-    if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple):
-        return {"n_features_in_": len(X[0])}
-    names = column_names(X) if is_frame(X) else []
-    shape: tuple[int, ...] = getattr(X, "shape", ())
-    described: dict[str, Any] = {"n_features_in_": shape[1]} if len(shape) == 2 else {}
-    if names and all(isinstance(name, str) for name in names):
-        described["feature_names_in_"] = np.array(names, object)
-    return described
-
-
 def describe_labels(y: Any, seen: set[Any], pos_label: Any) -> dict[str, Any]:
     """`classes_` is sorted, as scikit-learn expects; `outcomes_` is the negative and then the positive label."""
     pair = outcomes(y, seen, pos_label)
-    return {"outcomes_": pair, "classes_": pair if pair.dtype == object else np.sort(pair)}
+    return {"outcomes_": pair, "classes_": sorted_classes(pair)}
 
 
 def in_class_order(positive: Array, model: Any) -> Array:
@@ -46,7 +38,28 @@ def in_class_order(positive: Array, model: Any) -> Array:
 
 
 def parity_of(model: Any) -> Parity:
-    return Parity(**{field.name: getattr(model, field.name) for field in fields(Parity) if field.name != "ratio_slack"})
+    return Parity(
+        model.constraint,
+        model.tolerance,
+        model.ratio,
+        model.compare,
+        model.intersectional,
+        model.false_positive_cost,
+        model.false_negative_cost,
+        model.confidence,
+    )
+
+
+def or_logistic(estimator: Any) -> Any:
+    return LogisticRegression() if estimator is None else estimator
+
+
+def accuracy(model: Any, y: Any, decisions: Array, sample_weight: Any) -> float:
+    """For any labels, which scikit-learn's own function is not."""
+    everyone = np.zeros(len(decisions), np.int8)
+    positive = model.outcomes_[1]
+    report = assess(y, decisions, sensitive_features=everyone, sample_weight=sample_weight, pos_label=positive)
+    return report.overall("accuracy")
 
 
 def settings_of(model: Any) -> Settings:
@@ -67,28 +80,24 @@ class Estimator(Stored, BaseEstimator):
         if "status_" not in fitted:
             raise NotFittedError(f"This {title} is not fitted yet. Call fit first.")
         row_count(X, "X")
-        columns = describe_columns(X)
         if "n_features_in_" in fitted and isinstance(X, np.ndarray) and X.ndim != 2:
             raise ValueError(f"X must be 2-D, as it was in fit; got shape {X.shape}. Reshape your data.")
-        if (found := columns.get("n_features_in_")) not in (None, expected := fitted.get("n_features_in_", found)):
-            raise ValueError(f"X has {found} features, but {title} is expecting {expected} features as input.")
-        names, known = columns.get("feature_names_in_"), fitted.get("feature_names_in_")
-        if names is not None and known is not None and (names != known).any():
-            at = int((names != known).argmax())
-            raise ValueError(
-                "The feature names should match those that were passed during fit, in the same order: "
-                f"column {at} of X is {names[at]!r}, and was {known[at]!r}."
-            )
+        fitted_columns(self).check(X, title)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.pairwise = is_pairwise(getattr(self, "estimator", None))
         tags.target_tags.required = True
         return tags
 
 
 class Classifier(ClassifierMixin, Estimator):
     __metadata_request__score: ClassVar = {"sample_weight": True}
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`."""
+        return accuracy(self, y, self.predict(X), sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

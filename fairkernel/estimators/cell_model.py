@@ -1,67 +1,174 @@
-"""Post-processing without groups at prediction time: the plug-in rule on a model of the cells."""
+"""Post-processing without groups at prediction time: the plug-in rule on each row's chances of being in each cell.
 
-from collections.abc import Callable
+The chance of the label comes from the user's learner, as it was configured. The chance of the group, given the label,
+comes from a copy without the settings that speak of labels.
+"""
+
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells
+from fairkernel.core.design import Design, numeric_matrix
+from fairkernel.core.fitted_columns import describe_columns
+from fairkernel.core.logloss import LogLoss
+from fairkernel.core.newton import LogisticSettings, Newton
+from fairkernel.core.threads import serial_blas
 from fairkernel.estimators.folds import out_of_fold
-from fairkernel.estimators.learners import Learner
+from fairkernel.learners.arguments import bare_name, is_about_evaluation
+from fairkernel.learners.binary import BinaryLearner
+from fairkernel.learners.class_weights import NEUTRAL_SETTINGS
+from fairkernel.learners.copies import settings_of
+from fairkernel.learners.learner import Part
+from fairkernel.learners.logistic import fitted_logistic
 from fairkernel.reduction.constraints import Constraints
-from fairkernel.reduction.decisions import snapped
+from fairkernel.reduction.decisions import CutoffClassifier, snapped
 from fairkernel.reduction.oracles import CutoffOracle, PluginTrainer, members_of
 from fairkernel.reduction.solver import solve_reduction
 
 _MOST_CHANCES = 1 << 28  # rows times cells in a model of the cells: 2 GB
+_MOST_ITERATIONS = 500  # an iteration fits nothing here, so many are affordable
+_LOSS_PRECISION = 1e-12  # as in the reduction, so that row order moves no row across a cut-off
+_LEAST_CHANCE = 1e-30  # where a tree rules out a whole label, its groups share that label evenly
+_LABEL_SETTINGS = (
+    *NEUTRAL_SETTINGS,
+    "priors",
+    "class_prior",
+    "monotonic_cst",
+    "monotone_constraints",
+    "objective",
+    "loss_function",
+    "eval_metric",
+    "metric",
+    "early_stopping_round",
+    "early_stopping_rounds",
+)
+
+
+@dataclass(frozen=True)
+class CellModel:
+    """`of_cells` has a class per entry of `known_cells`. Without `of_labels` it gives the label's chance too."""
+
+    of_cells: Any
+    known_cells: Array
+    of_labels: CutoffClassifier | None
+
+    def chances(self, X: Any) -> Array:
+        """(rows, known cells)."""
+        table = np.array(self.of_cells.predict_proba(X), float)
+        if self.of_labels is None:
+            return table
+        positive = self.of_labels.probabilities(X)
+        for label, chance in enumerate((1 - positive, positive)):
+            columns = self.known_cells % 2 == label
+            block = table[:, columns] + _LEAST_CHANCE
+            table[:, columns] = block * (chance / block.sum(axis=1))[:, None]
+        return table
+
+    def all_chances(self, X: Any, n_cells: int) -> Array:
+        own = self.chances(X)
+        table = np.zeros((len(own), n_cells))
+        table[:, self.known_cells] = own
+        return table
+
+
+def _fit_cell_model(learner: BinaryLearner, X: Any, cells: Cells, train: Array | None) -> CellModel:
+    part = learner.part(X, cells, train)
+    of_labels = learner.fit_own(part)
+    known_cells, classes = np.unique(part.cells.codes, return_inverse=True)
+    if learner.logistic is not None:
+        last = _logistic_cells(learner.learner.last, learner.logistic, part, known_cells)
+    else:
+        params = {key: value for key, value in part.fit_params.items() if not _steers_stopping(key)}
+        changes = _without_labels(learner.learner.last) | _rounds_kept(of_labels.last_step)
+        last = learner.learner.fit_last(replace(part, fit_params=params), classes, part.cells.weights, changes)
+    return CellModel(learner.learner.whole(part.front, last), known_cells, of_labels)
+
+
+def _steers_stopping(key: str) -> bool:
+    return is_about_evaluation(key) or bare_name(key) in ("callbacks", "early_stopping_rounds")
+
+
+def _without_labels(estimator: Any) -> dict[str, Any]:
+    is_booster = type(estimator).__module__.startswith(("lightgbm", "xgboost", "catboost"))
+    names = [name for name in _LABEL_SETTINGS if is_booster or name != "metric"]  # elsewhere it is a distance
+    settings = settings_of(estimator)
+    return {name: None for name, value in settings.items() if bare_name(name) in names and value is not None}
+
+
+def _rounds_kept(fitted: Any) -> dict[str, Any]:
+    """An evaluation set has no groups, so the model of the cells gets as many rounds as that of the labels kept."""
+    library = type(fitted).__module__.partition(".")[0]
+    if library == "lightgbm":
+        return {"n_estimators": fitted.best_iteration_ or fitted.n_estimators}
+    if library == "xgboost" and hasattr(fitted, "best_iteration"):
+        return {"n_estimators": fitted.best_iteration + 1, "callbacks": None}
+    if library == "catboost":
+        name = next((name for name in ("n_estimators", "num_trees") if name in fitted.get_params()), "iterations")
+        return {name: fitted.tree_count_}
+    return {}
+
+
+def _logistic_cells(template: Any, settings: LogisticSettings, part: Part, known_cells: Array) -> Any:
+    """Each cell's log-odds against the largest cell of its label. Newton's method does not mind unscaled columns."""
+    design = Design(numeric_matrix(part.X))
+    totals = part.cells.totals.reshape(-1, 2)
+    coefs = np.zeros((len(known_cells), design.n_columns + 1))
+    for row, cell in enumerate(known_cells.tolist()):
+        label = cell % 2
+        largest = 2 * int(totals[:, label].argmax()) + label
+        if cell == largest:
+            continue
+        signs = np.zeros(part.cells.size)
+        signs[[largest, cell]] = [-1.0, 1.0]
+        newton = Newton(settings, design.shift, design.sparse)
+        with serial_blas():
+            parameters = newton.fit(LogLoss(design, part.cells.expand(signs)), None, _LOSS_PRECISION)
+        coefs[row] = newton.original(parameters)
+    if len(coefs) == 2:  # scikit-learn keeps one row for two classes
+        coefs = coefs[1:] - coefs[:1]
+    return fitted_logistic(template, coefs, describe_columns(part.X), np.arange(len(known_cells)))
 
 
 def fit_cell_rule(
-    estimator: Any, cv: Any, X: Any, cells: Cells, constraints: Constraints, model_seed: int, fit_params: dict[str, Any]
-) -> tuple[Array, dict[str, Any]]:
-    """The rule's cell means, and its fitted attributes."""
+    learner: BinaryLearner, cv: Any, X: Any, cells: Cells, constraints: Constraints, precision: float, seed: int
+) -> tuple[Array, float, dict[str, Any]]:
+    """The rule's cell means, the least error without the constraint, and the rule's fitted attributes."""
     if len(cells) * cells.size > _MOST_CHANCES:
         raise ValueError(f"With use_groups=False, rows times cells is past the limit of {_MOST_CHANCES:,}.")
-    learner = Learner(LogisticRegression(max_iter=1000) if estimator is None else estimator, model_seed, fit_params)
-    learner.score_method(probabilities=True)
+    model = _fit_cell_model(learner, X, cells, None)
+    if cv is None:
+        table = model.all_chances(X, cells.size)
+    else:
 
-    def fit_cells(train: Array | None) -> tuple[Any, Array]:
-        part = learner.part(X, cells, cells.codes, train)
-        known_cells, classes = np.unique(part.cells.codes, return_inverse=True)
-        return learner.whole(part.front, learner.fit_last(part, classes, part.cells.weights)), known_cells
+        def fit_fold(train: Array) -> Any:
+            fold_model = _fit_cell_model(learner, X, cells, train)
+            return lambda rows: fold_model.all_chances(rows, cells.size)
 
-    def chances_by(model: Any, known_cells: Array) -> Callable[[Any], Array]:
-        def chances(rows: Any) -> Array:
-            own = np.asarray(model.predict_proba(rows))
-            table = np.zeros((len(own), cells.size))
-            table[:, known_cells] = own
-            return table
-
-        return chances
-
-    model, known_cells = fit_cells(None)
-    table = (
-        chances_by(model, known_cells)(X)
-        if cv is None
-        else out_of_fold(cv, X, cells, model_seed, lambda train: chances_by(*fit_cells(train)))
-    )
-    oracle = CutoffOracle(PluginTrainer(cells, table), cells.totals, None)
-    solution = solve_reduction(oracle, constraints, max_iter=500, precision=3e-4)
+        table = out_of_fold(cv, X, cells, seed, fit_fold)
+    # Class weights tilt the learner's chances, and the costs would count them a second time.
+    untilt = np.tile(1 / np.where(learner.class_weights > 0, learner.class_weights, 1.0), cells.size // 2)
+    oracle = CutoffOracle(PluginTrainer(cells, table * untilt), cells.totals, None)
+    solution = solve_reduction(oracle, constraints, max_iter=_MOST_ITERATIONS, precision=precision)
     gains, cutoffs, weights = zip(*members_of(oracle.answers, solution.members, solution.weights), strict=True)
-    cell_gains = np.array([np.zeros(cells.size) if row is None else row for row in gains])[:, known_cells]
+    cell_gains = np.array([np.zeros(cells.size) if row is None else row * untilt for row in gains])
     rule = {
-        "estimator_": model,
-        "cell_gains_": cell_gains,
+        "estimator_": model.of_cells,
+        "known_cells_": model.known_cells,
+        "scorer_": model.of_labels,
+        "cell_gains_": cell_gains[:, model.known_cells],
         "cutoffs_": np.array(cutoffs),
         "weights_": np.array(weights),
     }
-    return solution.means, rule | {"status_": solution.status}
+    plain = oracle(constraints.unit_costs) / np.where(cells.totals > 0, cells.totals, 1.0)
+    least_error = float(constraints.errors(plain.reshape(-1, cells.size)).min())
+    return solution.means, least_error, rule | {"status_": solution.status}
 
 
 def cell_rule_chances(fitted: Any, X: Any) -> Array:
-    table = np.asarray(fitted.estimator_.predict_proba(X), float)
+    table = CellModel(fitted.estimator_, fitted.known_cells_, fitted.scorer_).chances(X)
     rules = zip(fitted.cell_gains_, fitted.cutoffs_, fitted.weights_, strict=True)
     votes = (weight * (np.einsum("ij,j->i", table, gains) > cutoff) for gains, cutoff, weight in rules)
     return snapped(np.asarray(sum(votes)))

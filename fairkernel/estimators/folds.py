@@ -1,6 +1,6 @@
 """Which rows a learner is trained on, and which it is measured on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -9,9 +9,8 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.core.arguments import number, whole_number
 from fairkernel.core.cells import Cells
-from fairkernel.core.features import fold_numbers, held_out_rows, split_draws, take_rows
-from fairkernel.estimators.learners import PLAIN_COSTS, Learner
-from fairkernel.reduction.decisions import CutoffClassifier
+from fairkernel.core.features import take_rows
+from fairkernel.core.splits import fold_numbers, held_out_rows
 
 Fold = tuple[Array, Array]
 Fitter = TypeVar("Fitter")
@@ -36,7 +35,7 @@ def k_folds(cv: Any, X: Any, cells: Cells, seed: int, name: str = "cv") -> list[
 
 def holdout(fraction: float, X: Any, cells: Cells, seed: int, name: str) -> Array:
     """A mask of the held-out rows."""
-    held = held_out_rows(split_draws(X, cells, seed), cells, number(name, fraction, 0, 1, "()"))
+    held = held_out_rows(X, cells, number(name, fraction, 0, 1, "()"), seed)
     if held.all() or not held.any():
         raise ValueError(f"{name}={fraction} leaves no rows on one side: there are only {len(cells)} samples.")
     return held
@@ -46,7 +45,7 @@ class Plan(NamedTuple, Generic[Fitter]):
     fitters: list[Fitter]
     measured: Cells
     measured_on: str
-    spare_fits: int = 0  # made to decide, and of no further use
+    spares: Sequence[Fitter] = ()  # fitted to decide, and of no further use
 
 
 def plan_validation(
@@ -59,7 +58,7 @@ def plan_validation(
     folds_needed: Callable[[int], int],
 ) -> Plan[Fitter]:
     """With "auto", one trial fit decides. If it shows flattery it is also the search's first fit."""
-    fitters, spare_fits, folds = [], 0, []
+    fitters, spares, folds = [], [], []
     if isinstance(validation, str) and validation == "auto":
         if is_flattered is not None and len(cells) >= MIN_ROWS_TO_SPLIT:
             folds = k_folds(_AUTO_FOLDS, X, cells, seed)
@@ -67,14 +66,14 @@ def plan_validation(
             if is_flattered(fitters[0], *folds[0]):
                 folds = folds[: folds_needed(_AUTO_FOLDS)]
             else:
-                fitters, spare_fits, folds = [], 1, []
+                fitters, spares, folds = [], fitters, []
     elif isinstance(validation, Real) and not isinstance(validation, Integral):
         held = holdout(float(validation), X, cells, seed, "validation")
         folds = [(np.flatnonzero(~held), np.flatnonzero(held))]
     elif validation is not None:
         folds = k_folds(validation, X, cells, seed, "validation")
     if not folds:
-        return Plan([prepare(None, None)], cells, "training", spare_fits)
+        return Plan([prepare(None, None)], cells, "training", spares)
     fitters += [prepare(*fold) for fold in folds[len(fitters) :]]
     measured = cells.take(np.concatenate([test for _, test in folds]))
     return Plan(fitters, measured, "holdout" if len(folds) == 1 else "cross-validation")
@@ -89,18 +88,6 @@ def optimism(losses: Array, cells: Cells, train: Array, held: Array) -> tuple[fl
         shares = weights[rows] / np.maximum(totals, 1e-300)[labels[rows]] / max(int(np.count_nonzero(totals)), 1)
         figures.append(float(np.sum(shares * losses[rows])))
     return figures[0], figures[1], float(np.sqrt(np.sum((shares * (losses[held] - figures[1])) ** 2)))
-
-
-def fit_scorer(learner: Learner, X: Any, cells: Cells, method: str, train: Array | None = None) -> CutoffClassifier:
-    """One plain fit on the `train` rows, or on all."""
-    part = learner.part(X, cells, cells.labels, train)
-    models = learner.trainer(part, method).fit(np.broadcast_to(PLAIN_COSTS, cells.shape))
-    if not models:
-        raise ValueError(
-            "y has one class only in the rows that the estimator is trained on. With few rows, use cv=None."
-        )
-    scorer: CutoffClassifier = models[0]
-    return scorer
 
 
 def out_of_fold(cv: Any, X: Any, cells: Cells, seed: int, fit: Callable[[Array], Callable[[Any], Array]]) -> Array:

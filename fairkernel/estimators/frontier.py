@@ -1,27 +1,30 @@
 """Error against tolerance, from one shared pool of classifiers."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from fairkernel import plot
-from fairkernel.core.arguments import number
+from fairkernel.arrays import Array
+from fairkernel.core.arguments import number, seed
 from fairkernel.core.columns import check_rows, numbers
 from fairkernel.core.errors import warn
 from fairkernel.core.threads import thread_limit
 from fairkernel.estimators.base import parity_of, row_arguments, settings_of
 from fairkernel.estimators.reduction import ExponentiatedGradient
-from fairkernel.estimators.results import classifier_attributes, warn_of_ending
-from fairkernel.estimators.training import Setup, set_up
+from fairkernel.estimators.results import classifier_attributes, warn_of_constant, warn_of_ending
+from fairkernel.estimators.training import Setup, learner_of, set_up
+from fairkernel.learners.copies import fresh_copy
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.pool import Pool
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.single import best_single
-from fairkernel.reduction.solver import Search, Solution
+from fairkernel.reduction.solver import Record, Search, Settings, Solution
 
 _DEFAULT_TOLERANCES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2)
 
@@ -35,44 +38,67 @@ class Frontier:
         setup: Setup,
         pool: Pool,
         constraints: Constraints,
+        settings: Settings,
         solved: dict[float, Solution],
         tolerances: list[float],
     ) -> None:
+        self._settings = settings
+        self._parity = setup.parity
+        self._totals = setup.totals
         # Only the fitted learners are kept from the setup, which also holds the training rows.
         self._template, self._answers, self._known = template, setup.oracle.answers, setup.attributes
         self._pool, self._constraints, self._solved = pool, constraints, solved
         self.n_fits, self.measured_on = setup.n_fits, setup.attributes["measured_on_"]
         self.tolerances = np.array(tolerances)
         solutions = [self._mix(tolerance)[0] for tolerance in tolerances]
-        self.errors = np.array([solution.error for solution in solutions]) * parity_of(template).cost_scale
+        self.errors = np.array([solution.error for solution in solutions]) * self._parity.cost_scale
         self.violations = np.array([solution.violation for solution in solutions])
 
     def _mix(self, tolerance: float) -> tuple[Solution, Constraints]:
-        constraints, settings = replace(self._constraints, tolerance=tolerance), settings_of(self._template)
+        constraints, settings = replace(self._constraints, tolerance=tolerance), self._settings
         # Between the points that were solved, the error may be off by a little more.
         solution = Search(self._pool, constraints, replace(settings, precision=3 * settings.precision)).mix()
         if (own := self._solved.get(tolerance)) is not None:
-            solution = replace(solution, status=own.status, history=own.history)
+            solution = replace(solution, status=own.status)
         return solution if self._template.randomized else best_single(self._pool, constraints, solution), constraints
 
     def model(self, tolerance: float) -> ExponentiatedGradient:
         """A fitted model for any tolerance, with no further fit."""
         solution, constraints = self._mix(number("tolerance", tolerance, 0))
-        model: ExponentiatedGradient = clone(self._template, safe=False).set_params(tolerance=tolerance)
+        solution = replace(solution, history=self._history(constraints))
+        model = copy.copy(self._template)
+        model.set_params(estimator=fresh_copy(model.estimator), tolerance=tolerance)
         model._set_fitted(
             self._known
-            | classifier_attributes(solution, self._answers, constraints, parity_of(model))
+            | classifier_attributes(solution, self._answers, constraints, self._parity)
             | {"n_fits_": self.n_fits}
         )
         if solution.status == "max_iter" and tolerance not in self._solved:
             warn(f"The error at tolerance {tolerance:g} may be {model.gap_:.3g} above the best. Add it to tolerances.")
         else:
             warn_of_ending(model, False, "Raise the tolerance.")
+        warn_of_constant(solution, self._pool, constraints, self._totals)
         return model
+
+    def _history(self, constraints: Constraints) -> list[Record]:
+        """The best mixture at this tolerance after each of the fits that all tolerances share."""
+        pool = Pool(constraints)
+        search = Search(pool, constraints, self._settings)
+        calls = np.array([call for call, _ in self._pool.sources])
+        history = []
+        for call, multipliers in enumerate(self._pool.queries):
+            sums = self._pool.means[calls == call].reshape(-1, *constraints.totals.shape) * constraints.totals
+            best, costs = pool.ask(partial(_recalled, sums), constraints, multipliers)
+            history.append(search.mix(np.array([best])).record(call, multipliers, costs))
+        return history
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the curve with matplotlib and return the axes."""
         return plot.frontier(self, ax=ax)
+
+
+def _recalled(sums: Array, costs: Array) -> Array:
+    return sums
 
 
 def _middle_first(values: list[float]) -> Iterator[float]:
@@ -103,7 +129,6 @@ def frontier(
     `options` are those of `ExponentiatedGradient`, except `tolerance`, `ratio` and `method`.
     """
     rows = row_arguments(X, y, sensitive_features, sample_weight, control_features)
-    check_rows(**rows)
     check_rows(tolerances=tolerances)
     if fixed := options.keys() & {"tolerance", "ratio", "method"}:
         raise TypeError(f"frontier varies the tolerance with the pooled method, so it takes no {fixed.pop()}.")
@@ -113,10 +138,13 @@ def frontier(
     parity, settings, solved = parity_of(template), settings_of(template), {}
     with (
         thread_limit(template.n_jobs),
-        closing(Progress(template.verbose, template.callback, parity.cost_scale)) as progress,
+        closing(Progress(template.verbose, template.callback)) as progress,
     ):
-        setup = set_up(template, parity, rows, fit_params or {})
-        constraints = parity.constraints(setup.layout, setup.totals, setup.squares)
+        model_seed = seed(template.random_state)
+        setup = set_up(template, parity, rows, learner_of(template, fit_params or {}, model_seed), model_seed)
+        progress.error_scale = setup.parity.cost_scale
+        constraints = setup.parity.constraints(setup.layout, setup.totals, setup.squares)
+        settings = replace(settings, precision=setup.parity.solver_precision(settings.precision, constraints))
         pool = Pool(constraints)
         for tolerance in (tightest, *_middle_first(looser)):
             solved[tolerance] = Search(pool, replace(constraints, tolerance=tolerance), settings).run(
@@ -128,4 +156,6 @@ def frontier(
         tolerance for tolerance in wanted if tolerance not in solved or solved[tolerance].status != "converged"
     ]:
         warn(f"The search did not converge for the tolerances {unfinished}, so their errors may be too high.")
-    return Frontier(template, setup, pool, constraints, solved, wanted)
+    loosest = max(solved)
+    warn_of_constant(solved[loosest], pool, constraints, setup.totals)
+    return Frontier(template, setup, pool, constraints, settings, solved, wanted)

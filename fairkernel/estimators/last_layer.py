@@ -1,5 +1,6 @@
 """A Pipeline or a network as logistic regression on fixed features."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,9 +12,10 @@ from scipy.special import expit
 from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells
 from fairkernel.core.design import numeric_matrix
+from fairkernel.core.fitted_columns import describe_columns
 from fairkernel.core.newton import LogisticSettings
-from fairkernel.estimators.base import describe_columns
-from fairkernel.estimators.learners import Learner, fitted_logistic
+from fairkernel.learners.binary import BinaryLearner, is_bare_logistic
+from fairkernel.learners.logistic import fitted_logistic
 from fairkernel.reduction.decisions import transformed
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -31,27 +33,31 @@ class LastLayer:
     rebuild: Callable[[Array, Array], Any]  # from the layer's coefficients and the classes
 
 
-def last_layer(learner: Learner, X: Any, cells: Cells, train: Array | None) -> LastLayer:
+def last_layer(binary: BinaryLearner, X: Any, cells: Cells, train: Array | None) -> LastLayer:
+    learner = binary.learner
     is_network = type(learner.last).__name__ == "MLPClassifier"
-    if learner.logistic is None and not is_network:
+    if binary.logistic is None and not is_network:
         raise TypeError(
-            "estimator must be L2 LogisticRegression without class_weight, MLPClassifier, or a Pipeline ending in one; "
+            "estimator must be L2 LogisticRegression, MLPClassifier, or a Pipeline ending in one; "
             f"got {type(learner.last).__name__}. For another network pass its embeddings as X; for another learner "
             "fit it with sample_weight_."
         )
-    part = None if learner.is_bare_logistic else learner.part(X, cells, cells.labels, train)
+    part = None if is_bare_logistic(learner) else binary.part(X, cells, train)
     front = part.front if part else []
     features = partial(transformed, [step for _, step in front])
 
-    if learner.logistic is not None:
+    if binary.logistic is not None:
         columns = describe_columns(part.X if part else X)
+        template = copy.copy(learner.last)
+        if binary.has_class_weights:  # spelled out, since "balanced" would come out otherwise under the new weights
+            template.class_weight = dict(zip(binary.outcomes.tolist(), binary.class_weights.tolist(), strict=True))
         return LastLayer(
-            learner.logistic,
+            binary.logistic,
             features,
-            lambda coef, classes: learner.whole(front, fitted_logistic(learner.last, coef, columns, classes)),
+            lambda coef, classes: learner.whole(front, fitted_logistic(template, coef, columns, classes)),
         )
     assert part is not None
-    network = learner.fit_last(part, part.cells.labels, part.cells.weights)
+    network = binary.fit_labels(part, part.cells.labels, part.cells.weights)
 
     def embedded(rows: Any) -> Any:
         values = numeric_matrix(features(rows))

@@ -5,12 +5,14 @@ from typing import Any
 from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells
 from fairkernel.core.design import Design, choose_shift, numeric_matrix
+from fairkernel.core.fitted_columns import describe_columns
 from fairkernel.core.groups import Layout
 from fairkernel.core.newton import Newton
 from fairkernel.core.partitions import Partitions
 from fairkernel.core.spread import partition_cells, take_census
-from fairkernel.estimators.base import describe_columns, describe_labels
-from fairkernel.estimators.learners import Learner
+from fairkernel.estimators.base import describe_labels
+from fairkernel.learners.binary import BinaryLearner, compiled_settings
+from fairkernel.learners.learner import Learner
 from fairkernel.reduction.logistic import LogisticTrainer, RemoteShards, Shard
 from fairkernel.reduction.oracles import Trainer
 
@@ -37,8 +39,9 @@ def _is_sparse(shard: Shard) -> bool:
 
 def on_partitions(
     model: Any, learner: Learner, rows: dict[str, Any]
-) -> tuple[Trainer, Layout, Array, Array, dict[str, Any]]:
-    if not learner.is_bare_logistic or learner.logistic is None or model.validation not in ("auto", None):
+) -> tuple[Trainer, Array, Layout, Array, Array, dict[str, Any]]:
+    settings = compiled_settings(learner)
+    if settings is None or not learner.is_bare or model.validation not in ("auto", None):
         raise TypeError(
             'Dask collections need L2 logistic regression as the learner, and validation="auto" or None. '
             "Otherwise call .compute() on them first."
@@ -47,10 +50,11 @@ def on_partitions(
     census = take_census(partitions.map(_their_cells), model.pos_label)
     _, shift = max(partitions.map(_their_shift).compute(), key=lambda pair: pair[0])
     shards = partitions.map(_shard, census.layout, shift).persist()
-    newton, remote = (Newton(learner.logistic, shift, any(shards.map(_is_sparse).compute())), RemoteShards(shards))
+    newton, remote = (Newton(settings, shift, any(shards.map(_is_sparse).compute())), RemoteShards(shards))
     columns = describe_columns(getattr(rows["X"], "_meta", None)) | {"n_features_in_": len(shift)}
-    trainer = LogisticTrainer(newton, census.totals, remote, remote, learner.exporter(columns, []))
-    known = (
+    known: dict[str, Any] = (
         columns | describe_labels(rows["y"]._meta, census.labels_seen, model.pos_label) | {"measured_on_": "training"}
     )
-    return trainer, census.layout, census.totals, census.squares, known
+    binary = BinaryLearner(learner, known["outcomes_"], census.totals, "linear")
+    trainer = LogisticTrainer(newton, census.totals, remote, remote, binary.exporter(columns, []), binary.mean_weight)
+    return trainer, binary.class_weights, census.layout, census.totals, census.squares, known

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from fairkernel.arrays import Array
+from fairkernel.core.arguments import seed
 from fairkernel.core.threads import thread_limit
 from fairkernel.estimators.base import Classifier, in_class_order, parity_of, row_arguments, settings_of
-from fairkernel.estimators.results import classifier_attributes, warn_of_ending
-from fairkernel.estimators.training import set_up
+from fairkernel.estimators.results import classifier_attributes, warn_of_constant, warn_of_ending
+from fairkernel.estimators.training import Setup, learner_of, set_up
+from fairkernel.learners.learner import Learner
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.decisions import decide, mixture_mean
 from fairkernel.reduction.parity import Parity
@@ -36,10 +39,11 @@ class ExponentiatedGradient(Classifier):
             memorises; or a fraction, a number of folds, a splitter, or None for the training rows.
         randomized: False gives the best single classifier.
         verbose: 1 logs notes, 2 each iteration, 3 the learner's own output too.
-        precision: stop when the error is estimated to be within this of the best.
+        precision: stop when the error is estimated to be within this of the best, in the units of `error_`.
         confidence: tighten the constraint so that it holds on new data with this probability.
         intersectional: False constrains each column of `sensitive_features` by itself.
-        false_positive_cost, false_negative_cost: what each mistake adds to the error.
+        false_positive_cost, false_negative_cost: what each mistake adds to the error. If neither is given they are
+            the learner's class weights, or else 1. `error_costs_` holds the two that were used.
         cutoff: the probability above which a learner selects. "auto" lets the pooled method choose.
         callback: gets each entry of `history_` as it is made, and stops the fit by returning true.
         n_jobs: the most threads that the kernels use.
@@ -76,8 +80,8 @@ class ExponentiatedGradient(Classifier):
         precision: float = 1e-3,
         confidence: float | None = None,
         intersectional: bool = True,
-        false_positive_cost: float = 1.0,
-        false_negative_cost: float = 1.0,
+        false_positive_cost: float | None = None,
+        false_negative_cost: float | None = None,
         cutoff: float | str = "auto",
         pos_label: Any = None,
         callback: Callable[[Record], Any] | None = None,
@@ -104,7 +108,8 @@ class ExponentiatedGradient(Classifier):
     ) -> "ExponentiatedGradient":
         """`sensitive_features` is required. Other keywords go to the learner's `fit`."""
         rows = row_arguments(X, y, sensitive_features, sample_weight, control_features)
-        fit_reduction(self, parity_of(self), rows, fit_params)
+        model_seed = seed(self.random_state)
+        fit_reduction(self, parity_of(self), rows, learner_of(self, fit_params, model_seed), model_seed)
         return self
 
     def decision_proba(self, X: Any) -> Array:
@@ -135,20 +140,23 @@ def fit_reduction(
     model: ExponentiatedGradient,
     parity: Parity,
     rows: dict[str, Any],
-    fit_params: dict[str, Any],
-    weight_name: str | None = None,
-) -> Constraints:
-    """Fit the model in place, and return the constraints that its multipliers belong to."""
+    learner: Learner,
+    model_seed: int,
+) -> tuple[Constraints, Setup]:
+    """Fit the model in place. Return the constraints that its multipliers belong to, and what it was fitted with."""
     settings = settings_of(model)
-    with thread_limit(model.n_jobs), closing(Progress(model.verbose, model.callback, parity.cost_scale)) as progress:
-        setup = set_up(model, parity, rows, fit_params, weight_name)
+    with thread_limit(model.n_jobs), closing(Progress(model.verbose, model.callback)) as progress:
+        setup = set_up(model, parity, rows, learner, model_seed)
+        parity = setup.parity
+        progress.error_scale = parity.cost_scale
         constraints = parity.constraints(setup.layout, setup.totals, setup.squares)
+        settings = replace(settings, precision=parity.solver_precision(settings.precision, constraints))
         progress.note(f"Constraining {len(constraints)} rates, measured on {setup.attributes['measured_on_']} rows.")
         pool = Pool(constraints)
         solution = Search(pool, constraints, settings).run(setup.oracle, progress)
         if not model.randomized:
             more_fits = model.max_iter if model.method == "pooled" and not progress.stopped else 0
-            solution = seek_single(setup.oracle, pool, constraints, solution, more_fits, model.precision)
+            solution = seek_single(setup.oracle, pool, constraints, solution, more_fits, settings.precision)
         model._set_fitted(
             setup.attributes
             | classifier_attributes(solution, setup.oracle.answers, constraints, parity)
@@ -163,4 +171,5 @@ def fit_reduction(
         else "No useful single classifier meets it; allow randomized decisions or raise the tolerance."
     )
     warn_of_ending(model, progress.stopped, advice)
-    return constraints
+    warn_of_constant(solution, pool, constraints, setup.totals)
+    return constraints, setup

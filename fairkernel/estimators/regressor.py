@@ -1,5 +1,6 @@
 """The reduction for regression, with a bound on each group's loss."""
 
+import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -13,10 +14,11 @@ from fairkernel.arrays import Array
 from fairkernel.core.arguments import choice, number, seed
 from fairkernel.core.cells import read_cells
 from fairkernel.core.columns import check_rows, numbers
-from fairkernel.estimators.base import Estimator, describe_columns, row_arguments, settings_of
+from fairkernel.core.fitted_columns import describe_columns
+from fairkernel.estimators.base import Estimator, row_arguments, settings_of
 from fairkernel.estimators.folds import optimism, plan_validation
-from fairkernel.estimators.learners import Learner, Part
 from fairkernel.estimators.results import solution_attributes, warn_of_ending
+from fairkernel.learners.learner import Learner, Part
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.pool import Pool
 from fairkernel.reduction.progress import Progress
@@ -43,13 +45,17 @@ class _Fold:
     measured_target: Array
     models: list[Any] = field(default_factory=list)  # one per call of the oracle
     trial: Any = None  # the unweighted fit, where it was made ahead
+    fit_seconds: list[float] = field(default_factory=list)
 
     def fit(self, group_weights: Array) -> Any:
         if self.trial is not None and np.ptp(group_weights) == 0:
             return self.trial
         cells = self.part.cells
         weights = cells.expand(np.repeat(group_weights[..., None], 2, axis=-1))
-        return self.learner.fit_last(self.part, self.target, weights * (cells.totals.sum() / weights.sum()))
+        started = time.perf_counter()
+        model = self.learner.fit_last(self.part, self.target, weights * (cells.totals.sum() / weights.sum()))
+        self.fit_seconds.append(time.perf_counter() - started)
+        return model
 
     def loss_sums(self, loss: Loss, predictions: Array) -> Array:
         return self.part.measured_cells.sums(np.asarray(loss(self.measured_target, predictions), float))[..., 0]
@@ -102,7 +108,9 @@ class ExponentiatedGradientRegressor(RegressorMixin, Estimator):
     ) -> "ExponentiatedGradientRegressor":
         """`sensitive_features` is required. Other keywords go to the learner's `fit`."""
         rows = row_arguments(X, y, sensitive_features, sample_weight, control_features)
-        fit_regression(self, rows, fit_params)
+        model_seed = seed(self.random_state)
+        estimator = LinearRegression() if self.estimator is None else self.estimator
+        fit_regression(self, rows, Learner(estimator, model_seed, fit_params, verbose=self.verbose), model_seed)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -116,18 +124,16 @@ class ExponentiatedGradientRegressor(RegressorMixin, Estimator):
 def fit_regression(
     model: ExponentiatedGradientRegressor,
     rows: dict[str, Any],
-    fit_params: dict[str, Any],
-    weight_name: str | None = None,
-) -> None:
-    settings, model_seed, limit = (
-        settings_of(model),
-        seed(model.random_state),
-        number("max_loss", model.max_loss, 0, ends="()"),
-    )
+    learner: Learner,
+    model_seed: int,
+) -> list[float]:
+    """Fit the model in place, and return how long each of the learner's fits took."""
+    settings = settings_of(model)
+    limit = number("max_loss", model.max_loss, 0, ends="()")
     loss = model.loss if callable(model.loss) else _LOSSES[choice("loss", model.loss, _LOSSES)]
-    estimator = LinearRegression() if model.estimator is None else model.estimator
-    learner = Learner(estimator, model_seed, fit_params, weight_name=weight_name, verbose=model.verbose)
+    learner.require_refits()
     learner.require_weights()
+    rows = rows | {"sample_weight": learner.row_weights(rows["sample_weight"])}
     if rows["y"] is None:
         raise ValueError("This call requires y to be passed, but the target y is None.")
     n_rows, X = check_rows(**rows), rows["X"]
@@ -174,6 +180,7 @@ def fit_regression(
     solution = replace(
         solution, status=status, error=float(constraints.errors(means.ravel())), violation=float(means.max())
     )
+    fit_seconds = [seconds for fold in (*plan.spares, *folds) for seconds in fold.fit_seconds]
     model._set_fitted(
         describe_columns(X)
         | solution_attributes(solution, limit, limit)
@@ -184,7 +191,8 @@ def fit_regression(
             "groups_": cells.layout.groups,
             "strata_": cells.layout.strata,
             "measured_on_": plan.measured_on,
-            "n_fits_": plan.spare_fits + len(folds) * len(solution.history),
+            "n_fits_": len(fit_seconds),
         }
     )
     warn_of_ending(model, progress.stopped, "The learner cannot bring every group's loss under max_loss.")
+    return fit_seconds

@@ -6,10 +6,12 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.core.errors import warn
+from fairkernel.reduction.constant import beats_a_constant, warn_if_constant
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.decisions import CutoffClassifier
 from fairkernel.reduction.oracles import Answer, members_of
-from fairkernel.reduction.parity import Parity
+from fairkernel.reduction.parity import Parity, constant_error
+from fairkernel.reduction.pool import Pool
 from fairkernel.reduction.progress import rescaled
 from fairkernel.reduction.solver import Solution
 
@@ -19,7 +21,9 @@ def predictors_of(
 ) -> tuple[list[CutoffClassifier], Array]:
     parts = members_of(answers, members, weights)
     predictors = [
-        CutoffClassifier(model.learner if model else None, model.method if model else "constant", cutoff)
+        CutoffClassifier(model.learner, model.method, cutoff, model.labels)
+        if model
+        else CutoffClassifier(None, "constant", cutoff)
         for model, cutoff, _ in parts
     ]
     return predictors, np.array([weight for _, _, weight in parts])
@@ -48,6 +52,11 @@ def classifier_attributes(
         "weights_": weights,
         "violation_interval_": interval,
     }
+
+
+def warn_of_constant(solution: Solution, pool: Pool, constraints: Constraints, totals: Array) -> None:
+    is_useful = beats_a_constant(float(constraints.errors(pool.means).min()), constant_error(constraints))
+    warn_if_constant(solution.means[: totals.size], totals, is_useful)
 
 
 def warn_of_ending(model: Any, stopped: bool, advice: str) -> None:

@@ -11,16 +11,20 @@ from fairkernel.core.cells import Cells, read_cells
 from fairkernel.core.criteria import ERROR, MEAN_SCORE, Rate, rates_of
 from fairkernel.core.design import Design, numeric_matrix
 from fairkernel.core.errors import warn
+from fairkernel.core.feature_names import FeatureColumns
+from fairkernel.core.fitted_columns import describe_columns
 from fairkernel.core.labels import check_vocabulary
 from fairkernel.core.screening import name_thin_groups, name_unmeasured_groups
 from fairkernel.core.threads import thread_limit
-from fairkernel.estimators.base import Classifier, describe_columns, describe_labels
+from fairkernel.estimators.base import Classifier, describe_labels, or_logistic
 from fairkernel.estimators.folds import holdout
 from fairkernel.estimators.last_layer import last_layer
-from fairkernel.estimators.learners import Learner
 from fairkernel.influence.reweighing import Outcome, measured_steps, one_step
 from fairkernel.influence.scores import Fit, validation_design
 from fairkernel.influence.validation import Validation
+from fairkernel.learners.binary import BinaryLearner, is_bare_logistic, readable
+from fairkernel.learners.learner import Learner
+from fairkernel.reduction.constant import beats_a_constant, warn_if_constant
 
 _ENDINGS = {
     "utility_limit": "More would raise the validation loss or error; raise max_utility_loss or set it to None.",
@@ -99,7 +103,7 @@ class InfluenceReweigher(Classifier):
             )
         return rates
 
-    def _validation_cells(self, validation_data: Any, cells: Cells, has_strata: bool) -> Cells:
+    def _validation_cells(self, validation_data: Any, cells: Cells, columns: FeatureColumns, has_strata: bool) -> Cells:
         if not isinstance(validation_data, tuple | list) or not 3 <= len(validation_data) <= 5:
             raise ValueError("validation_data must be (X, y, sensitive_features[, sample_weight[, control_features]]).")
         X, y, groups, weights, strata = (*validation_data, None, None)[:5]
@@ -107,6 +111,8 @@ class InfluenceReweigher(Classifier):
             raise ValueError("With control_features, validation_data needs its own as a fifth entry.")
         try:
             held = read_cells(y, groups, strata, weights, self.pos_label, X=X)
+            if FeatureColumns.of(X).count == columns.count:  # another number is refused where X is read
+                columns.check(X, type(self).__name__)
             check_vocabulary(held.labels_seen | cells.labels_seen, self.pos_label, "y and validation_data")
         except ValueError as error:
             raise ValueError(f"In validation_data: {error}") from error
@@ -124,10 +130,11 @@ class InfluenceReweigher(Classifier):
     ) -> "InfluenceReweigher":
         """`validation_data` is (X, y, sensitive_features), then optionally sample_weight and control_features."""
         method, rates, own_seed = self._method(), self._rates(), seed(self.random_state)
-        learner = Learner(self.estimator, own_seed)
+        learner = Learner(or_logistic(self.estimator), own_seed)
+        learner.require_refits()
         with thread_limit(self.n_jobs):
             cells = read_cells(y, sensitive_features, control_features, sample_weight, self.pos_label, X=X)
-            X = learner.readable(X)
+            X = readable(learner, X)
             known = describe_columns(X) | describe_labels(y, cells.labels_seen, self.pos_label)
             if validation_data is None:
                 is_held = holdout(self.validation_fraction, X, cells, own_seed, "validation_fraction")
@@ -135,32 +142,38 @@ class InfluenceReweigher(Classifier):
             else:
                 is_held, held = (
                     np.zeros(len(cells), bool),
-                    self._validation_cells(validation_data, cells, control_features is not None),
+                    self._validation_cells(validation_data, cells, FeatureColumns.of(X), control_features is not None),
                 )
             name_unmeasured_groups(cells, held)
             name_thin_groups(held.layout, held.totals, held.squares, rates, self.tolerance)
-            needs_rows = validation_data is None and not learner.is_bare_logistic
-            layer = last_layer(learner, X, cells, np.flatnonzero(~is_held) if needs_rows else None)
+            needs_rows = validation_data is None and not is_bare_logistic(learner)
+            binary = BinaryLearner(learner, known["outcomes_"], cells.totals, "predict_proba")
+            costs = binary.class_weights
+            layer = last_layer(binary, X, cells, np.flatnonzero(~is_held) if needs_rows else None)
             design = Design(numeric_matrix(layer.features(X)))
             if validation_data is None:  # the held-out rows stay where they are, without weight, so X is not copied
-                validation = Validation(design, held, rates, np.flatnonzero(is_held))
+                validation = Validation(design, held, rates, costs, np.flatnonzero(is_held))
             else:
                 validation = Validation(
                     validation_design(layer.features(validation_data[0]), design.shift, "X of validation_data"),
                     held,
                     rates,
+                    costs,
                 )
-            signed = cells.expand(np.broadcast_to([-1.0, 1.0], cells.shape))
+            signed = cells.expand(-binary.own_costs(cells))
             signed[is_held] = 0.0
             outcome = method(Fit.first(design, layer.settings, signed), validation)
         coef = outcome.fit.newton.original(outcome.fit.parameters)
+        weights = np.abs(outcome.fit.signed_weights)
+        if binary.has_class_weights:  # the estimator applies those itself
+            weights /= np.where(costs > 0, costs, 1.0).take(cells.labels)
         self._set_fitted(
             known
             | {
                 "estimator_": layer.rebuild(
                     coef if known["classes_"][1] == known["outcomes_"][1] else -coef, known["classes_"]
                 ),
-                "sample_weight_": np.abs(outcome.fit.signed_weights),
+                "sample_weight_": weights,
                 "validation_mask_": is_held,
                 "fairness_influence_": outcome.fairness_influence,
                 "utility_influence_": outcome.utility_influence,
@@ -173,6 +186,8 @@ class InfluenceReweigher(Classifier):
         if outcome.status != "converged":
             progress = f"from {outcome.history[0]['gap']:.4f} to {self.violation_:.4f}"
             warn(f"The validation gap went {progress} and stopped ({outcome.status}). {_ENDINGS[outcome.status]}")
+        was_useful = beats_a_constant(outcome.plain_error, validation.constant_error)
+        warn_if_constant(outcome.measured.means, held.totals, was_useful)
         return self
 
     def predict(self, X: Any) -> Array:

@@ -8,9 +8,12 @@ from fairkernel.core.arguments import seed
 from fairkernel.core.cells import read_cells
 from fairkernel.core.columns import frozen
 from fairkernel.core.features import take_rows
-from fairkernel.estimators.base import Estimator, describe_columns
-from fairkernel.estimators.folds import fit_scorer, out_of_fold
-from fairkernel.estimators.learners import Learner
+from fairkernel.core.fitted_columns import describe_columns
+from fairkernel.core.labels import outcomes
+from fairkernel.estimators.base import Estimator, or_logistic
+from fairkernel.estimators.scoring import given_scorer, learn_scores
+from fairkernel.learners.binary import BinaryLearner, readable, score_method
+from fairkernel.learners.learner import Learner
 from fairkernel.sampling.resample import resample, target_sizes
 
 
@@ -45,14 +48,15 @@ class PreferentialSampler(Estimator):
         """Choose the rows without copying them. `sensitive_features` is required."""
         cells = read_cells(y, sensitive_features, control_features, None, self.pos_label, X=X)
         sizes, own_seed = target_sizes(cells, self.strength, self.max_copies), seed(self.random_state)
-        learner = Learner(self.ranker, own_seed)
-        method, X = learner.score_method(), learner.readable(X)
-        if self.cv is None or cells.counts.sum(axis=(0, 1)).min() < 2:  # a label's only row cannot be held out
-            scores = fit_scorer(learner, X, cells, method).scores(X)
+        learner = Learner(or_logistic(self.ranker), own_seed)
+        pair = outcomes(y, cells.labels_seen, self.pos_label)
+        if learner.is_frozen:
+            scorer, sign = given_scorer(self.ranker, pair)
+            scores = sign * scorer.scores(X)
         else:
-            scores = out_of_fold(
-                self.cv, X, cells, own_seed, lambda train: fit_scorer(learner, X, cells, method, train).scores
-            )
+            can_hold_out = cells.counts.sum(axis=(0, 1)).min() >= 2  # a label's only row cannot be held out
+            binary = BinaryLearner(learner, pair, cells.totals, score_method(learner))
+            scores = learn_scores(binary, self.cv if can_hold_out else None, readable(learner, X), cells, own_seed)
         self._set_fitted(
             describe_columns(X) | {"scores_": scores, "sample_indices_": resample(cells, frozen(scores), sizes, False)}
         )

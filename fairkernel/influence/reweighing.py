@@ -27,12 +27,13 @@ class Outcome:
     measured: Measured
     fairness_influence: Array
     utility_influence: Array
+    plain_error: float
     status: str = "converged"
     history: list[dict[str, Any]] = field(default_factory=list)
 
     def move_to(self, fit: Fit, measured: Measured, validation: Validation) -> None:
         self.fit, self.measured = fit, measured
-        mean_loss = measured.loss / float(validation.cells.totals.sum())
+        mean_loss = measured.loss / validation.total_cost
         self.history.append(
             {"gap": measured.gap, "log_loss": mean_loss, "weight": float(np.abs(fit.signed_weights).sum())}
         )
@@ -45,7 +46,11 @@ def _pair_budget(fit: Fit) -> int:
 def _start(fit: Fit, measured: Measured, scores: Array, validation: Validation) -> Outcome:
     """`scores` has a row per pair, widest first, and then the utility's."""
     outcome = Outcome(
-        fit, measured, scores[0].copy() if len(scores) > 1 else np.zeros_like(scores[0]), scores[-1].copy()
+        fit,
+        measured,
+        scores[0].copy() if len(scores) > 1 else np.zeros_like(scores[0]),
+        scores[-1].copy(),
+        measured.error,
     )
     outcome.move_to(fit, measured, validation)
     return outcome
@@ -125,9 +130,12 @@ def measured_steps(
     pairs, scores = linearise(fit, measured)
     outcome = _start(fit, measured, scores, validation)
     allowed = np.inf if max_utility_loss is None else max_utility_loss
-    loss_limit = measured.loss + allowed * cells.totals.sum()
+    loss_limit = measured.loss + allowed * validation.total_cost
     # Rescaling the log-odds can hold the log-loss down while decisions get worse, so they are watched too.
-    noise = np.sqrt(measured.error * (1 - measured.error) * cells.squares.sum()) / cells.totals.sum()
+    noise = (
+        np.sqrt(measured.error * (1 - measured.error) * (cells.squares @ validation.costs**2).sum())
+        / validation.total_cost
+    )
     error_limit = measured.error + allowed + _ERROR_NOISE * noise
     step, bend, obstacle = max(_FIRST_STEP, measured.gap / 4), 0.0, "stalled"
     for _ in range(max_iter):

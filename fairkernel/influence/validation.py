@@ -29,7 +29,16 @@ class Validation:
     design: Design
     cells: Cells
     rates: list[Rate]
+    costs: Array  # the learner's weights on the negative and the positive class, by which loss and error count
     rows: Array | None = None  # which rows of the design they are, when they share it with the training rows
+
+    @property
+    def total_cost(self) -> float:
+        return float((self.cells.totals @ self.costs).sum())
+
+    @property
+    def constant_error(self) -> float:
+        return float((self.cells.totals.sum(axis=(0, 1)) * self.costs).min()) / self.total_cost
 
     def measure(self, fit: Fit) -> "Measured":
         margins = finite_margins(self.design, fit.coef, "X of validation_data")
@@ -55,9 +64,12 @@ class Measured:
         self._loss_sums = self._cells.sums(
             np.maximum(margins, 0) - margins * self._cells.labels + np.log1p(np.exp(-np.abs(margins)))
         )
-        self.loss = float(self._loss_sums.sum())
+        self.loss = float((self._loss_sums @ validation.costs).sum())
         self._selected = self._cells.sums(margins > 0)
-        self.error = float(ERROR.hits(self._cells.totals, self._selected).sum() / self._cells.totals.sum())
+        totals = self._cells.totals
+        self.means = self._selected / np.where(totals > 0, totals, 1.0)
+        mistakes = ERROR.hits(totals * validation.costs, self._selected * validation.costs)
+        self.error = float(mistakes.sum()) / validation.total_cost
         self.gap = max((pair.difference for pair in self.decision_pairs(1)), default=0.0)
 
     def _pairs(self, rate: Rate, sums: Array, most: int) -> list[Pair]:
@@ -109,8 +121,9 @@ class Measured:
         ]
 
     def loss_gradient(self) -> Array:
-        residuals, weights = _sigmoid(self._margins) - self._cells.labels, self._cells.weights
-        return self._validation.gradient(residuals if weights is None else residuals * weights)
+        residuals = _sigmoid(self._margins) - self._cells.labels
+        residuals *= self._cells.expand(np.broadcast_to(self._validation.costs, self._cells.shape))
+        return self._validation.gradient(residuals)
 
 
 def _widest(pairs: list[Pair], most: int) -> list[Pair]:

@@ -1,18 +1,24 @@
 """Fairlearn's `ExponentiatedGradient`, on our solver. A Fairlearn program changes only this import."""
 
+import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from fairlearn import reductions
 from sklearn.base import MetaEstimatorMixin
+from sklearn.dummy import DummyClassifier
+from sklearn.utils import check_random_state
 
 from fairkernel.arrays import Array
-from fairkernel.core.arguments import number, seed
+from fairkernel.core.arguments import number
+from fairkernel.core.columns import is_dask, one_column
 from fairkernel.estimators import reduction, regressor
 from fairkernel.estimators.base import Estimator, parity_of, row_arguments
+from fairkernel.learners.learner import Learner
 from fairkernel.reduction.constraints import Constraints
+from fairkernel.reduction.decisions import CutoffClassifier
 
 _CRITERIA = {
     reductions.DemographicParity: "demographic_parity",
@@ -21,6 +27,9 @@ _CRITERIA = {
     reductions.EqualizedOdds: "equalized_odds",
     reductions.ErrorRateParity: "error_rate_parity",
 }
+# One of Fairlearn's iterations makes up to five fits, and one of ours makes one.
+_FITS_PER_ITERATION = 3
+_SPLIT_SEED = 0  # for held-out rows, which Fairlearn does not have
 
 
 def _unsupported(name: str, value: Any) -> TypeError:
@@ -46,6 +55,35 @@ def _multiplier_index(constraints: Constraints, model: Any) -> Any:
         )
     signed = [(sign, *entry) for sign in "+-" for entry in entries]
     return pd.MultiIndex.from_tuples(signed, names=["sign", "event", "group_id"])
+
+
+def _wrong_objective(objective: Any, other_kind: type) -> Exception:
+    if isinstance(objective, other_kind):
+        return ValueError("Objective needs to be of the same type as constraints: classification, or loss.")
+    return _unsupported("objective", objective)
+
+
+def _require_binary(y: Any) -> None:
+    """Our own error would ask for `pos_label`, which this class does not have."""
+    if y is None or is_dask(y):
+        return
+    labels = pd.Series(np.asarray(one_column(y, "y"))).dropna().unique().tolist()
+    if not (set(labels) <= {0, 1} or set(labels) <= {-1, 1}):
+        raise ValueError("Supplied y labels are not 0 or 1")
+
+
+def _dummy(constant: CutoffClassifier) -> Any:
+    label = int(constant.cutoff < 0)
+    dummy = DummyClassifier(strategy="constant", constant=label).fit([[0]], [label])
+    dummy.learner = None  # as every other member has one
+    return dummy
+
+
+class _Fitted(NamedTuple):
+    model: Any
+    multipliers: Any
+    fit_seconds: list[float]
+    n_constant_answers: int
 
 
 class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
@@ -83,41 +121,14 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
     ) -> "ExponentiatedGradient":
         """`sensitive_features` is required."""
         rows = row_arguments(X, y, sensitive_features, sample_weight, control_features)
-        weight_name = None if self.sample_weight_name == "sample_weight" else self.sample_weight_name
-        # One of Fairlearn's iterations makes up to five fits; one of ours makes one.
-        options: dict[str, Any] = {"max_iter": 3 * self.max_iter, "validation": self.validation}
-        options["precision"] = 1e-3 if self.nu is None else number("nu", self.nu, 0)
-        moment, objective = self.constraints, self.objective
-        model: Any
-        if type(moment) is reductions.BoundedGroupLoss:
-            if objective is not None and not (
-                type(objective) is reductions.MeanLoss and _same(objective.reduction_loss, moment.reduction_loss)
-            ):
-                raise _unsupported("objective", objective)
-            model = regressor.ExponentiatedGradientRegressor(
-                self.estimator, moment.upper_bound, loss=moment.reduction_loss.eval, **options
-            )
-            regressor.fit_regression(model, rows, {}, weight_name)
-            model.loss = None  # a bound method of Fairlearn's, which prediction does not need
-            groups = pd.Index(list(map(_group_id, model.groups_)), name="group_id")
-            multipliers = pd.DataFrame([record["multipliers"][0] for record in model.history_]).T
-            multipliers = multipliers.set_axis(groups) if len(groups) == len(multipliers) else multipliers
-        else:
-            if type(moment) not in _CRITERIA:
-                raise _unsupported("constraints", moment)
-            if objective is not None:
-                if type(objective) is not reductions.ErrorRate:
-                    raise _unsupported("objective", objective)
-                options |= {"false_positive_cost": objective.fp_cost, "false_negative_cost": objective.fn_cost}
-            ratio = None if moment.ratio == 1 else moment.ratio
-            model = reduction.ExponentiatedGradient(
-                self.estimator, _CRITERIA[type(moment)], moment.eps, ratio, "overall", **options
-            )
-            limits = reduction.fit_reduction(
-                model, replace(parity_of(model), ratio_slack=moment.eps), rows, {}, weight_name
-            )
-            table = np.array([record["multipliers"].ravel() for record in model.history_])
-            multipliers = pd.DataFrame(table.T, _multiplier_index(limits, model))
+        # As in Fairlearn, the learner is left unseeded, is trusted with the weights, and gets pandas series.
+        learner = Learner(self.estimator, None, weight_name=self.sample_weight_name, as_column=pd.Series)
+        options: dict[str, Any] = {"max_iter": _FITS_PER_ITERATION * self.max_iter, "validation": self.validation}
+        if self.nu is not None:
+            options["precision"] = number("nu", self.nu, 0)
+        is_regression = type(self.constraints) is reductions.BoundedGroupLoss
+        fit = self._fit_regression if is_regression else self._fit_classification
+        model, multipliers, seconds, n_constant_answers = fit(rows, learner, options)
         plain = {
             "index": multipliers.index.tolist(),
             "names": list(multipliers.index.names),
@@ -136,18 +147,79 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
                 "best_gap_": model.gap_,
                 "best_iter_": model.n_iter_ - 1,
                 "last_iter_": model.n_iter_ - 1,
-                "n_oracle_calls_": model.n_fits_,
+                "n_oracle_calls_": len(seconds) + n_constant_answers,
+                "n_oracle_calls_dummy_returned_": n_constant_answers,
+                "oracle_execution_times_": seconds + [0.0] * n_constant_answers,
                 "multipliers_": plain,
             }
         )
+        self._rows = rows
+        self._loaded_constraints = None
         return self
+
+    def _fit_regression(self, rows: dict[str, Any], learner: Learner, options: dict[str, Any]) -> _Fitted:
+        loss = self.constraints.reduction_loss
+        objective = self.objective
+        if objective is not None and not (
+            type(objective) is reductions.MeanLoss and _same(objective.reduction_loss, loss)
+        ):
+            raise _wrong_objective(objective, reductions.ClassificationMoment)
+        model = regressor.ExponentiatedGradientRegressor(
+            self.estimator, self.constraints.upper_bound, loss=loss.eval, **options
+        )
+        seconds = regressor.fit_regression(model, rows, learner, _SPLIT_SEED)
+        model.loss = None  # type: ignore[assignment]  # a bound method of Fairlearn's, which prediction does not need
+        groups = pd.Index(list(map(_group_id, model.groups_)), name="group_id")
+        multipliers = pd.DataFrame([record["multipliers"][0] for record in model.history_]).T
+        if len(groups) == len(multipliers):
+            multipliers = multipliers.set_axis(groups)
+        return _Fitted(model, multipliers, seconds, 0)
+
+    def _fit_classification(self, rows: dict[str, Any], learner: Learner, options: dict[str, Any]) -> _Fitted:
+        moment = self.constraints
+        if type(moment) not in _CRITERIA:
+            raise _unsupported("constraints", moment)
+        if self.objective is not None:
+            if type(self.objective) is not reductions.ErrorRate:
+                raise _wrong_objective(self.objective, reductions.LossMoment)
+            options |= {"false_positive_cost": self.objective.fp_cost, "false_negative_cost": self.objective.fn_cost}
+        _require_binary(rows["y"])
+        ratio = None if moment.ratio == 1 else moment.ratio
+        model = reduction.ExponentiatedGradient(
+            self.estimator, _CRITERIA[type(moment)], moment.eps, ratio, "overall", **options
+        )
+        parity = replace(parity_of(model), ratio_slack=moment.eps)
+        limits, setup = reduction.fit_reduction(model, parity, rows, learner, _SPLIT_SEED)
+        table = np.array([record["multipliers"].ravel() for record in model.history_]) * setup.parity.cost_scale
+        multipliers = pd.DataFrame(table.T, _multiplier_index(limits, model))
+        n_constant_answers = sum(not answer.models for answer in setup.oracle.answers)
+        return _Fitted(model, multipliers, setup.fit_seconds, n_constant_answers)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_rows": None, "_loaded_constraints": None}
+
+    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return state | {"_rows": None, "_loaded_constraints": None}
+
+    @property
+    def constraints_(self) -> Any:
+        """A copy of `constraints` with the training rows loaded. A pickle keeps no rows, so there it has none."""
+        self.model_  # noqa: B018  (raises AttributeError before fit)
+        if self._loaded_constraints is None:  # loading is slower than our whole fit, so it waits until asked for
+            moment = copy.deepcopy(self.constraints)
+            if (rows := self._rows) is not None:
+                groups = {key: rows[key] for key in ("sensitive_features", "control_features") if rows[key] is not None}
+                moment.load_data(rows["X"], rows["y"], **groups)
+            self._loaded_constraints = moment
+        return self._loaded_constraints
 
     @property
     def predictors_(self) -> Any:
         """The mixture's members, each with `predict`, as a pandas Series."""
         members = np.empty(len(self.model_.predictors_), object)
         for position, member in enumerate(self.model_.predictors_):  # one by one, since a Pipeline is a sequence
-            members[position] = member
+            is_constant = isinstance(member, CutoffClassifier) and member.learner is None
+            members[position] = _dummy(member) if is_constant else member
         return pd.Series(members)
 
     @property
@@ -163,6 +235,16 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
             table["values"], pd.Index(table["index"]).set_names(table["names"]) if table["index"] else None
         )
 
+    @property
+    def lambda_vecs_EG_(self) -> Any:
+        """The same as `lambda_vecs_`: there is one series of multipliers here."""
+        return self.lambda_vecs_
+
+    @property
+    def lambda_vecs_LP_(self) -> Any:
+        """The same from the second iteration on, which is where Fairlearn's LP starts."""
+        return self.lambda_vecs_.iloc[:, 1:]
+
     def _pmf_predict(self, X: Any) -> Any:
         """The chances of 0 and of 1; for a regression, a frame of each predictor's predictions."""
         self._check_input(X)
@@ -174,16 +256,13 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
     def predict(self, X: Any, random_state: Any = None) -> Array:
         """Draw decisions by position, as Fairlearn does. `model_.predict` ties each one to its row."""
         table = np.asarray(self._pmf_predict(X))
-        rng = (
-            random_state
-            if isinstance(random_state, np.random.RandomState)
-            else np.random.RandomState(seed(random_state))
-        )
+        is_generator = isinstance(random_state, np.random.Generator)
+        rng = random_state if is_generator else check_random_state(random_state)  # None is NumPy's global generator
         if isinstance(self.model_, regressor.ExponentiatedGradientRegressor):
             return np.asarray(
                 table[np.arange(len(table)), rng.choice(table.shape[1], len(table), p=self.model_.weights_)]
             )
-        return np.asarray(self.model_.outcomes_.take((table[:, 1] > rng.rand(len(table))).view(np.int8)))
+        return np.asarray(self.model_.outcomes_.take((table[:, 1] > rng.random(len(table))).view(np.int8)))
 
 
 def _same(loss: Any, other: Any) -> bool:

@@ -9,46 +9,91 @@ from scipy.special import expit
 from fairkernel.arrays import Array
 from fairkernel.core.columns import check_rows, frozen, row_count
 from fairkernel.core.design import numeric_matrix, visit_margins
-from fairkernel.core.features import row_hashes, take_rows, uniforms
+from fairkernel.core.features import check_ids, row_hashes, take_rows, uniforms
+from fairkernel.core.fitted_columns import fitted_columns
 from fairkernel.core.stored import Stored
 from fairkernel.kernels.voting import add_votes
 
 Visit = Callable[[int, slice, Array], Any]
+
+_LARGEST_SCORE = 1e100  # its square is still a number
 
 
 class CutoffClassifier(Stored):
     """Selects the rows that `learner` scores above `cutoff`. Without a learner every score is 0.
 
     `method` is the learner's method that gives the score, or "linear" for its `coef_` and `intercept_`.
-    The learner was trained on labels 0 and 1.
+    `labels` are the negative and the positive label as the learner knows them. Scores rise toward the positive one.
     """
 
     __module__ = "fairkernel"
 
-    def __init__(self, learner: Any, method: str, cutoff: float) -> None:
-        self.learner, self.method, self.cutoff = learner, method, cutoff
+    def __init__(self, learner: Any, method: str, cutoff: float, labels: tuple[Any, Any] = (0, 1)) -> None:
+        self.learner = learner
+        self.method = method
+        self.cutoff = cutoff
+        self.labels = labels
 
     def __repr__(self) -> str:
         return f"CutoffClassifier({self.learner!r}, {self.method!r}, cutoff={self.cutoff:.4g})"
 
+    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return state | {"labels": (0, 1)}
+
+    @property
+    def last_step(self) -> Any:
+        return _front_and_last(self.learner)[1]
+
+    @property
+    def _is_backwards(self) -> bool:
+        """A learner's own scores rise toward the last of its sorted labels, which may be our negative one."""
+        negative, positive = self.labels
+        return bool(positive < negative)
+
     def scores(self, X: Any) -> Array:
         """The score of each row."""
         out = np.zeros(row_count(X, "X"))
+        if self.method == "linear":  # the learner's own methods would check this
+            fitted_columns(self.learner).check(X, type(self).__name__)
         if self.learner is not None:
             _visit_scores([self], X, lambda _, rows, scores: np.copyto(out[rows], scores))
         return out
+
+    def probabilities(self, X: Any) -> Array:
+        return _as_probabilities(self.scores(X), self.method)
 
     def predict(self, X: Any) -> Array:
         """1 for each selected row, else 0."""
         return (self.scores(X) > self.cutoff).astype(np.int64)
 
 
-def learner_scores(learner: Any, method: str, X: Any) -> Array:
-    output = np.asarray(getattr(learner, method)(X), float)
-    scores = output[:, -1] if output.ndim == 2 else output
+def _as_probabilities(scores: Array, method: str) -> Array:
+    return scores if method == "predict_proba" else np.asarray(expit(scores))
+
+
+def _learner_scores(scorer: CutoffClassifier, features: Any) -> Array:
+    output = np.asarray(getattr(scorer.last_step, scorer.method)(features))
+    if scorer.method == "predict":
+        scores = _prediction_scores(output.reshape(len(output)), scorer.labels)
+    elif output.ndim == 2 and output.shape[1] > 1:
+        scores = output[:, 0 if scorer._is_backwards else -1].astype(float)
+    elif scorer._is_backwards:
+        scores = float(scorer.method == "predict_proba") - output.ravel().astype(float)
+    else:
+        scores = output.ravel().astype(float, copy=False)
     if np.isnan(scores).any():
-        raise ValueError(f"The learner's {method} returned NaN.")
-    return frozen(np.clip(scores, -1e100, 1e100))
+        raise ValueError(f"The learner's {scorer.method} returned NaN.")
+    return frozen(np.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE))
+
+
+def _prediction_scores(predictions: Array, labels: tuple[Any, Any]) -> Array:
+    negative, positive = labels
+    if not isinstance(positive, str):  # a regressor's predictions lie between the labels too
+        return np.asarray((predictions.astype(float) - negative) / (float(positive) - negative))
+    is_positive = predictions == positive
+    if not (is_positive | (predictions == negative)).all():
+        raise ValueError(f"The learner's predict must return the labels that it was fitted to, {list(labels)}.")
+    return np.asarray(is_positive, float)
 
 
 def _front_and_last(learner: Any) -> tuple[list[Any], Any]:
@@ -73,20 +118,22 @@ def _visit_scores(scorers: Sequence[CutoffClassifier], X: Any, visit: Visit) -> 
         families.setdefault(tuple(map(id, _front_and_last(scorer.learner)[0])), []).append(position)
     for positions in families.values():
         first = scorers[positions[0]]
-        features, method = transformed(_front_and_last(first.learner)[0], X), first.method
-        learners = [_front_and_last(scorers[position].learner)[1] for position in positions]
-        if method == "linear":
-            _visit_linear(learners, features, positions, visit)
+        features = transformed(_front_and_last(first.learner)[0], X)
+        if first.method == "linear":
+            _visit_linear([_coefficients(scorers[position]) for position in positions], features, positions, visit)
         else:
-            for position, learner in zip(positions, learners, strict=True):
-                visit(position, slice(None), learner_scores(learner, method, features))
+            for position in positions:
+                visit(position, slice(None), _learner_scores(scorers[position], features))
 
 
-def _visit_linear(learners: list[Any], X: Any, positions: list[int], visit: Visit) -> None:
-    matrix, coefs = (
-        numeric_matrix(X),
-        [np.concatenate([learner.coef_[0], learner.intercept_]) for learner in learners],
-    )
+def _coefficients(scorer: CutoffClassifier) -> Array:
+    last = scorer.last_step
+    coef = np.concatenate([last.coef_[0], last.intercept_])
+    return -coef if scorer._is_backwards else coef
+
+
+def _visit_linear(coefs: list[Array], X: Any, positions: list[int], visit: Visit) -> None:
+    matrix = numeric_matrix(X)
     if matrix.shape[1] != len(coefs[0]) - 1:
         raise ValueError(
             f"X has {matrix.shape[1]} features, but the model is expecting {len(coefs[0]) - 1} features as input."
@@ -112,7 +159,7 @@ def mixture_mean(predictors: Sequence[CutoffClassifier], weights: Array, X: Any,
     def visit(position: int, rows: slice, scores: Array) -> None:
         cutoffs, shares = tables[position]
         if of_scores:
-            out[rows] += shares.sum() * (scores if scorers[position].method == "predict_proba" else expit(scores))
+            out[rows] += shares.sum() * _as_probabilities(scores, scorers[position].method)
         else:
             add_votes(scores, None, cutoffs, shares, out[rows])
 
@@ -130,6 +177,7 @@ def decide(chances: Array, X: Any, row_ids: Any, seed: int, slots: Array | None 
     """Draw 0/1 decisions. A row's draw follows from its id, or else from its values and its slot."""
     if row_ids is not None:
         check_rows(X=X, row_ids=row_ids)
+        check_ids(row_ids)
     decisions = (chances == 1).view(np.int8)
     if len(undecided := ((chances > 0) & (chances < 1)).nonzero()[0]):
         source = X if row_ids is None else row_ids

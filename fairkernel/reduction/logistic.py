@@ -1,5 +1,6 @@
 """The compiled logistic learner for the reduction, on rows in memory or in Dask partitions."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -90,11 +91,13 @@ class LogisticTrainer:
         train: Shard | RemoteShards,
         measured: Shard | RemoteShards,
         export: Callable[[Array], CutoffClassifier],
+        mean_weight: float,
     ) -> None:
         self._newton, self._totals, self._train, self._measured = newton, totals, train, measured
         self._export = export
         self._earlier: list[tuple[Array, Array]] = []
-        self.n_fits = 0
+        self._mean_weight = mean_weight
+        self.fit_seconds: list[float] = []
 
     def fit(self, costs: Array) -> list[CutoffClassifier]:
         if (weights := signed_weights(costs, self._totals)) is None:
@@ -104,12 +107,16 @@ class LogisticTrainer:
         if start is not None and min(distances) == 0:
             parameters = start
         else:
+            started = time.perf_counter()
             with serial_blas():
-                parameters = self._newton.fit(self._train.loss(weights), start, _PRECISION)
+                parameters = self._newton.fit(self._train.loss(weights * self._mean_weight), start, _PRECISION)
             self._earlier.append((weights, parameters))
-            self.n_fits += 1
-        self._measure = self._measured.measurer(self._newton.coef(parameters))
+            self.fit_seconds.append(time.perf_counter() - started)
+        self._coef = self._newton.coef(parameters)
+        self._measure: Callable[..., Array] | None = None
         return [self._export(self._newton.original(parameters))]
 
     def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        if self._measure is None:
+            self._measure = self._measured.measurer(self._coef)
         return self._measure(function, *arguments)

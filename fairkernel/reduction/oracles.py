@@ -9,8 +9,7 @@ from scipy.special import expit, logit
 
 from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells
-
-_TABLE_ENTRIES = 1 << 14  # cut-offs times cells in one answer, which keeps the pool small
+from fairkernel.reduction.cutoffs import Grid, measure_grid
 
 
 class Trainer(Protocol):
@@ -19,7 +18,8 @@ class Trainer(Protocol):
     log_odds: bool  # scores centre on 0, and not on 0.5
 
     @property
-    def n_fits(self) -> int: ...
+    def fit_seconds(self) -> list[float]:
+        """How long each fit so far took."""
 
     def fit(self, costs: Array) -> list[Any]:
         """One model per fold, or none if the costs agree in sign."""
@@ -35,8 +35,8 @@ class FoldTrainer:
         self._trainers, self.log_odds = trainers, trainers[0].log_odds
 
     @property
-    def n_fits(self) -> int:
-        return sum(trainer.n_fits for trainer in self._trainers)
+    def fit_seconds(self) -> list[float]:
+        return [seconds for trainer in self._trainers for seconds in trainer.fit_seconds]
 
     def fit(self, costs: Array) -> list[Any]:
         models = [model for trainer in self._trainers for model in trainer.fit(costs)]
@@ -50,10 +50,12 @@ class FoldTrainer:
 class PluginTrainer:
     """The best rule for any costs follows from each row's chances of being in each cell, with no fit."""
 
-    log_odds, n_fits = True, 0
+    log_odds = True
 
     def __init__(self, cells: Cells, chances: Array) -> None:
-        self._cells, self._chances = cells, chances
+        self._cells = cells
+        self._chances = chances
+        self.fit_seconds: list[float] = []
 
     def fit(self, costs: Array) -> list[Any]:
         gains = -costs.ravel()
@@ -62,11 +64,6 @@ class PluginTrainer:
 
     def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
         return function(self._cells, self._scores, *arguments)
-
-
-def _moments(cells: Cells, scores: Array) -> Array:
-    weighted = scores if cells.weights is None else scores * cells.weights
-    return np.array([cells.totals.sum(), weighted.sum(), np.einsum("i,i", weighted, scores)])
 
 
 def _probability_sums(cells: Cells, scores: Array, log_odds: bool) -> Array:
@@ -94,8 +91,7 @@ class CutoffOracle:
             everybody = bool((row_costs * self._totals).sum() < 0)
             self.answers.append(Answer([], np.array([-np.inf if everybody else np.inf])))
             return np.broadcast_to(self._totals * everybody, costs.shape)
-        cutoffs = self._cutoffs(row_costs.size)
-        sums = self.trainer.measure(Cells.sums_above, cutoffs)
+        cutoffs, sums = self._grid(row_costs.size)
         # Of the cut-offs that select the same rows, keep the one nearest the learner's own.
         order = np.argsort(np.abs(cutoffs - self._natural()), kind="stable")
         kept = order[np.unique(sums.sum(axis=(1, 2, 3))[order], return_index=True)[1]]
@@ -109,20 +105,11 @@ class CutoffOracle:
         cutoff = self._cutoff or 0.5
         return float(logit(cutoff)) if self.trainer.log_odds else cutoff
 
-    def _cutoffs(self, n_cells: int) -> Array:
-        """An even grid through the natural cut-off. It rests on sums alone, so row order cannot change it."""
-        natural = self._natural()
-        if self._cutoff is not None:
-            return np.array([natural])
-        weight, total, squares = self.trainer.measure(_moments)
-        mean = total / weight - natural
-        spread = np.sqrt(max(squares / weight - (total / weight) ** 2, 1e-24))
-        low, high = min(mean - 3 * spread, -spread / 2), max(mean + 3 * spread, spread / 2)
-        if not self.trainer.log_odds:
-            low, high = max(low, -0.5), min(high, 0.5)
-        # The odd factor keeps the grid off the round scores that trees give.
-        step = 1.0137 * (high - low) / np.clip(_TABLE_ENTRIES // n_cells, 16, 192)
-        return np.asarray(natural + step * np.arange(np.ceil(low / step), np.floor(high / step) + 1))
+    def _grid(self, n_cells: int) -> Grid:
+        if self._cutoff is None:
+            return measure_grid(self.trainer.measure, self._natural(), not self.trainer.log_odds, n_cells)
+        cutoffs = np.array([self._natural()])
+        return Grid(cutoffs, self.trainer.measure(Cells.sums_above, cutoffs))
 
 
 def members_of(answers: list[Answer], members: list[tuple[int, int]], weights: Array) -> list[tuple[Any, float, float]]:

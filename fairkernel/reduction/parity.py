@@ -1,6 +1,6 @@
 """A user's fairness settings, applied to their groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,14 @@ from fairkernel.core.groups import Layout, in_order
 from fairkernel.core.screening import name_thin_groups
 from fairkernel.reduction.constraints import Constraints
 
+_FINEST_PRECISION = 1e-5  # of the mean cost; the mixture's LP tells no finer gains apart
+_SHARE_OF_CONSTANT = 0.02  # of a constant classifier's error, which is small when one label is rare
+
+
+def constant_error(constraints: Constraints) -> float:
+    """The error of selecting nobody or everybody, whichever is less."""
+    return float(constraints.errors(constraints.constant_means()).min())
+
 
 @dataclass(frozen=True)
 class Parity:
@@ -20,25 +28,33 @@ class Parity:
     ratio: float | None
     compare: str
     intersectional: bool
-    false_positive_cost: float
-    false_negative_cost: float
+    false_positive_cost: float | None
+    false_negative_cost: float | None
     confidence: float | None
     ratio_slack: float = 0.0  # a ratio takes the place of the tolerance, except in Fairlearn's constraints
+    cost_scale: float = 1.0  # the mean cost of a mistake. The solver works in this unit
 
     @property
-    def error_costs(self) -> tuple[float, float]:
-        costs = (
-            number("false_positive_cost", self.false_positive_cost, 0),
-            number("false_negative_cost", self.false_negative_cost, 0),
-        )
-        if not sum(costs):
+    def error_costs(self) -> Array:
+        """Of a mistake on a negative and on a positive row."""
+        given = {"false_positive_cost": self.false_positive_cost, "false_negative_cost": self.false_negative_cost}
+        costs = np.array([1.0 if cost is None else number(name, cost, 0) for name, cost in given.items()])
+        if not costs.any():
             raise ValueError("false_positive_cost and false_negative_cost cannot both be zero.")
         return costs
 
-    @property
-    def cost_scale(self) -> float:
-        """The solver works with costs that average 1."""
-        return sum(self.error_costs) / 2
+    def priced(self, class_weights: Array, totals: Array) -> "Parity":
+        """With the learner's class weights as the costs, unless the user gave some. `totals` are the cells'."""
+        is_given = self.false_positive_cost is not None or self.false_negative_cost is not None
+        costs = self.error_costs if is_given else class_weights
+        label_totals = totals.reshape(-1, 2).sum(axis=0)
+        scale = float(costs @ label_totals / label_totals.sum()) or float(costs.mean())
+        return replace(self, false_positive_cost=float(costs[0]), false_negative_cost=float(costs[1]), cost_scale=scale)
+
+    def solver_precision(self, precision: float, constraints: Constraints) -> float:
+        """`precision` is in the units of the user's costs. It is tightened where every error is small."""
+        scaled = max(precision / self.cost_scale, min(precision, _FINEST_PRECISION))
+        return min(scaled, max(_SHARE_OF_CONSTANT * constant_error(constraints), _FINEST_PRECISION))
 
     @property
     def of_scores(self) -> bool:
@@ -55,14 +71,15 @@ class Parity:
         return views
 
     def constraints(self, layout: Layout, totals: Array, squares: Array) -> Constraints:
-        tolerance, scale = number("tolerance", self.tolerance, 0), self.cost_scale
+        tolerance = number("tolerance", self.tolerance, 0)
+        false_positive, false_negative = self.error_costs / self.cost_scale
         constraints = Constraints.parity(
             totals,
             self.constraint,
             tolerance if self.ratio is None else self.ratio_slack,
             ratio=self.ratio,
             compare=self.compare,
-            error_costs=(self.false_positive_cost / scale, self.false_negative_cost / scale),
+            error_costs=(false_positive, false_negative),
             views=[positions for _, positions in self._views(layout)],
             squares=squares,
         )

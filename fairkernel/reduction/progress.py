@@ -22,9 +22,14 @@ class Progress:
     """`verbose` 0 is silent, 1 logs notes, 2 also each iteration."""
 
     def __init__(
-        self, verbose: int, callback: Callable[[Record], Any] | None, error_scale: float, violation_scale: float = 1.0
+        self,
+        verbose: int,
+        callback: Callable[[Record], Any] | None,
+        error_scale: float = 1.0,
+        violation_scale: float = 1.0,
     ) -> None:
-        self._scales = error_scale, violation_scale
+        self.error_scale = error_scale
+        self._violation_scale = violation_scale
         self._verbose, self._callback = (
             whole_number("verbose", int(verbose) if isinstance(verbose, bool) else verbose, 0),
             callback,
@@ -42,7 +47,7 @@ class Progress:
             (logger if logger.hasHandlers() else logging.StreamHandler()).handle(record)
 
     def __call__(self, record: Record) -> bool:
-        record = rescaled(record, *self._scales)
+        record = rescaled(record, self.error_scale, self._violation_scale)
         figures = f"error {record['error']:.4f}, violation {record['violation']:.4f}, gap {record['gap']:.4f}"
         self.note(f"iteration {record['iteration']}: {figures}", level=2)
         if self._bar is None and self._verbose < 2 and time.monotonic() - self._started > _LONG_FIT:

@@ -11,10 +11,10 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells
 from fairkernel.core.criteria import divide
-from fairkernel.core.curves import corners, roc_curves
 from fairkernel.lp.highs import Entries
 from fairkernel.lp.mixture import MixtureLP
 from fairkernel.reduction.constraints import Constraints
+from fairkernel.reduction.slot_curves import SlotCurves
 from fairkernel.reduction.solver import LARGEST_BOUND
 
 
@@ -44,9 +44,9 @@ def _steadiest_mixture(cutoffs: Array, rates: Array, target: Array, label_shares
     return np.append(cutoffs[pair], [np.inf, -np.inf]), np.where(weights > 1e-12, weights, 0.0).ravel()
 
 
-def best_thresholds(cells: Cells, scores: Array, constraints: Constraints) -> Thresholds:
+def best_thresholds(cells: Cells, curves: SlotCurves, constraints: Constraints) -> Thresholds:
     n_slots, totals = cells.size // 2, cells.totals.reshape(-1, 2)
-    hulls = [corners(curve) for curve in roc_curves(cells.codes, n_slots, scores, cells.weights)]
+    hulls = curves.hulls
     sizes = list(map(len, hulls))
     points, slots = np.concatenate(hulls), np.repeat(np.arange(n_slots), sizes)
     rates, own_cells = divide(points[:, 1:], totals[slots]), 2 * slots[:, None] + np.arange(2)

@@ -90,6 +90,14 @@ def test_the_reduction(table, spread):
     assert np.mean(abs(there.decision_proba(table[list("uvw")]) - here.decision_proba(table[list("uvw")]))) < 1e-3
 
 
+def test_the_frontier(table, spread):
+    there, here = (
+        fk.frontier(None, column(list("uvw")), column("y"), sensitive_features=column("group"), tolerances=[0.2])
+        for column in (spread, table.get)
+    )
+    assert_allclose(there.errors, here.errors, atol=1e-4)
+
+
 def test_losing_a_worker_loses_nothing(table, client):
     def column(name):
         return da.from_array(table[name].to_numpy(), 1500)
@@ -130,7 +138,7 @@ def test_other_entry_points_refuse_without_loading(biased):
         lambda: fk.solve_weights(lazy, [0]),
         lambda: fk.LogisticInfluence(lazy, y),
         lambda: fk.most_influential(column),
-        lambda: fk.frontier(None, lazy, y, **rows),
+        lambda: fk.frontier(DecisionTreeClassifier(), lazy, y, **rows),
         lambda: fk.ExponentiatedGradient().fit(X, y, **rows).predict(lazy),
         lambda: fk.InfluenceReweigher().fit(X, y, validation_data=(lazy, y, groups), **rows),
     ]

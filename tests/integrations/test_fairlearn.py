@@ -6,6 +6,8 @@ import pytest
 from fairlearn import reductions
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -111,3 +113,69 @@ def test_aif360_runs_on_it(biased, monkeypatch, interface):
         assert (model.predict(frame) == y).mean() > 0.7
     assert type(model.model_) is ExponentiatedGradient
     assert naive.gap("demographic_parity", y, chances, groups, "overall") <= 0.01 + 1e-7
+
+
+class Keywords:
+    """Takes its weights through **kwargs, and reads labels and weights as pandas series."""
+
+    def fit(self, X, y, **kwargs):
+        self.inner = LogisticRegression().fit(X, y.values, sample_weight=kwargs["sample_weight"].values)
+
+    def predict(self, X):
+        return self.inner.predict(X)
+
+
+def test_learners_written_for_fairlearn(biased):
+    X, y, groups = biased
+    model = ExponentiatedGradient(Keywords(), reductions.DemographicParity()).fit(X, y, sensitive_features=groups)
+    assert abs(model._pmf_predict(X)[:, 1] - y).mean() < 0.27
+
+
+def test_it_has_fairlearns_public_attributes(biased):
+    X, y, groups = biased
+    ours, theirs = (
+        kind(LogisticRegression(), reductions.EqualizedOdds()).fit(X[:999], y[:999], sensitive_features=groups[:999])
+        for kind in (ExponentiatedGradient, reductions.ExponentiatedGradient)
+    )
+    for name, value in vars(theirs).items():
+        if name.endswith("_"):
+            kind = type(value) if not np.isscalar(value) else np.number | int | float
+            assert isinstance(getattr(ours, name), kind), name
+    assert len(ours.oracle_execution_times_) == ours.n_oracle_calls_ and min(ours.oracle_execution_times_) > 0
+    assert (ours.constraints_.gamma(lambda rows: ours._pmf_predict(rows)[:, 1]) <= 0.01 + 1e-7).all()
+    assert not ours.constraints.data_loaded
+    assert X[0, 0].tobytes() not in pickle.dumps(ours)
+
+
+@pytest.mark.filterwarnings("ignore::fairkernel.FairnessWarning")
+def test_one_label_gives_a_dummy():
+    model = ExponentiatedGradient(LogisticRegression(), reductions.DemographicParity())
+    model.fit([[10], [50], [10]], [1, 1, 1], sensitive_features=list("abb"))
+    assert model.n_oracle_calls_dummy_returned_ == model.n_oracle_calls_ == len(model.oracle_execution_times_) > 0
+    assert all(type(member) is DummyClassifier and member.predict([[1]]) == 1 for member in model.predictors_)
+    with pytest.raises(ValueError, match="labels are not 0 or 1"):
+        model.fit([[10], [50], [10]], [0, 2, 2], sensitive_features=list("abb"))
+
+
+def test_numpys_global_seed_steers_it(biased):
+    X, y, groups = biased
+
+    def decisions(seed):
+        np.random.seed(seed)  # noqa: NPY002
+        forest = RandomForestClassifier(3, max_depth=3)
+        model = ExponentiatedGradient(forest, reductions.EqualizedOdds()).fit(X, y, sensitive_features=groups)
+        np.random.seed(seed)  # noqa: NPY002
+        drawn = model.predict(X)
+        assert_array_equal(drawn, model._pmf_predict(X)[:, 1] >= np.random.RandomState(seed).rand(len(X)))
+        return model._pmf_predict(X)
+
+    assert_array_equal(decisions(1), decisions(1))
+    assert (decisions(1) != decisions(2)).any()
+
+
+def test_class_weights_keep_their_effect(adult):
+    X, y, sex = adult[0].X, adult[0].y, adult[0].sensitive["sex"]
+    learner = LogisticRegression(class_weight="balanced", solver="newton-cholesky")
+    model = ExponentiatedGradient(learner, reductions.DemographicParity(difference_bound=1))
+    recall = model.fit(X, y, sensitive_features=sex)._pmf_predict(X)[y == 1, 1].mean()
+    assert recall == pytest.approx(learner.fit(X, y).predict(X)[y == 1].mean(), abs=0.04)

@@ -134,7 +134,8 @@ def test_real_learners(biased, learner):
     model = fit(biased, estimator=learner, validation=None)
     chances = model.decision_proba(X)
     assert naive.gap("demographic_parity", y, chances, groups) <= 0.01 + 1e-7
-    assert abs(chances - y).mean() == pytest.approx(model.error_) and model.error_ < 0.29
+    assert np.mean(np.take(model.error_costs_, y) * abs(chances - y)) == pytest.approx(model.error_)
+    assert abs(chances - y).mean() < 0.29
     assert_allclose(model.weights_ @ [member.predict(X) for member in model.predictors_], chances)
 
 

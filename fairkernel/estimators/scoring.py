@@ -1,0 +1,36 @@
+"""One score per row, from a model that is fitted already or from one that we fit."""
+
+from typing import Any
+
+from fairkernel.arrays import Array
+from fairkernel.core.cells import Cells
+from fairkernel.core.errors import listing
+from fairkernel.estimators.folds import out_of_fold
+from fairkernel.learners.binary import BinaryLearner
+from fairkernel.reduction.decisions import CutoffClassifier
+
+
+def given_scorer(model: Any, outcomes: Array) -> tuple[CutoffClassifier, float]:
+    """A fitted model's scores for its last class, and the sign that makes them rise toward our positive label.
+
+    A sign keeps tiny probabilities apart, which taking them from 1 would not.
+    """
+    method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), "predict")
+    negative, positive = outcomes.tolist()
+    classes = list(getattr(model, "classes_", [0, 1]))
+    if set(classes) not in ({negative, positive}, {0, 1}):
+        raise ValueError(
+            f"The fitted estimator's classes, {listing(list(map(str, classes)))}, are not the labels of y."
+        )
+    is_backwards = hasattr(model, "classes_") and classes == [positive, negative]
+    labels = (classes[0], classes[1]) if method == "predict" else (0, 1)
+    return CutoffClassifier(model, method, 0.0, labels), -1.0 if is_backwards else 1.0
+
+
+def learn_scores(learner: BinaryLearner, cv: Any, X: Any, cells: Cells, seed: int) -> Array:
+    """Out-of-fold scores, or with no `cv` those of a fit on all the rows."""
+
+    def fit(train: Array | None) -> Any:
+        return learner.fit_own(learner.part(X, cells, train)).scores
+
+    return out_of_fold(cv, X, cells, seed, fit) if cv is not None else fit(None)(X)

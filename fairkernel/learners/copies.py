@@ -1,0 +1,62 @@
+"""Unfitted copies of a learner, and learners that have none."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+
+def fresh_copy(estimator: Any) -> Any:
+    try:
+        return clone(estimator, safe=False)
+    except RuntimeError:  # its constructor changes a setting, as CatBoost's does with cat_features
+        return copy.deepcopy(estimator)
+
+
+def changed_copy(estimator: Any, changes: dict[str, Any]) -> Any:
+    if type(estimator).__module__.startswith("catboost"):  # only its constructor takes None for a default
+        return type(estimator)(**estimator.get_params() | changes)
+    return fresh_copy(estimator).set_params(**changes)
+
+
+def settings_of(estimator: Any) -> dict[str, Any]:
+    """Its own settings and those of the estimators inside it. A learner need not have any."""
+    return dict(estimator.get_params()) if hasattr(estimator, "get_params") else {}
+
+
+def estimators_within(estimator: Any) -> Iterator[Any]:
+    """The estimator itself, and each one that is nested in it."""
+    yield estimator
+    for value in settings_of(estimator).values():
+        if hasattr(value, "fit") and not isinstance(value, type):
+            yield value
+
+
+def is_frozen(estimator: Any) -> bool:
+    """Whether some model in it keeps what it has learned, whatever `fit` is given. Frozen transformers do no harm."""
+    for part in estimators_within(estimator):
+        predicts = hasattr(part, "predict") and not hasattr(part, "transform")
+        keeps_itself = hasattr(part, "__sklearn_clone__") and fresh_copy(part) is part
+        if keeps_itself and predicts:
+            return True
+        if getattr(part, "cv", None) == "prefit":
+            return True
+    return False
+
+
+def is_fitted(estimator: Any) -> bool:
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    return True
+
+
+def set_seeds(estimator: Any, seed: int) -> None:
+    """An unseeded learner would make two fits differ, and draw on NumPy's global state."""
+    unset = [name for name, value in settings_of(estimator).items() if name.endswith("random_state") and value is None]
+    if unset:
+        estimator.set_params(**dict.fromkeys(unset, seed))

@@ -1,0 +1,186 @@
+"""Any learner that takes weights, fitted again and again on a part of the rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sklearn import config_context
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+
+from fairkernel.arrays import Array
+from fairkernel.core.cells import Cells
+from fairkernel.core.features import take_rows
+from fairkernel.learners.arguments import FitParams, bare_name, for_rows, one_set_of_weights, refuse_offsets
+from fairkernel.learners.copies import changed_copy, fresh_copy, is_frozen, set_seeds, settings_of
+from fairkernel.learners.least_squares import fit_least_squares, is_least_squares
+from fairkernel.learners.routing import SAMPLE_WEIGHT, WeightRoute, request_weights, weight_route
+
+Steps = list[tuple[str, Any]]
+
+_LEARNER_SPEAKS = 3  # the level of `verbose` from which the learner's own output is turned on
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows that a learner is trained on and those that it is measured on, after a Pipeline's first steps."""
+
+    X: Any
+    cells: Cells
+    measured_X: Any
+    measured_cells: Cells
+    fit_params: FitParams
+    front: Steps
+
+
+def is_pairwise(estimator: Any) -> bool:
+    """Whether X has a column per training row, as a precomputed kernel does."""
+    is_described = hasattr(estimator, "__sklearn_tags__") and hasattr(estimator, "_get_metadata_request")
+    return is_described and bool(get_tags(estimator).input_tags.pairwise)
+
+
+class Learner:
+    """A Pipeline's first steps are fitted once, on the true targets, and only its last step is refitted.
+
+    A `seed` of None leaves the learner unseeded. `weight_name` is a keyword for the weights that the user vouches
+    for, and `as_column` makes the container in which the learner gets its targets and weights.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        seed: int | None,
+        fit_params: FitParams | None = None,
+        *,
+        weight_name: str | None = None,
+        as_column: Callable[[Array], Any] | None = None,
+        verbose: int = 0,
+    ) -> None:
+        if isinstance(estimator, type) or not hasattr(estimator, "fit"):
+            raise TypeError(f"estimator must be an object with fit and predict; got {estimator!r}.")
+        self.is_frozen = is_frozen(estimator)
+        self._as_column = as_column or (lambda values: values)
+        self.params = dict(fit_params or {})
+        refuse_offsets(self.params)
+
+        self.last = fresh_copy(estimator)
+        self._is_pairwise = is_pairwise(self.last)
+        if seed is not None and not self.is_frozen:
+            set_seeds(self.last, seed)
+        if verbose >= _LEARNER_SPEAKS and "verbose" in settings_of(self.last):
+            self.last.set_params(verbose=1)
+
+        self._front: Steps = []
+        self._front_params: FitParams = {}
+        self._transformed_params: list[str] = []
+        self._name = ""
+        if type(self.last) is Pipeline and not hasattr(self.last.steps[-1][1], "steps"):
+            self._take_apart(self.last)
+        self._route = self._find_route(weight_name)
+        self._own_weights = self.params.pop(self._route.keyword, None) if self._route else None
+
+    def _take_apart(self, pipeline: Pipeline) -> None:
+        self._front = pipeline.steps[:-1]
+        self._name, self.last = pipeline.steps[-1]
+        self._transformed_params = list(pipeline.transform_input or [])
+        prefix = f"{self._name}__"
+        for key in list(self.params):
+            if key.startswith(prefix):
+                self.params[key.removeprefix(prefix)] = self.params.pop(key)
+            elif "__" in key:
+                self._front_params[key] = self.params.pop(key)
+
+    def _find_route(self, weight_name: str | None) -> WeightRoute | None:
+        route = weight_route(self.last)
+        if weight_name is not None and not (route and weight_name == SAMPLE_WEIGHT):
+            return WeightRoute(weight_name.removeprefix(f"{self._name}__"))
+        if route is not None and route.needs_routing:
+            request_weights(self.last)
+        return route
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether X goes straight to the last step."""
+        return not self._front
+
+    @property
+    def takes_weights(self) -> bool:
+        return self._route is not None
+
+    def row_weights(self, sample_weight: Any) -> Any:
+        """`sample_weight`, or the weights that were addressed to the learner, as in `step__sample_weight`."""
+        if self._route is None:
+            return sample_weight
+        keyword = f"{self._name}__{self._route.keyword}".removeprefix("__")
+        return one_set_of_weights(sample_weight, self._own_weights, keyword)
+
+    def require_refits(self) -> None:
+        if self.is_frozen:
+            raise TypeError(
+                "The learner is frozen, or holds a model that is, and this method works by refitting it. "
+                "Pass the learner unfrozen, or use FairPostprocessor."
+            )
+
+    def require_weights(self) -> None:
+        if not self.takes_weights:
+            raise TypeError(
+                f"The learner {type(self.last).__name__} does not take sample_weight in fit, or cannot pass it to "
+                "every model in it. Choose another learner, or use FairPostprocessor without weights."
+            )
+
+    def part(
+        self, X: Any, cells: Cells, target: Array, train: Array | None = None, measured: Array | None = None
+    ) -> Part:
+        """None is all rows for `train`, and the same rows for `measured`. The first steps see `target`."""
+        front = [(name, fresh_copy(step)) for name, step in self._front]
+        front_params = self._front_params
+        part = Part(X, cells, X, cells, self.params, [])
+        if train is not None:
+            own_X = take_rows(X, train)
+            own_cells = cells.take(train)
+            part = Part(own_X, own_cells, own_X, own_cells, for_rows(self.params, train, len(cells)), [])
+            front_params = for_rows(front_params, train, len(cells))
+            target = target[train]
+            if self._is_pairwise:
+                front.insert(0, ("training_rows", ColumnTransformer([("kept", "passthrough", train)])))
+        if measured is not None:
+            part = replace(part, measured_X=take_rows(X, measured), measured_cells=cells.take(measured))
+        return self._through(front, part, target, front_params) if front else part
+
+    def _through(self, front: Steps, part: Part, target: Array, front_params: FitParams) -> Part:
+        steps = Pipeline([*front, (self._name or "last", "passthrough")])
+        with config_context(enable_metadata_routing=False):
+            features = steps.fit_transform(part.X, self._as_column(target), **front_params)
+            # Not `features` again, even on the same rows: a TargetEncoder gives the training rows other values.
+            measured_features = steps.transform(part.measured_X)
+            params = dict(part.fit_params)
+            for key, value in part.fit_params.items():
+                if bare_name(key) in self._transformed_params:
+                    params[key] = tuple(map(steps.transform, value)) if type(value) is tuple else steps.transform(value)
+        return replace(part, X=features, measured_X=measured_features, fit_params=params, front=steps.steps[:-1])
+
+    def fit_last(self, part: Part, target: Array, weights: Array | None, changes: dict[str, Any] | None = None) -> Any:
+        """A fitted copy of the last step, with `changes` to its settings."""
+        model = changed_copy(self.last, changes) if changes else fresh_copy(self.last)
+        if is_least_squares(model) and not part.fit_params:
+            return fit_least_squares(model, part.X, target, weights)
+        params = dict(part.fit_params)
+        needs_routing = False
+        if weights is not None and not self._is_better_unweighted(weights):
+            self.require_weights()
+            assert self._route is not None
+            params[self._route.keyword] = self._as_column(weights)
+            needs_routing = self._route.needs_routing
+        with config_context(enable_metadata_routing=needs_routing):
+            model.fit(part.X, self._as_column(target), **params)
+        return model
+
+    def _is_better_unweighted(self, weights: Array) -> bool:
+        # With unit weights, scikit-learn's ensembles draw other rows than in the user's own plain fit.
+        is_ensemble = type(self.last).__module__.startswith("sklearn.ensemble")
+        return (is_ensemble or not self.takes_weights) and bool((weights == 1).all())
+
+    def whole(self, front: Steps, last: Any) -> Any:
+        """The fitted learner as the user gave it."""
+        return Pipeline([*front, (self._name or "last", last)]) if front or self._name else last

@@ -1,0 +1,41 @@
+"""scikit-learn's LinearRegression, at its optimum whatever the columns' units."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import diags_array, issparse
+from sklearn.linear_model import LinearRegression
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from fairkernel.arrays import Array
+
+# Its solver drops directions a million times weaker than the strongest. Columns nearer than this lose nothing.
+_HARMLESS_RATIO = 100.0
+_SAMPLE_ROWS = 1024
+
+
+def is_least_squares(estimator: Any) -> bool:
+    return type(estimator) is LinearRegression
+
+
+def _spreads(matrix: Any, centred: bool) -> Array:
+    if issparse(matrix):
+        return np.asarray(abs(matrix).max(axis=0).toarray(), float).ravel()
+    return np.asarray(np.ptp(matrix, axis=0) if centred else np.abs(matrix).max(axis=0), float)
+
+
+def fit_least_squares(model: Any, X: Any, target: Array, weights: Array | None) -> Any:
+    """Fit on columns of like size, and give the coefficients back in the user's units."""
+    matrix = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32])
+    sampled = _spreads(matrix[:: matrix.shape[0] // _SAMPLE_ROWS + 1], model.fit_intercept)
+    if sampled.max() <= _HARMLESS_RATIO * sampled.min():
+        model.fit(matrix, target, sample_weight=weights)
+    else:
+        spreads = _spreads(matrix, model.fit_intercept)
+        factors = 1 / np.where(spreads > 0, spreads, 1.0)
+        scaled = matrix @ diags_array(factors) if issparse(matrix) else matrix * factors
+        model.fit(scaled, target, sample_weight=weights)
+        model.coef_ = model.coef_ * factors
+    validate_data(model, X, skip_check_array=True)  # records the columns' names
+    return model

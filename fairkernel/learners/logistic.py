@@ -1,0 +1,47 @@
+"""scikit-learn's LogisticRegression on our own solver."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from fairkernel.arrays import Array
+from fairkernel.core.arguments import number
+from fairkernel.core.newton import LogisticSettings
+
+
+def logistic_settings(estimator: Any) -> LogisticSettings | None:
+    """Its settings, if the compiled solver reaches the same optimum as this estimator would."""
+    if type(estimator) is not LogisticRegression:
+        return None
+    is_l2 = getattr(estimator, "penalty", "l2") in ("l2", "deprecated") and not estimator.l1_ratio
+    penalises_intercept = estimator.solver == "liblinear"
+    if not is_l2 or penalises_intercept:
+        return None
+    C = _inverse_strength(estimator)
+    if C is None or np.inf == C:
+        return None
+    return LogisticSettings(number("C", C, 0, ends="()"), bool(estimator.fit_intercept))
+
+
+def _inverse_strength(estimator: Any) -> Any:
+    """From scikit-learn 1.10 the strength is alpha = 1 / C. It refuses both at once, and is left to say so."""
+    C = getattr(estimator, "C", "deprecated")
+    alpha = getattr(estimator, "alpha", 1.0)
+    if C != "deprecated":
+        return C if alpha == 1 else None
+    return 1 / alpha if number("alpha", alpha, 0) else np.inf
+
+
+def fitted_logistic(template: Any, coef: Array, columns: dict[str, Any], classes: Array) -> Any:
+    """`coef` holds the weights and then the intercept, for the log-odds of the last class, or in a row per class."""
+    table = np.atleast_2d(coef)
+    model = copy.copy(template)
+    vars(model).update(columns)
+    model.coef_ = table[:, :-1]
+    model.intercept_ = table[:, -1]
+    model.classes_ = classes
+    model.n_features_in_ = table.shape[1] - 1
+    model.n_iter_ = np.ones(1, np.int32)
+    return model

@@ -1,0 +1,52 @@
+"""What one score can do in each slot (stratum and group): the corners of its ROC curve there."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.core.cells import Cells
+from fairkernel.core.curves import corners, roc_curves
+from fairkernel.reduction.constraints import Constraints
+
+_AREA_POINTS = 2048  # of a curve, which give its area to three digits
+_BEYOND_DOUBT = 3.0  # standard errors below an AUC of one half
+_PLAINLY_BACKWARDS = 0.25  # an AUC this low needs only half that evidence, which is all that a few rows can give
+
+
+class SlotCurves(NamedTuple):
+    hulls: list[Array]  # per slot, the points (cut-off, negative weight above it, positive weight above it)
+    auc: float  # over the pairs of a positive and a negative row in one slot
+
+
+def slot_curves(cells: Cells, scores: Array) -> SlotCurves:
+    hulls = []
+    ordered_pairs = 0.0
+    for curve in roc_curves(cells.codes, cells.size // 2, scores, cells.weights):
+        hulls.append(corners(curve))
+        thinned = np.concatenate([curve[:: len(curve) // _AREA_POINTS + 1], curve[-1:]])
+        ordered_pairs += np.diff(thinned[:, 1]) @ (thinned[1:, 2] + thinned[:-1, 2]) / 2
+    pairs = cells.totals.prod(axis=-1).sum()
+    return SlotCurves(hulls, float(ordered_pairs / pairs) if pairs else 0.5)
+
+
+def refuse_backwards(curves: SlotCurves, cells: Cells, outcomes: Array) -> None:
+    """Cut-offs select high scores, so a score that falls toward the positive label could only give a constant."""
+    if curves.auc >= 0.5:
+        return
+    counts = cells.counts.reshape(-1, 2)
+    pairs = counts.prod(axis=1, dtype=float)
+    standard_error = np.sqrt(pairs @ (counts.sum(axis=1) + 1) / 12) / pairs.sum()  # van Elteren's, for no signal
+    evidence = (0.5 - curves.auc) / standard_error
+    if evidence > _BEYOND_DOUBT or (curves.auc <= _PLAINLY_BACKWARDS and evidence > _BEYOND_DOUBT / 2):
+        positive = outcomes.tolist()[1]
+        raise ValueError(
+            f"The score runs against the label: rows with the positive label {positive!r} score lower than the rest "
+            f"(AUC {curves.auc:.2f}), and high scores are selected. Negate the score, or check pos_label."
+        )
+
+
+def least_unconstrained_error(curves: SlotCurves, constraints: Constraints) -> float:
+    costs = constraints.unit_costs.reshape(-1, 2) / constraints.total_weight
+    savings = [(hull[:, 1:] @ own).min() for hull, own in zip(curves.hulls, costs, strict=True)]
+    return float(constraints.error_offset + sum(savings))
