@@ -144,6 +144,16 @@ class Design:
         all_data, all_indices = map(np.concatenate, zip(*pieces, strict=True))
         return frozen(all_data), frozen(all_indices), frozen(indptr)
 
+    def matrix_of(self, block: Block) -> Any:
+        """The block's rows as an (n, d) array or CSR array."""
+        from scipy.sparse import csr_array
+
+        if not (isinstance(block.rows, tuple) and len(block.rows) == 3):
+            return dense_view(block.rows)
+        data, indices, indptr = block.rows
+        entries = slice(indptr[0], indptr[-1])
+        return csr_array((data[entries], indices[entries], indptr - indptr[0]), (len(indptr) - 1, self.n_columns))
+
     def run(self, work: Callable[[slice, Rows], Result]) -> list[Result]:
         return map_blocks(lambda block: work(*block), self.blocks)
 

@@ -64,12 +64,22 @@ class RemoteShards:
 @dataclass(frozen=True)
 class _RemoteLoss:
     call: Callable[..., Array]
+    in_memory = False
+
+    def column_counts(self) -> Array:
+        return self.call("column_counts")
 
     def gradient_and_value(self, coef: Array) -> Array:
         return self.call("gradient_and_value", coef)
 
     def hessian(self, coef: Array, threshold: float) -> Array:
         return self.call("hessian", coef, threshold)
+
+    def hessian_block(self, coef: Array, threshold: float, columns: Array) -> Array:
+        return self.call("hessian_block", coef, threshold, columns)
+
+    def hessian_root(self, coef: Array) -> Any:
+        raise NotImplementedError("The rows stay on the workers.")
 
     def hessian_diagonal(self, coef: Array) -> Array:
         return self.call("hessian_diagonal", coef)

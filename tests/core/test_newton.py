@@ -6,6 +6,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 import fairkernel as fk
+from fairkernel.core.logloss import LogLoss
 from tests.reference import logistic as naive
 
 pytestmark = pytest.mark.filterwarnings("error::fairkernel.FairnessWarning")
@@ -76,3 +77,70 @@ def test_values_that_cannot_be_used_are_refused(biased, bad, row):
     X[row, 1] = bad
     with pytest.raises(ValueError, match="X holds NaN"):
         fk.LogisticInfluence(X, biased[1])
+
+
+def correlated(rng, n, d):
+    """Columns that share 30 factors, lie off zero, and differ in scale by up to 10,000."""
+    factors = rng.normal(size=(n, 30))
+    X = (factors @ rng.normal(size=(30, d)) + 0.1 * rng.normal(size=(n, d)) + 3) * 10 ** rng.uniform(-1, 3, d)
+    return X, factors[:, 0] + rng.logistic(size=n) > 0
+
+
+def among_one_hot(rng, n, n_dense, n_levels):
+    X, y = correlated(rng, n, n_dense)
+    return np.hstack([X, np.eye(n_levels)[rng.integers(n_levels, size=n)]]), y
+
+
+def standardised_one_hot(rng):
+    X, y = among_one_hot(rng, 300, 200, 900)
+    X[:, 200:] = (X[:, 200:] - 0.01) / 0.1
+    return X, y
+
+
+HARD_AND_WIDE = {
+    "more rows": (lambda rng: correlated(rng, 2500, 1025), np.asarray),
+    "more columns": (lambda rng: correlated(rng, 300, 1500), np.asarray),
+    "more columns, by column": (lambda rng: correlated(rng, 300, 1500), np.asfortranarray),
+    "among one-hot": (lambda rng: among_one_hot(rng, 2000, 60, 1000), sparse.csr_array),
+    "among one-hot, few rows": (lambda rng: among_one_hot(rng, 200, 300, 1000), sparse.csr_array),
+    "among standardised one-hot": (standardised_one_hot, np.asarray),
+}
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The names of the Hessian's parts, as the solver asks for them."""
+    names = []
+
+    def count(name, method):
+        monkeypatch.setattr(LogLoss, name, lambda *arguments: names.append(name) or method(*arguments))
+
+    for name in ("hessian", "hessian_product", "hessian_block", "hessian_root"):
+        count(name, getattr(LogLoss, name))
+    return names
+
+
+@pytest.mark.parametrize(("make", "wrap"), HARD_AND_WIDE.values(), ids=HARD_AND_WIDE)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_correlated_unscaled_columns_give_exact_scores_in_few_passes(rng, calls, make, wrap, fit_intercept):
+    X, y = make(rng)
+    model = fk.LogisticInfluence(wrap(X), y, fit_intercept=fit_intercept)
+    gradient = model.loss_gradient(wrap(X[:50]), ~y[:50])
+    scores = model.scores(gradient)
+    assert len(calls) < 1000  # a diagonal preconditioner alone needs tens of thousands
+
+    used = slice(X.shape[1] + fit_intercept)
+    rows = naive.padded(X)[:, used]
+    penalty = np.append(np.ones(X.shape[1]), 0.0)[used]
+    residuals = naive.residuals(X, 2.0 * y - 1, model.coef)
+    hessian = (rows.T * (abs(residuals) - residuals**2)) @ rows + np.diag(penalty)
+    slope = residuals @ rows + penalty * model.coef[used]
+    assert slope @ np.linalg.solve(hessian, slope) < 1e-10
+    expected = residuals * (rows @ np.linalg.solve(hessian, gradient[used]))
+    assert_allclose(scores, expected, atol=1e-4 * abs(expected).max())
+
+
+def test_wide_data_that_is_well_conditioned_is_never_factorised(rng, calls):
+    X = rng.normal(size=(4000, 1025))
+    fk.LogisticInfluence(X, X[:, 0] + rng.logistic(size=len(X)) > 0)
+    assert set(calls) == {"hessian_product"}
