@@ -62,22 +62,32 @@ def _require(status: Any, action: str) -> None:
         raise SolverError(f"HiGHS refused to {action}.")
 
 
-class Model:
-    """Minimises over columns that can be added between solves. Callers scale their rows and costs to near 1."""
+def _check_coefficients(values: Array) -> None:
+    if not np.abs(values).max(initial=0) < _LARGEST:
+        raise ValueError("A coefficient of the linear program is not finite, or too large.")
 
-    def __init__(self, lower: Array, upper: Array) -> None:
-        if np.isnan(lower).any() or np.isnan(upper).any():
-            raise ValueError("A bound of the linear program is NaN.")
+
+def _check_bounds(lower: Array, upper: Array) -> None:
+    if np.isnan(lower).any() or np.isnan(upper).any():
+        raise ValueError("A bound of the linear program is NaN.")
+
+
+class Model:
+    """Minimises, with columns and rows added between solves. Callers scale their rows and costs to near 1."""
+
+    def __init__(self, lower: Array, upper: Array, presolve: bool = False) -> None:
+        _check_bounds(lower, upper)
         self._highs = highspy.Highs()
-        self._configure(_OPTIONS)
+        self._options = _OPTIONS | {"presolve": "on"} if presolve else _OPTIONS
+        self._configure(self._options)
         self._lower, self._upper, self.n_columns = lower, upper, 0
         self._entries = Entries(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
         starts = np.zeros(len(lower), np.int32)
         _require(self._highs.addRows(len(lower), lower, upper, 0, starts, *self._entries[1:]), "add rows")
 
     def add_columns(self, costs: Array, lower: Array | float, upper: Array | float, entries: Entries) -> None:
-        if not (np.abs(costs).max() < _LARGEST and np.abs(entries.values).max(initial=0) < _LARGEST):
-            raise ValueError("A coefficient of the linear program is not finite, or too large.")
+        _check_coefficients(costs)
+        _check_coefficients(entries.values)
         n_new, order = len(costs), np.argsort(entries.columns, kind="stable")
         rows, columns, values = (part[order] for part in entries)
         starts = np.searchsorted(columns, np.arange(n_new)).astype(np.int32)
@@ -89,6 +99,20 @@ class Model:
         self._entries = Entries(*map(np.concatenate, zip(self._entries, added, strict=True)))
         self.n_columns += n_new
 
+    def add_rows(self, lower: Array, upper: Array, entries: Entries) -> None:
+        """`entries` numbers the new rows from 0."""
+        _check_bounds(lower, upper)
+        _check_coefficients(entries.values)
+        order = np.argsort(entries.rows, kind="stable")
+        rows, columns, values = (part[order] for part in entries)
+        starts = np.searchsorted(rows, np.arange(len(lower))).astype(np.int32)
+        status = self._highs.addRows(len(lower), lower, upper, len(rows), starts, columns.astype(np.int32), values)
+        _require(status, "add rows")
+        added = rows + len(self._lower), columns, values
+        self._entries = Entries(*map(np.concatenate, zip(self._entries, added, strict=True)))
+        self._lower = np.concatenate([self._lower, lower])
+        self._upper = np.concatenate([self._upper, upper])
+
     def solve(self) -> Optimum:
         """Raises InfeasibleError, or SolverError if every way of solving fails."""
         for changes in _ATTEMPTS:
@@ -98,7 +122,7 @@ class Model:
             self._run()
             status, solution = self._highs.getModelStatus(), self._highs.getSolution()
             if changes:
-                self._configure(_OPTIONS)
+                self._configure(self._options)
             if status == highspy.HighsModelStatus.kInfeasible:
                 raise InfeasibleError("The linear program has no solution.")
             if status == highspy.HighsModelStatus.kOptimal and self._meets_rows(values := np.array(solution.col_value)):

@@ -7,6 +7,8 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.lp.highs import INFINITY, Entries, Model
 
+_PRESOLVE_FROM_LIMITS = 3000  # from about here, taking out the cell variables saves more time than it takes
+
 
 class Limits(NamedTuple):
     """`lower <= entries @ (cell means, free helper variables) - slack * relaxed <= upper`."""
@@ -22,8 +24,6 @@ class Mixed(NamedTuple):
     weights: Array
     slack: float
     multipliers: Array  # of the limits
-    cell_prices: Array  # a new member helps if `means @ cell_prices` is below its part's entry in `floors`
-    floors: Array
 
 
 class MixtureLP:
@@ -37,7 +37,8 @@ class MixtureLP:
         n_cells, n_limits = len(cell_costs), len(limits.lower)
         self._n_cells, self._n_limits, self._slack = n_cells, n_limits, n_cells + limits.n_helpers
         equalities = np.r_[np.zeros(n_cells), np.ones(n_parts)]
-        self._model = Model(np.r_[limits.lower, equalities], np.r_[limits.upper, equalities])
+        presolve = n_limits >= _PRESOLVE_FROM_LIMITS
+        self._model = Model(np.r_[limits.lower, equalities], np.r_[limits.upper, equalities], presolve)
         cells, relaxed = np.arange(n_cells), np.flatnonzero(limits.relaxed)
         entries = Entries(
             np.r_[limits.entries.rows, n_limits + cells, relaxed],
@@ -58,11 +59,9 @@ class MixtureLP:
 
     def solve(self) -> Mixed:
         values, duals = self._model.solve()
-        weights, links = values[self._slack + 1 :], duals[self._n_limits :]
+        weights = values[self._slack + 1 :]
         return Mixed(
             np.where(weights > 1e-12, weights, 0.0),
             max(float(values[self._slack]), 0.0),
             -duals[: self._n_limits],
-            -links[: self._n_cells],
-            links[self._n_cells :],
         )
