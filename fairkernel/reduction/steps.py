@@ -14,7 +14,19 @@ _CLASSIC_RATE = 0.7
 _FIRST_RATE = 4.0
 _WORTH_A_FIT = 0.25  # the share of the gap that a step must promise to close
 _STEPS = 100
+_GRAIN_PER_ROOT_GAP = 0.15  # rounding then loses well under 1% of the gap
+_FINEST_GRAIN = 1e-4  # about what the steps against the pool are accurate to
+_COARSEST_GRAIN = 0.02
 _RANK_POWERS = np.linspace(0, 1, 96)
+
+
+def _grain(gap: float) -> float:
+    """The unit, in cost per row, to which a step is rounded, so that tiny differences cannot lead the search elsewhere.
+
+    What a step loses by it grows with the square of the unit, so the unit follows the root of the gap.
+    """
+    wanted = np.clip(_GRAIN_PER_ROOT_GAP * np.sqrt(gap), _FINEST_GRAIN, _COARSEST_GRAIN)
+    return float(2.0 ** np.round(np.log2(wanted)))
 
 
 def _scratch(constraints: Constraints) -> Array:
@@ -65,7 +77,7 @@ class PooledSteps:
             achieved = (lagrangians[-1] - before) / max(promised - before, 1e-12)
             self._rate *= 2.0 if achieved > 0.6 else 0.5 if achieved < 0.0 else 1.0
         rivals, rate = self._rivals(mixture, pool.prices[centre]), self._rate
-        step = self.against(rivals)
+        step = self.against(rivals, gap)
         for _ in range(10):
             multipliers = step(pool.queries[centre], rate, bound)
             values = pool.means @ (constraints.error_prices + constraints.multiplier_prices(multipliers))
@@ -75,7 +87,7 @@ class PooledSteps:
                 break
             if values[rivals].min() - values[best] > 0.05 * gap:
                 rivals = np.union1d(rivals, np.argsort(values)[:64:4])
-                step = self.against(rivals)
+                step = self.against(rivals, gap)
             else:
                 rate *= 3  # too short a step to be worth a fit
         else:
@@ -89,16 +101,17 @@ class PooledSteps:
         ranks = (len(ranked) ** _RANK_POWERS).astype(np.int64) - 1
         return np.union1d(ranked[ranks], mixture.members)
 
-    def against(self, rivals: Array) -> Callable[[Array, float, float], Array]:
+    def against(self, rivals: Array, gap: float = 0.0) -> Callable[[Array, float, float], Array]:
         """From a centre, a rate and a bound to the nearby multipliers under which the best rival is worst off."""
         constraints, means = self._constraints, self._pool.means[rivals]
         errors, pairs, work = constraints.errors(means), constraints.pairs, _scratch(constraints)
         excesses = np.ascontiguousarray(constraints.excesses(means).reshape(len(rivals), -1))
+        grain = _grain(gap)
 
         def step(centre: Array, rate: float, bound: float) -> Array:
             out, state = np.empty_like(centre), np.empty((4, max(excesses.shape)))
             checked(expgrad_pool(errors, excesses, centre, rate * constraints.masses, pairs, _STEPS, state, work, out))
-            out = np.round(out / constraints.masses, 4) * constraints.masses  # so that rounding cannot build up
+            out = np.round(out / (grain * constraints.masses)) * grain * constraints.masses
             if len(pairs):  # the sides must balance exactly for the Lagrangian to be a bound
                 sides = np.array([np.bincount(pairs, side) for side in out])
                 out *= (sides.min(axis=0) / np.maximum(sides, 1e-300))[:, pairs]
