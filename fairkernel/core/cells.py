@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.core.arguments import choice
 from fairkernel.core.columns import check_rows, frozen, row_weights
 from fairkernel.core.errors import checked
 from fairkernel.core.groups import Layout, combine, encode_slots
 from fairkernel.core.labels import encode_labels
 from fairkernel.core.threads import map_blocks, row_blocks, sum_blocks
 from fairkernel.kernels import cell_counts, cell_sums, cutoff_sums
+
+WEIGHT_MEANINGS = ("auto", "frequencies", "sampling")
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Cells:
     weights: Array | None
     layout: Layout
     labels_seen: set[Any]
+    people: Array | None = None  # (n,): rows with one number are one person. None if each row is its own
+    are_frequencies: bool = False  # a weight counts observed rows, and is not a sampling weight
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -48,10 +53,11 @@ class Cells:
 
     @cached_property
     def squares(self) -> Array:
-        """Each cell's summed squared weight, from which standard errors follow. Whole weights count as rows."""
-        if self.weights is None or are_frequencies(not (self.weights % 1).any(), self.totals.sum(), len(self)):
-            return self.totals
-        return self.sums(self.weights)
+        """Each cell's summed squared weight, from which standard errors follow. A person's rows vary as one."""
+        row_shares = None if self.are_frequencies else self.weights
+        if self.people is not None:
+            return self.sums(np.bincount(self.people, row_shares).take(self.people))
+        return self.totals if row_shares is None else self.sums(row_shares)
 
     def sums(self, values: Array | None) -> Array:
         """The weighted sum of the values in each cell."""
@@ -82,9 +88,9 @@ class Cells:
         return out
 
     def take(self, rows: Array) -> "Cells":
-        return replace(
-            self, codes=frozen(self.codes[rows]), weights=None if self.weights is None else frozen(self.weights[rows])
-        )
+        weights = None if self.weights is None else frozen(self.weights[rows])
+        people = None if self.people is None else self.people[rows]
+        return replace(self, codes=frozen(self.codes[rows]), weights=weights, people=people)
 
     def placed_in(self, layout: Layout) -> "Cells":
         """The same rows in a layout that holds all of their groups and strata."""
@@ -106,12 +112,15 @@ def read_cells(
     pos_label: Any = None,
     *,
     partial: bool = False,
+    weights_are: str = "auto",
     **others: Any,
 ) -> Cells:
     """Check and encode the arguments of an entry point. `others` are only checked to hold the same rows.
 
-    A `partial` input is one part of a whole, so it may have no weight at all.
+    A `partial` input is one part of a whole, so it may have no weight at all. Weights count as sampling weights unless
+    they are said to be frequencies: the intervals that follow are then wide enough under either meaning.
     """
+    choice("weights_are", weights_are, WEIGHT_MEANINGS)
     if y is None:
         raise ValueError("This call requires y to be passed, but the target y is None.")
     check_rows(
@@ -124,4 +133,4 @@ def read_cells(
     weights = row_weights(sample_weight, allow_zero_total=partial)
     slots, layout = encode_slots(sensitive_features, control_features, weights)
     (labels,), seen = encode_labels(pos_label, y=y)
-    return Cells(combine(slots, labels, 2), weights, layout, seen)
+    return Cells(combine(slots, labels, 2), weights, layout, seen, are_frequencies=weights_are == "frequencies")

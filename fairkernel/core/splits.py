@@ -1,6 +1,6 @@
-"""Rows dealt into folds. The split follows their content, so neither their order nor any name changes it."""
+"""People dealt into folds. The split follows their rows' content, so neither order nor any name changes it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,42 +11,57 @@ from fairkernel.core.features import row_hashes, uniforms
 from fairkernel.core.selection import nearest_rows
 
 
-def _weighted_codes(cells: Cells) -> Array:
-    """Rows without weight go to one more cell, so that the others are split as if they were not there."""
-    if cells.weights is None:
-        return cells.codes
-    return frozen(np.where(cells.weights > 0, cells.codes, np.int32(cells.size)))
+class _Deck(NamedTuple):
+    """One entry per person."""
+
+    turns: Array  # their cell's place in an order that rests on content. Those without weight come last
+    draws: Array  # in [0, 1)
 
 
-def _draws(X: Any, codes: Array, n_cells: int, seed: int) -> tuple[Array, Array]:
-    """A number in [0, 1) per row, and a signature per cell, which stands in for its name."""
+def _shuffled(X: Any, cells: Cells, seed: int) -> _Deck:
+    codes = cells.codes
+    if cells.weights is not None:  # rows without weight go to one more cell, so they do not move the others
+        codes = np.where(cells.weights > 0, codes, np.int32(cells.size))
     hashes = row_hashes(X)
-    signatures = np.zeros(n_cells + 1, np.uint64)
+    signatures = np.zeros(cells.size + 1, np.uint64)  # they stand in for the cells' names
     np.add.at(signatures, codes, hashes)
-    return uniforms(hashes + signatures.take(codes), ~seed % 2**64), signatures
+    hashes += signatures.take(codes)
+    turns = _turns(signatures[:-1]).take(codes)
+    if cells.people is not None:
+        n_people = int(cells.people.max()) + 1
+        first_turns = np.full(n_people, cells.size, np.int32)
+        np.minimum.at(first_turns, cells.people, turns)
+        summed = np.zeros(n_people, np.uint64)
+        np.add.at(summed, cells.people, hashes * (codes < cells.size))
+        turns = first_turns
+        hashes = summed
+    return _Deck(turns, uniforms(hashes, ~seed % 2**64))
+
+
+def _turns(signatures: Array) -> Array:
+    """The cells of one label follow each other, so that each label is dealt out evenly too."""
+    by_label = signatures.reshape(-1, 2)
+    order = np.lexsort((signatures, np.tile(by_label.sum(axis=0), len(by_label))))
+    return np.append(np.argsort(order), len(signatures)).astype(np.int32)
+
+
+def _for_rows(per_person: Array, cells: Cells) -> Array:
+    return per_person if cells.people is None else per_person.take(cells.people)
 
 
 def held_out_rows(X: Any, cells: Cells, fraction: float, seed: int) -> Array:
-    """A mask of that fraction of each cell."""
-    codes = _weighted_codes(cells)
-    draws, _ = _draws(X, codes, cells.size, seed)
-    counts = np.bincount(codes, minlength=cells.size + 1)
+    """A mask of that fraction of each cell's people."""
+    turns, draws = _shuffled(X, cells, seed)
+    counts = np.bincount(turns, minlength=cells.size + 1)
     quotas = np.rint(fraction * counts).astype(np.int64)
     quotas[-1] = 0
-    # The selection takes the lowest keys of an odd cell and the highest of an even one.
-    keys = np.where(codes & 1, draws, -draws)
-    return nearest_rows(codes, frozen(keys), counts, quotas).view(bool)
+    return _for_rows(nearest_rows(frozen(turns), frozen(draws), counts, quotas).view(bool), cells)
 
 
 def fold_numbers(X: Any, cells: Cells, n_folds: int, seed: int) -> Array:
-    """Each row's fold, with every cell and each label dealt out evenly."""
-    codes = _weighted_codes(cells)
-    draws, signatures = _draws(X, codes, cells.size, seed)
-    by_label = signatures[:-1].reshape(-1, 2)
-    label_signatures = np.tile(by_label.sum(axis=0), len(by_label))
-    cell_order = np.lexsort((signatures[:-1], label_signatures))
-    turns = np.append(np.argsort(cell_order), cells.size)
-    order = np.argsort(turns.take(codes) + draws)
+    """Each row's fold, with every cell's people dealt out evenly."""
+    turns, draws = _shuffled(X, cells, seed)
+    order = np.argsort(turns + draws)
     folds = np.empty(len(order), np.int64)
     folds[order] = np.arange(len(order)) % n_folds
-    return folds
+    return _for_rows(folds, cells)

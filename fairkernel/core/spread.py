@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.cells import Cells, are_frequencies, read_cells
+from fairkernel.core.cells import Cells, read_cells
 from fairkernel.core.groups import Layout
 from fairkernel.core.labels import check_vocabulary
 from fairkernel.core.partitions import Partitions
@@ -27,21 +27,19 @@ def partition_cells(arguments: dict[str, Any], pos_label: Any) -> Cells:
     return read_cells(**arguments, pos_label=pos_label, partial=True)
 
 
-def _summary(cells: Cells) -> tuple[Layout, Array, set[Any], bool] | None:
+def _summary(cells: Cells) -> tuple[Layout, Array, set[Any]] | None:
     if not cells.layout.groups:  # no row has weight
         return None
-    squares = cells.totals if cells.weights is None else cells.sums(cells.weights)
-    whole = cells.weights is None or not (cells.weights % 1).any()
-    return cells.layout, np.stack([cells.totals, squares, cells.counts], axis=-1), cells.labels_seen, whole
+    return cells.layout, np.stack([cells.totals, cells.squares], axis=-1), cells.labels_seen
 
 
 def take_census(cells: Partitions, pos_label: Any) -> Census:
-    layouts, tables, vocabularies, wholes = zip(*cells.map(_summary).compute(), strict=True)
+    layouts, tables, vocabularies = zip(*cells.map(_summary).compute(), strict=True)
     layout = reduce(Layout.union, layouts)
     seen = set().union(*vocabularies)
     check_vocabulary(seen, pos_label, "y")
-    sums = np.zeros((len(layout.strata) * len(layout.groups), 2, 3))
+    sums = np.zeros((len(layout.strata) * len(layout.groups), 2, 2))
     for own, table in zip(layouts, tables, strict=True):
-        sums[own.slots_in(layout)] += table.reshape(-1, 2, 3)
-    totals, squares, counts = np.moveaxis(sums.reshape(*layout.shape, 2, 3), -1, 0)
-    return Census(layout, totals, totals if are_frequencies(all(wholes), totals.sum(), counts.sum()) else squares, seen)
+        sums[own.slots_in(layout)] += table.reshape(-1, 2, 2)
+    totals, squares = np.moveaxis(sums.reshape(*layout.shape, 2, 2), -1, 0)
+    return Census(layout, totals, squares, seen)

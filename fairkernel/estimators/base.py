@@ -1,5 +1,6 @@
 """What our scikit-learn estimators share."""
 
+from inspect import signature
 from typing import Any, ClassVar
 
 import numpy as np
@@ -67,7 +68,12 @@ def settings_of(model: Any) -> Settings:
 
 
 class Estimator(Stored, BaseEstimator):
-    __metadata_request__fit: ClassVar = ROUTED
+    __metadata_request__fit: ClassVar = ROUTED | {"row_ids": True}
+
+    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """A setting that is newer than the stored model gets its default."""
+        parameters = list(signature(type(self).__init__).parameters.values())
+        return {each.name: each.default for each in parameters if each.default is not each.empty} | state
 
     def _set_fitted(self, attributes: dict[str, Any]) -> None:
         """All at once and only on success, so that a failed fit leaves the earlier model whole."""

@@ -16,7 +16,14 @@ from fairkernel.core.fitted_columns import describe_columns
 from fairkernel.core.logloss import LogLoss
 from fairkernel.core.newton import LogisticSettings, Newton
 from fairkernel.core.threads import serial_blas
-from fairkernel.estimators.folds import out_of_fold
+from fairkernel.estimators.validation import Plan
+from contextlib import closing
+from fairkernel.core.columns import row_count
+from fairkernel.core.features import take_rows
+from fairkernel.reduction.fitting import confident_solution, searcher
+from fairkernel.reduction.parity import Parity
+from fairkernel.reduction.pool import Pool
+from fairkernel.reduction.progress import Progress
 from fairkernel.learners.arguments import bare_name, is_about_evaluation
 from fairkernel.learners.binary import BinaryLearner
 from fairkernel.learners.class_weights import NEUTRAL_SETTINGS
@@ -26,10 +33,11 @@ from fairkernel.learners.logistic import fitted_logistic
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.decisions import CutoffClassifier, snapped
 from fairkernel.reduction.oracles import CutoffOracle, PluginTrainer, members_of
-from fairkernel.reduction.solver import solve_reduction
+from fairkernel.reduction.solver import Settings
 
 _MOST_CHANCES = 1 << 28  # rows times cells in a model of the cells: 2 GB
 _MOST_ITERATIONS = 500  # an iteration fits nothing here, so many are affordable
+_PRECISION = 3e-4  # and so is a finer result than the reduction's
 _LOSS_PRECISION = 1e-12  # as in the reduction, so that row order moves no row across a cut-off
 _LEAST_CHANCE = 1e-30  # where a tree rules out a whole label, its groups share that label evenly
 _LABEL_SETTINGS = (
@@ -74,8 +82,7 @@ class CellModel:
         return table
 
 
-def _fit_cell_model(learner: BinaryLearner, X: Any, cells: Cells, train: Array | None) -> CellModel:
-    part = learner.part(X, cells, train)
+def _fit_cell_model(learner: BinaryLearner, part: Part) -> CellModel:
     of_labels = learner.fit_own(part)
     known_cells, classes = np.unique(part.cells.codes, return_inverse=True)
     if learner.logistic is not None:
@@ -133,42 +140,45 @@ def _logistic_cells(template: Any, settings: LogisticSettings, part: Part, known
 
 
 def fit_cell_rule(
-    learner: BinaryLearner, cv: Any, X: Any, cells: Cells, constraints: Constraints, precision: float, seed: int
-) -> tuple[Array, float, dict[str, Any]]:
-    """The rule's cell means, the least error without the constraint, and the rule's fitted attributes."""
+    learner: BinaryLearner, X: Any, plan: Plan, constraints: Constraints, parity: Parity
+) -> tuple[Array, Array, dict[str, Any]]:
+    """The rule's cell means, those without the constraint, and the rule's fitted attributes."""
+    cells = plan.measured
     if len(cells) * cells.size > _MOST_CHANCES:
         raise ValueError(f"With use_groups=False, rows times cells is past the limit of {_MOST_CHANCES:,}.")
-    model = _fit_cell_model(learner, X, cells, None)
-    if cv is None:
-        table = model.all_chances(X, cells.size)
-    else:
-
-        def fit_fold(train: Array) -> Any:
-            fold_model = _fit_cell_model(learner, X, cells, train)
-            return lambda rows: fold_model.all_chances(rows, cells.size)
-
-        table = out_of_fold(cv, X, cells, seed, fit_fold)
+    models = [_fit_cell_model(learner, part) for part in plan.parts]
+    measured_rows = [take_rows(X, fold.test) for fold in plan.folds] or [X]
+    table = np.concatenate(
+        [model.all_chances(rows, cells.size) for model, rows in zip(models, measured_rows, strict=True)]
+    )
     # Class weights tilt the learner's chances, and the costs would count them a second time.
     untilt = np.tile(1 / np.where(learner.class_weights > 0, learner.class_weights, 1.0), cells.size // 2)
-    oracle = CutoffOracle(PluginTrainer(cells, table * untilt), cells.totals, None)
-    solution = solve_reduction(oracle, constraints, max_iter=_MOST_ITERATIONS, precision=precision)
-    gains, cutoffs, weights = zip(*members_of(oracle.answers, solution.members, solution.weights), strict=True)
-    cell_gains = np.array([np.zeros(cells.size) if row is None else row * untilt for row in gains])
+    table *= untilt
+    oracle = CutoffOracle(PluginTrainer(cells, table), cells.totals, None)
+    settings = Settings(max_iter=_MOST_ITERATIONS, precision=parity.solver_precision(_PRECISION, constraints))
+    plain_means = oracle.plain_means(constraints.unit_costs)
+    with closing(Progress(0, None, parity.cost_scale)) as progress:
+        solve = searcher(Pool(constraints), oracle, settings, progress)
+        solution, _ = confident_solution(constraints, parity.confidence, lambda: plain_means, solve)
+    members = members_of(oracle.answers, solution.members, solution.weights, np.ones(1))
+    gains, cutoffs, weights = zip(*members, strict=True)
     rule = {
-        "estimator_": model.of_cells,
-        "known_cells_": model.known_cells,
-        "scorer_": model.of_labels,
-        "cell_gains_": cell_gains[:, model.known_cells],
+        "estimators_": [model.of_cells for model in models],
+        "known_cells_": [model.known_cells for model in models],
+        "scorers_": [model.of_labels for model in models],
+        "cell_gains_": np.array([np.zeros(cells.size) if row is None else row * untilt for row in gains]),
         "cutoffs_": np.array(cutoffs),
         "weights_": np.array(weights),
+        "status_": solution.status,
     }
-    plain = oracle(constraints.unit_costs) / np.where(cells.totals > 0, cells.totals, 1.0)
-    least_error = float(constraints.errors(plain.reshape(-1, cells.size)).min())
-    return solution.means, least_error, rule | {"status_": solution.status}
+    return solution.means, plain_means, rule
 
 
 def cell_rule_chances(fitted: Any, X: Any) -> Array:
-    table = CellModel(fitted.estimator_, fitted.known_cells_, fitted.scorer_).chances(X)
-    rules = zip(fitted.cell_gains_, fitted.cutoffs_, fitted.weights_, strict=True)
-    votes = (weight * (np.einsum("ij,j->i", table, gains) > cutoff) for gains, cutoff, weight in rules)
-    return snapped(np.asarray(sum(votes)))
+    chances = np.zeros(row_count(X, "X"))
+    models = map(CellModel, fitted.estimators_, fitted.known_cells_, fitted.scorers_)
+    for model, share in zip(models, fitted.fold_shares_, strict=True):
+        table = model.chances(X)
+        for gains, cutoff, weight in zip(fitted.cell_gains_, fitted.cutoffs_, fitted.weights_, strict=True):
+            chances += share * weight * (np.einsum("ij,j->i", table, gains[model.known_cells]) > cutoff)
+    return snapped(chances)

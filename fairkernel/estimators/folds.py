@@ -1,36 +1,85 @@
-"""Which rows a learner is trained on, and which it is measured on."""
+"""Rows split into folds, in any of the ways that a user can ask for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from inspect import signature
 from numbers import Integral, Real
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from fairkernel.arrays import Array
 from fairkernel.core.arguments import number, whole_number
 from fairkernel.core.cells import Cells
+from fairkernel.core.columns import one_column
 from fairkernel.core.features import take_rows
+from fairkernel.core.people import with_copies, with_ids
 from fairkernel.core.splits import fold_numbers, held_out_rows
 
-Fold = tuple[Array, Array]
-Fitter = TypeVar("Fitter")
 
-MIN_ROWS_TO_SPLIT = 200
-_AUTO_FOLDS = 4
+class Fold(NamedTuple):
+    train: Array
+    test: Array
 
 
-def k_folds(cv: Any, X: Any, cells: Cells, seed: int, name: str = "cv") -> list[Fold]:
-    """From a number of folds, a scikit-learn splitter or a list of (train, test) row numbers."""
+def with_people(cells: Cells, X: Any, row_ids: Any, target: Array | None = None) -> Cells:
+    """The cells, knowing which rows are one person: by `row_ids`, or else because they are copies."""
+    return with_copies(cells, X, target) if row_ids is None else with_ids(cells, row_ids)
+
+
+def needs_groups(cv: Any) -> bool:
+    if isinstance(cv, str) or not hasattr(cv, "split"):
+        return False
+    if hasattr(cv, "get_metadata_routing"):
+        return bool(get_routing_for_object(cv).consumes("split", ["groups"]))
+    return False
+
+
+def ids_among(cv: Any, row_ids: Any, fit_params: dict[str, Any], estimator: Any) -> tuple[Any, dict[str, Any]]:
+    """The ids and the learner's keywords. For a group splitter, `groups` is scikit-learn's name for the ids."""
+    if row_ids is not None or "groups" not in fit_params or not needs_groups(cv):
+        return row_ids, fit_params
+    learner_splits_too = needs_groups(getattr(estimator, "cv", None))
+    kept = {key: value for key, value in fit_params.items() if key != "groups" or learner_splits_too}
+    return fit_params["groups"], kept
+
+
+def split_rows(cv: Any, X: Any, cells: Cells, row_ids: Any, seed: int, name: str) -> list[Fold]:
+    """From a share of the rows, a number of folds, a scikit-learn splitter or a list of (train, test) row numbers."""
     if isinstance(cv, Integral):
-        numbers = fold_numbers(X, cells, n_folds := min(whole_number(name, cv, 2), len(cells)), seed)
-        return [(np.flatnonzero(numbers != fold), np.flatnonzero(numbers == fold)) for fold in range(n_folds)]
-    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, list | tuple)):
+        numbers = fold_numbers(X, cells, whole_number(name, cv, 2), seed)
+        tests = [numbers == fold for fold in range(int(numbers.max()) + 1)]
+        folds = [Fold(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
+    elif isinstance(cv, Real):
+        held = holdout(float(cv), X, cells, seed, name)
+        folds = [Fold(np.flatnonzero(~held), np.flatnonzero(held))]
+    elif isinstance(cv, list | tuple) or (hasattr(cv, "split") and not isinstance(cv, str)):
+        rows = np.arange(len(cells))
+        splits = cv if isinstance(cv, list | tuple) else _splitter_folds(cv, X, cells, row_ids, name)
+        folds = [_without_leaks(Fold(rows[train], rows[test]), cells) for train, test in splits]
+    else:
         raise ValueError(f"{name}={cv!r} is not a way to split rows; see the documentation of {name}.")
-    rows, splits = np.arange(len(cells)), cv.split(X, cells.labels) if hasattr(cv, "split") else cv
-    folds = [(rows[train], rows[test]) for train, test in splits]
     if not folds or not all(len(train) and len(test) for train, test in folds):
-        raise ValueError(f"{name} must give at least one split, each with training and test rows.")
+        raise ValueError(f"{name} must give at least one split, each with training and test rows of different people.")
     return folds
+
+
+def _splitter_folds(cv: Any, X: Any, cells: Cells, row_ids: Any, name: str) -> Any:
+    is_foreign = not hasattr(cv, "get_metadata_routing")
+    takes_groups = needs_groups(cv) or (is_foreign and "groups" in signature(cv.split).parameters)
+    if takes_groups and row_ids is not None:
+        return cv.split(X, cells.labels, groups=np.asarray(one_column(row_ids, "row_ids")))
+    if needs_groups(cv):
+        raise ValueError(f"{name}={cv!r} splits by groups of rows. Pass those to fit as row_ids.")
+    return cv.split(X, cells.labels)
+
+
+def _without_leaks(fold: Fold, cells: Cells) -> Fold:
+    """The user's own split keeps its test rows, and trains on nobody who is among them."""
+    if cells.people is None:
+        return fold
+    is_tested = np.isin(cells.people[fold.train], cells.people[fold.test])
+    return Fold(fold.train[~is_tested], fold.test)
 
 
 def holdout(fraction: float, X: Any, cells: Cells, seed: int, name: str) -> Array:
@@ -41,62 +90,11 @@ def holdout(fraction: float, X: Any, cells: Cells, seed: int, name: str) -> Arra
     return held
 
 
-class Plan(NamedTuple, Generic[Fitter]):
-    fitters: list[Fitter]
-    measured: Cells
-    measured_on: str
-    spares: Sequence[Fitter] = ()  # fitted to decide, and of no further use
-
-
-def plan_validation(
-    validation: Any,
-    X: Any,
-    cells: Cells,
-    seed: int,
-    prepare: Callable[[Array | None, Array | None], Fitter],
-    is_flattered: Callable[[Fitter, Array, Array], bool] | None,
-    folds_needed: Callable[[int], int],
-) -> Plan[Fitter]:
-    """With "auto", one trial fit decides. If it shows flattery it is also the search's first fit."""
-    fitters, spares, folds = [], [], []
-    if isinstance(validation, str) and validation == "auto":
-        if is_flattered is not None and len(cells) >= MIN_ROWS_TO_SPLIT:
-            folds = k_folds(_AUTO_FOLDS, X, cells, seed)
-            fitters = [prepare(*folds[0])]
-            if is_flattered(fitters[0], *folds[0]):
-                folds = folds[: folds_needed(_AUTO_FOLDS)]
-            else:
-                fitters, spares, folds = [], fitters, []
-    elif isinstance(validation, Real) and not isinstance(validation, Integral):
-        held = holdout(float(validation), X, cells, seed, "validation")
-        folds = [(np.flatnonzero(~held), np.flatnonzero(held))]
-    elif validation is not None:
-        folds = k_folds(validation, X, cells, seed, "validation")
-    if not folds:
-        return Plan([prepare(None, None)], cells, "training", spares)
-    fitters += [prepare(*fold) for fold in folds[len(fitters) :]]
-    measured = cells.take(np.concatenate([test for _, test in folds]))
-    return Plan(fitters, measured, "holdout" if len(folds) == 1 else "cross-validation")
-
-
-def optimism(losses: Array, cells: Cells, train: Array, held: Array) -> tuple[float, float, float]:
-    """The mean loss on training and on held-out rows, with the labels weighted equally, and the latter's noise."""
-    weights, labels = np.ones(len(cells)) if cells.weights is None else cells.weights, cells.labels
-    figures = []
-    for rows in (train, held):
-        totals = np.bincount(labels[rows], weights[rows], 2)
-        shares = weights[rows] / np.maximum(totals, 1e-300)[labels[rows]] / max(int(np.count_nonzero(totals)), 1)
-        figures.append(float(np.sum(shares * losses[rows])))
-    return figures[0], figures[1], float(np.sqrt(np.sum((shares * (losses[held] - figures[1])) ** 2)))
-
-
-def out_of_fold(cv: Any, X: Any, cells: Cells, seed: int, fit: Callable[[Array], Callable[[Any], Array]]) -> Array:
-    """Each row's prediction by a model that was not trained on it. `fit(rows)` returns the predicting function."""
-    folds = k_folds(cv, X, cells, seed)
-    order = np.concatenate([test for _, test in folds])
-    if not (np.bincount(order, minlength=len(cells)) == 1).all():
+def out_of_fold(folds: list[Fold], X: Any, n_rows: int, fit: Callable[[Array], Callable[[Any], Array]]) -> Array:
+    """Each row's score by a model that was not trained on it. `fit(rows)` returns the scoring function."""
+    order = np.concatenate([fold.test for fold in folds])
+    if not (np.bincount(order, minlength=n_rows) == 1).all():
         raise ValueError("cv must hold out every row exactly once.")
-    stacked = np.concatenate([fit(train)(take_rows(X, test)) for train, test in folds])
-    result = np.empty_like(stacked)
-    result[order] = stacked
-    return result
+    scores = np.empty(n_rows)
+    scores[order] = np.concatenate([fit(train)(take_rows(X, test)) for train, test in folds])
+    return scores

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,15 @@ from fairkernel.core.errors import warn
 from fairkernel.core.threads import thread_limit
 from fairkernel.estimators.base import parity_of, row_arguments, settings_of
 from fairkernel.estimators.reduction import ExponentiatedGradient
-from fairkernel.estimators.results import classifier_attributes, warn_of_constant, warn_of_ending
+from fairkernel.estimators.results import classifier_attributes, warn_of_ending
+from fairkernel.reduction.fitting import confident_solution, plain_means, searcher
+from fairkernel.reduction.notes import remark_on
+from fairkernel.estimators.folds import ids_among
 from fairkernel.estimators.training import Setup, learner_of, set_up
 from fairkernel.learners.copies import fresh_copy
 from fairkernel.reduction.constraints import Constraints
+from fairkernel.reduction.constant import beats_a_constant, warn_if_constant
+from fairkernel.reduction.parity import constant_error
 from fairkernel.reduction.pool import Pool
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.single import best_single
@@ -45,6 +50,8 @@ class Frontier:
         self._settings = settings
         self._parity = setup.parity
         self._totals = setup.totals
+        self._shares = setup.shares
+        self._plain_means = plain_means(pool, constraints)
         # Only the fitted learners are kept from the setup, which also holds the training rows.
         self._template, self._answers, self._known = template, setup.oracle.answers, setup.attributes
         self._pool, self._constraints, self._solved = pool, constraints, solved
@@ -55,9 +62,14 @@ class Frontier:
         self.violations = np.array([solution.violation for solution in solutions])
 
     def _mix(self, tolerance: float) -> tuple[Solution, Constraints]:
-        constraints, settings = replace(self._constraints, tolerance=tolerance), self._settings
         # Between the points that were solved, the error may be off by a little more.
-        solution = Search(self._pool, constraints, replace(settings, precision=3 * settings.precision)).mix()
+        settings = replace(self._settings, precision=3 * self._settings.precision)
+        solution, constraints = confident_solution(
+            replace(self._constraints, tolerance=tolerance),
+            self._parity.confidence,
+            lambda: self._plain_means,
+            lambda tightened: Search(self._pool, tightened, settings).mix(),
+        )
         if (own := self._solved.get(tolerance)) is not None:
             solution = replace(solution, status=own.status)
         return solution if self._template.randomized else best_single(self._pool, constraints, solution), constraints
@@ -70,14 +82,14 @@ class Frontier:
         model.set_params(estimator=fresh_copy(model.estimator), tolerance=tolerance)
         model._set_fitted(
             self._known
-            | classifier_attributes(solution, self._answers, constraints, self._parity)
+            | classifier_attributes(solution, self._answers, self._shares, constraints, self._parity)
             | {"n_fits_": self.n_fits}
         )
         if solution.status == "max_iter" and tolerance not in self._solved:
             warn(f"The error at tolerance {tolerance:g} may be {model.gap_:.3g} above the best. Add it to tolerances.")
         else:
             warn_of_ending(model, False, "Raise the tolerance.")
-        warn_of_constant(solution, self._pool, constraints, self._totals)
+        remark_on(solution.means, self._plain_means, constraints, self._totals)
         return model
 
     def _history(self, constraints: Constraints) -> list[Record]:
@@ -121,6 +133,7 @@ def frontier(
     validation: Any = "auto",
     sample_weight: Any = None,
     control_features: Any = None,
+    row_ids: Any = None,
     fit_params: dict[str, Any] | None = None,
     **options: Any,
 ) -> Frontier:
@@ -129,6 +142,7 @@ def frontier(
     `options` are those of `ExponentiatedGradient`, except `tolerance`, `ratio` and `method`.
     """
     rows = row_arguments(X, y, sensitive_features, sample_weight, control_features)
+    rows["row_ids"], fit_params = ids_among(validation, row_ids, fit_params or {}, estimator)
     check_rows(tolerances=tolerances)
     if fixed := options.keys() & {"tolerance", "ratio", "method"}:
         raise TypeError(f"frontier varies the tolerance with the pooled method, so it takes no {fixed.pop()}.")
@@ -141,21 +155,23 @@ def frontier(
         closing(Progress(template.verbose, template.callback)) as progress,
     ):
         model_seed = seed(template.random_state)
-        setup = set_up(template, parity, rows, learner_of(template, fit_params or {}, model_seed), model_seed)
+        setup = set_up(template, parity, rows, learner_of(template, fit_params, model_seed), model_seed)
         progress.error_scale = setup.parity.cost_scale
         constraints = setup.parity.constraints(setup.layout, setup.totals, setup.squares)
         settings = replace(settings, precision=setup.parity.solver_precision(settings.precision, constraints))
         pool = Pool(constraints)
+        pilot = cache(partial(setup.oracle.plain_means, constraints.unit_costs))
         for tolerance in (tightest, *_middle_first(looser)):
-            solved[tolerance] = Search(pool, replace(constraints, tolerance=tolerance), settings).run(
-                setup.oracle, progress
-            )
+            solve = searcher(pool, setup.oracle, settings, progress)
+            own = replace(constraints, tolerance=tolerance)
+            solved[tolerance], _ = confident_solution(own, parity.confidence, pilot, solve)
             if progress.stopped:
                 break
     if unfinished := [
         tolerance for tolerance in wanted if tolerance not in solved or solved[tolerance].status != "converged"
     ]:
         warn(f"The search did not converge for the tolerances {unfinished}, so their errors may be too high.")
-    loosest = max(solved)
-    warn_of_constant(solved[loosest], pool, constraints, setup.totals)
+    # Only the loosest point speaks for the whole curve; each model says its own.
+    is_useful = beats_a_constant(float(constraints.errors(pool.means).min()), constant_error(constraints))
+    warn_if_constant(solved[max(solved)].means[: setup.totals.size], setup.totals, is_useful)
     return Frontier(template, setup, pool, constraints, settings, solved, wanted)

@@ -3,7 +3,9 @@
 from typing import Any
 
 from fairkernel.arrays import Array
-from fairkernel.core.cells import Cells
+from fairkernel.core.cells import WEIGHT_MEANINGS, Cells
+from dataclasses import replace
+from fairkernel.core.arguments import choice
 from fairkernel.core.design import Design, choose_shift, numeric_matrix
 from fairkernel.core.fitted_columns import describe_columns
 from fairkernel.core.groups import Layout
@@ -48,6 +50,8 @@ def on_partitions(
         )
     partitions = Partitions.read(_read_partition, rows, model.pos_label).persist()
     census = take_census(partitions.map(_their_cells), model.pos_label)
+    if choice("weights_are", model.weights_are, WEIGHT_MEANINGS) == "frequencies":
+        census = replace(census, squares=census.totals)
     _, shift = max(partitions.map(_their_shift).compute(), key=lambda pair: pair[0])
     shards = partitions.map(_shard, census.layout, shift).persist()
     newton, remote = (Newton(settings, shift, any(shards.map(_is_sparse).compute())), RemoteShards(shards))

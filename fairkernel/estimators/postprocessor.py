@@ -1,6 +1,13 @@
 """Fair decisions from a score."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
+from fairkernel.core.features import take_rows
+from fairkernel.core.screening import name_unmeasured_groups
+from fairkernel.estimators.folds import ids_among
+from fairkernel.estimators.validation import Validation
+from fairkernel.reduction.confidence import better_constant, solve_confidently
+from fairkernel.reduction.notes import remark_on
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +23,7 @@ from fairkernel.core.groups import NO_STRATA, Layout, encode_slots
 from fairkernel.core.threads import fill_blocks
 from fairkernel.estimators.base import ROUTED, Classifier, accuracy, describe_labels, or_logistic, parity_of
 from fairkernel.estimators.cell_model import cell_rule_chances, fit_cell_rule
-from fairkernel.estimators.scoring import given_scorer, learn_scores
+from fairkernel.estimators.scoring import given_scorer
 from fairkernel.kernels.voting import add_votes
 from fairkernel.learners.binary import BinaryLearner, readable, score_method
 from fairkernel.learners.copies import is_fitted
@@ -24,11 +31,9 @@ from fairkernel.learners.learner import Learner
 from fairkernel.reduction.constant import beats_a_constant, warn_if_constant
 from fairkernel.reduction.decisions import CutoffClassifier, decide, snapped
 from fairkernel.reduction.parity import constant_error
-from fairkernel.reduction.slot_curves import least_unconstrained_error, refuse_backwards, slot_curves
+from fairkernel.reduction.slot_curves import unconstrained_means, refuse_backwards, slot_curves
 from fairkernel.reduction.solver import ROUNDING
 from fairkernel.reduction.thresholds import best_thresholds
-
-_BLIND_PRECISION = 3e-4  # an iteration of that search fits nothing, so it can afford to go further
 
 
 class FairPostprocessor(Classifier):
@@ -37,14 +42,15 @@ class FairPostprocessor(Classifier):
     Parameters:
         estimator: a classifier, None for L2 logistic regression, or "precomputed" if X is the score itself.
         prefit: the estimator is fitted already, as a `FrozenEstimator` is. Give `fit` rows that it has not seen.
-        cv: the folds (a number or a splitter) for the out-of-fold scores that the cut-offs are chosen on, after
-            which the estimator is fitted on all rows. None uses its scores on its own training rows.
+        cv: the rows that the cut-offs are chosen and measured on, as `validation` in `ExponentiatedGradient`. With
+            several folds, each fold's model is kept and they vote, so the model delivered is the one measured.
         use_groups: True sets cut-offs per group, so prediction needs the groups. False needs none: a copy of the
             estimator is then fitted to tell the cells (group and label) apart, and must handle several classes.
 
     The other parameters, and `status_`, `error_`, `violation_`, `violation_interval_` and `measured_on_`, are
     as in `ExponentiatedGradient`. `cutoffs_` and `weights_` have the axes (`strata_`, `groups_`, cut-off), or
-    without groups one entry per row of `cell_gains_`.
+    without groups one entry per row of `cell_gains_`. `estimators_` holds the fitted estimator of each fold, and
+    `estimator_` the first of them, which is the only one unless `measured_on_` is "cross-validation".
     """
 
     __module__ = "fairkernel"
@@ -60,7 +66,7 @@ class FairPostprocessor(Classifier):
         *,
         ratio: float | None = None,
         compare: str = "pairwise",
-        cv: Any = 5,
+        cv: Any = "auto",
         use_groups: bool = True,
         confidence: float | None = None,
         intersectional: bool = True,
@@ -68,12 +74,14 @@ class FairPostprocessor(Classifier):
         false_negative_cost: float | None = None,
         pos_label: Any = None,
         random_state: int | None = 0,
+        weights_are: str = "auto",
     ) -> None:
         self.estimator, self.constraint, self.tolerance, self.prefit = (estimator, constraint, tolerance, prefit)
         self.ratio, self.compare, self.cv, self.use_groups = ratio, compare, cv, use_groups
         self.confidence, self.intersectional = confidence, intersectional
         self.false_positive_cost, self.false_negative_cost = false_positive_cost, false_negative_cost
         self.pos_label, self.random_state = pos_label, random_state
+        self.weights_are = weights_are
 
     def fit(
         self,
@@ -83,18 +91,23 @@ class FairPostprocessor(Classifier):
         sensitive_features: Any = None,
         sample_weight: Any = None,
         control_features: Any = None,
+        row_ids: Any = None,
         **fit_params: Any,
     ) -> "FairPostprocessor":
-        """`sensitive_features` is required. Other keywords go to the estimator's `fit`."""
+        """`sensitive_features` is required, and rows with the same `row_ids` stay in one fold.
+
+        Other keywords go to the estimator's `fit`.
+        """
         parity, model_seed = parity_of(self), seed(self.random_state)
         if parity.of_scores:
             raise ValueError(
                 "Cut-offs do not change the score, so they cannot meet mean_score_parity. Use ExponentiatedGradient."
             )
+        row_ids, fit_params = ids_among(self.cv, row_ids, fit_params, self.estimator)
         learner = self._learner(model_seed, fit_params)
         if learner is not None:
             sample_weight = learner.row_weights(sample_weight)
-        cells = read_cells(y, sensitive_features, control_features, sample_weight, self.pos_label, X=X)
+        cells = read_cells(y, sensitive_features, control_features, sample_weight, self.pos_label, weights_are=self.weights_are, X=X)
         known = describe_labels(y, cells.labels_seen, self.pos_label)
         use_groups = flag("use_groups", self.use_groups)
         binary = None
@@ -102,54 +115,70 @@ class FairPostprocessor(Classifier):
             method = score_method(learner, probabilities=not use_groups)
             binary = BinaryLearner(learner, known["outcomes_"], cells.totals, method)
         parity = parity.priced(np.ones(2) if binary is None else binary.class_weights, cells.totals)
-        constraints = parity.constraints(cells.layout, cells.totals, cells.squares)
+        parity.constraints(cells.layout, cells.totals, cells.squares)  # refuse bad settings before any fit
         parity.screen(cells.layout, cells.totals, cells.squares)
         layout = cells.layout
         known |= {"groups_": layout.groups, "strata_": layout.strata, "seed_": model_seed}
         known |= {"group_columns_": layout.group_columns, "stratum_columns_": layout.stratum_columns}
         known["error_costs_"] = tuple(parity.error_costs.tolist())
         is_given = learner is None or learner.is_frozen or self.prefit
-        known["measured_on_"] = "given" if is_given else "training" if self.cv is None else "cross-validation"
+        validation = Validation(self.cv, "cv", model_seed, row_ids, guaranteed=parity.confidence is not None)
+        if binary is None or is_given:
+            if not use_groups:
+                raise ValueError(
+                    "use_groups=False fits a model of the cells, so it takes neither a fitted nor a frozen estimator, "
+                    "nor precomputed scores."
+                )
+            measured = validation.count_people(cells, X)
+            known |= {"measured_on_": "given", "fold_shares_": np.ones(1)}
+        else:
+            rows = readable(binary.learner, X)
+            plan = validation.plan(binary.learner, rows, cells, binary.target(cells), parity.rate_sizes)
+            measured = plan.measured
+            name_unmeasured_groups(cells, measured)
+            known |= {"measured_on_": plan.measured_on, "fold_shares_": plan.shares}
+        constraints = parity.constraints(layout, measured.totals, measured.squares)
         if use_groups:
+            sign = 1.0
             if binary is None:
-                scores, scorer, sign = numbers(X, "X (the scores)"), None, 1.0
+                scorers, scores = [], numbers(X, "X (the scores)")
             elif is_given:
                 model = self.estimator
                 if not (self.prefit or is_fitted(model)):  # a calibration around a frozen model, say
                     model = binary.fit_own(binary.part(X, cells)).learner
                 scorer, sign = given_scorer(model, known["outcomes_"])
-                scores = frozen(sign * scorer.scores(X))
+                scorers, scores = [scorer], sign * scorer.scores(X)
             else:
-                rows = readable(binary.learner, X)
-                scorer, sign = binary.fit_own(binary.part(rows, cells)), 1.0
-                scores = (
-                    scorer.scores(rows) if self.cv is None else learn_scores(binary, self.cv, rows, cells, model_seed)
-                )
-            curves = slot_curves(cells, scores)
+                scorers = [binary.fit_own(part) for part in plan.parts]
+                held = [take_rows(rows, fold.test) for fold in plan.folds] or [rows]
+                scores = np.concatenate([scorer.scores(own) for scorer, own in zip(scorers, held, strict=True)])
+            curves = slot_curves(measured, frozen(scores))
             if is_given:
-                refuse_backwards(curves, cells, known["outcomes_"])
-            cutoffs, weights, means = best_thresholds(cells, curves, constraints)
-            known |= {"estimator_": scorer and scorer.learner, "scorer_": scorer, "score_sign_": sign}
-            known["cutoffs_"] = cutoffs.reshape(*layout.shape, -1)
-            known["weights_"] = weights.reshape(*layout.shape, -1)
-            known["status_"] = "converged" if constraints.worst_excess(means) <= ROUNDING else "infeasible"
-            least_error = least_unconstrained_error(curves, constraints)
-        elif binary is None or is_given:
-            raise ValueError(
-                "use_groups=False fits a model of the cells, so it takes neither a fitted nor a frozen estimator, "
-                "nor precomputed scores."
+                refuse_backwards(curves, measured, known["outcomes_"])
+            plain_means = unconstrained_means(curves, measured, constraints)
+            rule, tightened = solve_confidently(
+                constraints, parity.confidence, lambda: plain_means, partial(best_thresholds, measured, curves)
             )
+            if better_constant(tightened, rule.means) is not None:
+                tightened = constraints
+                rule = best_thresholds(measured, slot_curves(measured, frozen(np.zeros(len(scores)))), constraints)
+            means = rule.means
+            known |= {"estimators_": [scorer.learner for scorer in scorers], "scorers_": scorers, "score_sign_": sign}
+            known["cutoffs_"] = rule.cutoffs.reshape(*layout.shape, -1)
+            known["weights_"] = rule.weights.reshape(*layout.shape, -1)
+            known["status_"] = "converged" if tightened.worst_excess(means) <= ROUNDING else "infeasible"
         else:
-            precision = parity.solver_precision(_BLIND_PRECISION, constraints)
-            means, least_error, rule = fit_cell_rule(binary, self.cv, X, cells, constraints, precision, model_seed)
-            known |= rule
+            assert binary is not None
+            means, plain_means, attributes = fit_cell_rule(binary, rows, plan, constraints, parity)
+            known |= attributes
+        known["estimator_"] = next(iter(known["estimators_"]), None)
         known["error_"] = float(constraints.errors(means)) * parity.cost_scale
         known["violation_"] = constraints.violation(means)
         known["violation_interval_"] = constraints.violation_interval(means)
         self._set_fitted(known | ({} if known["estimator_"] is None else describe_columns(X)))
         if self.status_ != "converged":
             warn(f"The search ended as {self.status_}, with a violation of {self.violation_:.4g}.")
-        warn_if_constant(means, cells.totals, beats_a_constant(least_error, constant_error(constraints)))
+        remark_on(means, plain_means, constraints, measured.totals)
         return self
 
     def _learner(self, model_seed: int, fit_params: dict[str, Any]) -> Learner | None:
@@ -164,14 +193,15 @@ class FairPostprocessor(Classifier):
         return Learner(or_logistic(self.estimator), model_seed, fit_params)
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        state = super()._migrate(state, version)
         if "status_" not in state:
             return state
-        added: dict[str, Any] = {"scorer_": None, "group_columns_": None, "stratum_columns_": None}
-        if "cell_gains_" in state:
-            added["known_cells_"] = None
-        elif state["estimator_"] is not None:
-            added["scorer_"] = CutoffClassifier(state["estimator_"], state.pop("score_method_"), 0.0)
-        return state | added
+        estimators = [] if state["estimator_"] is None else [state["estimator_"]]
+        state |= {"estimators_": estimators, "fold_shares_": np.ones(1), "group_columns_": None, "stratum_columns_": None}
+        if "cell_gains_" in state:  # one model gave the chances of both label and group
+            return state | {"scorers_": [None], "known_cells_": [np.arange(state["cell_gains_"].shape[1])]}
+        method = state.pop("score_method_", None)
+        return state | {"scorers_": [CutoffClassifier(estimator, method, 0.0) for estimator in estimators]}
 
     def _slots(self, X: Any, sensitive_features: Any, control_features: Any) -> Array:
         check_rows(X=X, sensitive_features=sensitive_features, control_features=control_features)
@@ -185,19 +215,22 @@ class FairPostprocessor(Classifier):
             raise ValueError(f"There is no cut-off for {listing(names)}, which fit did not see.")
         return frozen(lookup.astype(np.int32).take(own))
 
+    def _scores(self, X: Any) -> Iterator[Array]:
+        """By each fold's model."""
+        if not self.scorers_:
+            yield numbers(X, "X (the scores)")
+        for scorer in self.scorers_:
+            yield frozen(self.score_sign_ * scorer.scores(X))
+
     def _chances(self, X: Any, sensitive_features: Any, control_features: Any) -> tuple[Array, Array | None]:
         self._check_input(X)
         if hasattr(self, "cell_gains_"):
             return cell_rule_chances(self, X), None
         slots = self._slots(X, sensitive_features, control_features)
-        scores = (
-            numbers(X, "X (the scores)") if self.scorer_ is None else frozen(self.score_sign_ * self.scorer_.scores(X))
-        )
         cutoffs, weights = (table.reshape(-1, table.shape[-1]) for table in (self.cutoffs_, self.weights_))
         out = np.zeros(len(slots))
-        checked(
-            -fill_blocks(lambda *block: add_votes(block[0], block[1], cutoffs, weights, block[2]), scores, slots, out)
-        )
+        for scores, share in zip(self._scores(X), self.fold_shares_, strict=True):
+            checked(-fill_blocks(partial(_add_votes, cutoffs, share * weights), scores, slots, out))
         return snapped(out), slots
 
     def decision_proba(self, X: Any, *, sensitive_features: Any = None, control_features: Any = None) -> Array:
@@ -217,3 +250,7 @@ class FairPostprocessor(Classifier):
         """The accuracy of `predict`."""
         decisions = self.predict(X, sensitive_features=sensitive_features, control_features=control_features)
         return accuracy(self, y, decisions, sample_weight)
+
+
+def _add_votes(cutoffs: Array, weights: Array, scores: Array, slots: Array, out: Array) -> int:
+    return add_votes(scores, slots, cutoffs, weights, out)

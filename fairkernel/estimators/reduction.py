@@ -12,7 +12,11 @@ from fairkernel.arrays import Array
 from fairkernel.core.arguments import seed
 from fairkernel.core.threads import thread_limit
 from fairkernel.estimators.base import Classifier, in_class_order, parity_of, row_arguments, settings_of
-from fairkernel.estimators.results import classifier_attributes, warn_of_constant, warn_of_ending
+from fairkernel.estimators.results import classifier_attributes, warn_of_ending
+from functools import partial
+from fairkernel.reduction.fitting import confident_solution, plain_means, searcher
+from fairkernel.reduction.notes import remark_on
+from fairkernel.estimators.folds import ids_among
 from fairkernel.estimators.training import Setup, learner_of, set_up
 from fairkernel.learners.learner import Learner
 from fairkernel.reduction.constraints import Constraints
@@ -35,8 +39,8 @@ class ExponentiatedGradient(Classifier):
         compare: "pairwise" (between any two groups) or "overall" (each group against everyone).
         method: "pooled", or "classic" for the paper's loop.
         bound, learning_rate: the largest sum of the multipliers, and their step size.
-        validation: the rows that error and constraints are measured on. "auto" holds rows out if the learner
-            memorises; or a fraction, a number of folds, a splitter, or None for the training rows.
+        validation: the rows that error and constraints are measured on. "auto" holds rows out unless the
+            learner is too small to overfit the thinnest cell; or a fraction, a number of folds, a splitter, or None for the training rows.
         randomized: False gives the best single classifier.
         verbose: 1 logs notes, 2 each iteration, 3 the learner's own output too.
         precision: stop when the error is estimated to be within this of the best, in the units of `error_`.
@@ -46,6 +50,8 @@ class ExponentiatedGradient(Classifier):
             the learner's class weights, or else 1. `error_costs_` holds the two that were used.
         cutoff: the probability above which a learner selects. "auto" lets the pooled method choose.
         callback: gets each entry of `history_` as it is made, and stops the fit by returning true.
+        weights_are: "frequencies" if a weight counts observed rows. Otherwise weights are taken as "sampling" weights,
+            whose intervals are wide enough under either meaning.
         n_jobs: the most threads that the kernels use.
 
     Attributes:
@@ -86,6 +92,7 @@ class ExponentiatedGradient(Classifier):
         pos_label: Any = None,
         callback: Callable[[Record], Any] | None = None,
         n_jobs: int | None = None,
+        weights_are: str = "auto",
     ) -> None:
         self.estimator, self.constraint, self.tolerance = estimator, constraint, tolerance
         self.ratio, self.compare, self.method = ratio, compare, method
@@ -95,6 +102,7 @@ class ExponentiatedGradient(Classifier):
         self.intersectional, self.cutoff, self.pos_label = intersectional, cutoff, pos_label
         self.false_positive_cost, self.false_negative_cost = false_positive_cost, false_negative_cost
         self.callback, self.n_jobs = callback, n_jobs
+        self.weights_are = weights_are
 
     def fit(
         self,
@@ -104,10 +112,15 @@ class ExponentiatedGradient(Classifier):
         sensitive_features: Any = None,
         sample_weight: Any = None,
         control_features: Any = None,
+        row_ids: Any = None,
         **fit_params: Any,
     ) -> "ExponentiatedGradient":
-        """`sensitive_features` is required. Other keywords go to the learner's `fit`."""
-        rows = row_arguments(X, y, sensitive_features, sample_weight, control_features)
+        """`sensitive_features` is required, and rows with the same `row_ids` stay in one fold.
+
+        Other keywords go to the learner's `fit`.
+        """
+        row_ids, fit_params = ids_among(self.validation, row_ids, fit_params, self.estimator)
+        rows = row_arguments(X, y, sensitive_features, sample_weight, control_features) | {"row_ids": row_ids}
         model_seed = seed(self.random_state)
         fit_reduction(self, parity_of(self), rows, learner_of(self, fit_params, model_seed), model_seed)
         return self
@@ -153,13 +166,15 @@ def fit_reduction(
         settings = replace(settings, precision=parity.solver_precision(settings.precision, constraints))
         progress.note(f"Constraining {len(constraints)} rates, measured on {setup.attributes['measured_on_']} rows.")
         pool = Pool(constraints)
-        solution = Search(pool, constraints, settings).run(setup.oracle, progress)
+        pilot = partial(setup.oracle.plain_means, constraints.unit_costs)
+        solve = searcher(pool, setup.oracle, settings, progress)
+        solution, constraints = confident_solution(constraints, parity.confidence, pilot, solve)
         if not model.randomized:
             more_fits = model.max_iter if model.method == "pooled" and not progress.stopped else 0
             solution = seek_single(setup.oracle, pool, constraints, solution, more_fits, settings.precision)
         model._set_fitted(
             setup.attributes
-            | classifier_attributes(solution, setup.oracle.answers, constraints, parity)
+            | classifier_attributes(solution, setup.oracle.answers, setup.shares, constraints, parity)
             | {"n_fits_": setup.n_fits}
         )
         progress.note(
@@ -171,5 +186,5 @@ def fit_reduction(
         else "No useful single classifier meets it; allow randomized decisions or raise the tolerance."
     )
     warn_of_ending(model, progress.stopped, advice)
-    warn_of_constant(solution, pool, constraints, setup.totals)
+    remark_on(solution.means, plain_means(pool, constraints), constraints, setup.totals)
     return constraints, setup

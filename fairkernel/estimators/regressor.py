@@ -104,10 +104,15 @@ class ExponentiatedGradientRegressor(RegressorMixin, Estimator):
         sensitive_features: Any = None,
         sample_weight: Any = None,
         control_features: Any = None,
+        row_ids: Any = None,
         **fit_params: Any,
     ) -> "ExponentiatedGradientRegressor":
-        """`sensitive_features` is required. Other keywords go to the learner's `fit`."""
-        rows = row_arguments(X, y, sensitive_features, sample_weight, control_features)
+        """`sensitive_features` is required, and rows with the same `row_ids` stay in one fold.
+
+        Other keywords go to the learner's `fit`.
+        """
+        row_ids, fit_params = ids_among(self.validation, row_ids, fit_params, self.estimator)
+        rows = row_arguments(X, y, sensitive_features, sample_weight, control_features) | {"row_ids": row_ids}
         model_seed = seed(self.random_state)
         estimator = LinearRegression() if self.estimator is None else self.estimator
         fit_regression(self, rows, Learner(estimator, model_seed, fit_params, verbose=self.verbose), model_seed)

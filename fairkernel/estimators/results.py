@@ -17,9 +17,9 @@ from fairkernel.reduction.solver import Solution
 
 
 def predictors_of(
-    answers: list[Answer], members: list[tuple[int, int]], weights: Array
+    answers: list[Answer], members: list[tuple[int, int]], weights: Array, shares: Array
 ) -> tuple[list[CutoffClassifier], Array]:
-    parts = members_of(answers, members, weights)
+    parts = members_of(answers, members, weights, shares)
     predictors = [
         CutoffClassifier(model.learner, model.method, cutoff, model.labels)
         if model
@@ -43,20 +43,15 @@ def solution_attributes(solution: Solution, error_scale: float, violation_scale:
 
 
 def classifier_attributes(
-    solution: Solution, answers: list[Answer], constraints: Constraints, parity: Parity
+    solution: Solution, answers: list[Answer], shares: Array, constraints: Constraints, parity: Parity
 ) -> dict[str, Any]:
-    predictors, weights = predictors_of(answers, solution.members, solution.weights)
+    predictors, weights = predictors_of(answers, solution.members, solution.weights, shares)
     interval = constraints.violation_interval(solution.means)
     return solution_attributes(solution, parity.cost_scale) | {
         "predictors_": predictors,
         "weights_": weights,
         "violation_interval_": interval,
     }
-
-
-def warn_of_constant(solution: Solution, pool: Pool, constraints: Constraints, totals: Array) -> None:
-    is_useful = beats_a_constant(float(constraints.errors(pool.means).min()), constant_error(constraints))
-    warn_if_constant(solution.means[: totals.size], totals, is_useful)
 
 
 def warn_of_ending(model: Any, stopped: bool, advice: str) -> None:

@@ -11,7 +11,12 @@ from fairkernel.core.features import take_rows
 from fairkernel.core.fitted_columns import describe_columns
 from fairkernel.core.labels import outcomes
 from fairkernel.estimators.base import Estimator, or_logistic
-from fairkernel.estimators.scoring import given_scorer, learn_scores
+from fairkernel.estimators.scoring import given_scorer
+from fairkernel.estimators.folds import out_of_fold, split_rows, with_people
+from fairkernel.core.people import people_per_label
+from fairkernel.core.cells import Cells
+from fairkernel.arrays import Array
+from collections.abc import Callable
 from fairkernel.learners.binary import BinaryLearner, readable, score_method
 from fairkernel.learners.learner import Learner
 from fairkernel.sampling.resample import resample, target_sizes
@@ -26,7 +31,7 @@ class PreferentialSampler(Estimator):
     """
 
     __module__ = "fairkernel"
-    __metadata_request__fit: ClassVar = {"sensitive_features": True, "control_features": True}
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "control_features": True, "row_ids": True}
     __metadata_request__fit_resample: ClassVar = __metadata_request__fit
 
     def __init__(
@@ -43,9 +48,9 @@ class PreferentialSampler(Estimator):
         self.max_copies, self.pos_label, self.random_state = max_copies, pos_label, random_state
 
     def fit(
-        self, X: Any, y: Any, *, sensitive_features: Any = None, control_features: Any = None
+        self, X: Any, y: Any, *, sensitive_features: Any = None, control_features: Any = None, row_ids: Any = None
     ) -> "PreferentialSampler":
-        """Choose the rows without copying them. `sensitive_features` is required."""
+        """Choose the rows without copying them. `sensitive_features` is required. An id's rows share a fold."""
         cells = read_cells(y, sensitive_features, control_features, None, self.pos_label, X=X)
         sizes, own_seed = target_sizes(cells, self.strength, self.max_copies), seed(self.random_state)
         learner = Learner(or_logistic(self.ranker), own_seed)
@@ -54,13 +59,23 @@ class PreferentialSampler(Estimator):
             scorer, sign = given_scorer(self.ranker, pair)
             scores = sign * scorer.scores(X)
         else:
-            can_hold_out = cells.counts.sum(axis=(0, 1)).min() >= 2  # a label's only row cannot be held out
             binary = BinaryLearner(learner, pair, cells.totals, score_method(learner))
-            scores = learn_scores(binary, self.cv if can_hold_out else None, readable(learner, X), cells, own_seed)
+            scores = self._learned_scores(binary, readable(learner, X), cells, row_ids, own_seed)
         self._set_fitted(
             describe_columns(X) | {"scores_": scores, "sample_indices_": resample(cells, frozen(scores), sizes, False)}
         )
         return self
+
+    def _learned_scores(self, learner: BinaryLearner, X: Any, cells: Cells, row_ids: Any, own_seed: int) -> Array:
+        def fit(train: Array | None) -> Callable[[Any], Array]:
+            return learner.fit_own(learner.part(X, cells, train)).scores
+
+        if self.cv is None:
+            return fit(None)(X)
+        people = with_people(cells, X, row_ids)
+        if people_per_label(people).min() < 2:  # a label's only person cannot be held out
+            return fit(None)(X)
+        return out_of_fold(split_rows(self.cv, X, people, row_ids, own_seed, "cv"), X, len(cells), fit)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -68,8 +83,8 @@ class PreferentialSampler(Estimator):
         return tags
 
     def fit_resample(
-        self, X: Any, y: Any, *, sensitive_features: Any = None, control_features: Any = None
+        self, X: Any, y: Any, *, sensitive_features: Any = None, control_features: Any = None, row_ids: Any = None
     ) -> tuple[Any, Any]:
         """The resampled X and y, in the containers that they came in."""
-        rows = self.fit(X, y, sensitive_features=sensitive_features, control_features=control_features).sample_indices_
+        rows = self.fit(X, y, sensitive_features=sensitive_features, control_features=control_features, row_ids=row_ids).sample_indices_
         return take_rows(X, rows), take_rows(y, rows)

@@ -1,4 +1,4 @@
-"""One score per row, from a model that is fitted already or from one that we fit."""
+"""Scores from a model that is fitted already."""
 
 from typing import Any
 
@@ -25,12 +25,3 @@ def given_scorer(model: Any, outcomes: Array) -> tuple[CutoffClassifier, float]:
     is_backwards = hasattr(model, "classes_") and classes == [positive, negative]
     labels = (classes[0], classes[1]) if method == "predict" else (0, 1)
     return CutoffClassifier(model, method, 0.0, labels), -1.0 if is_backwards else 1.0
-
-
-def learn_scores(learner: BinaryLearner, cv: Any, X: Any, cells: Cells, seed: int) -> Array:
-    """Out-of-fold scores, or with no `cv` those of a fit on all the rows."""
-
-    def fit(train: Array | None) -> Any:
-        return learner.fit_own(learner.part(X, cells, train)).scores
-
-    return out_of_fold(cv, X, cells, seed, fit) if cv is not None else fit(None)(X)

@@ -117,10 +117,10 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         )
 
     def fit(
-        self, X: Any, y: Any, *, sensitive_features: Any = None, control_features: Any = None, sample_weight: Any = None
+        self, X: Any, y: Any, *, sensitive_features: Any = None, control_features: Any = None, sample_weight: Any = None, row_ids: Any = None
     ) -> "ExponentiatedGradient":
         """`sensitive_features` is required."""
-        rows = row_arguments(X, y, sensitive_features, sample_weight, control_features)
+        rows = row_arguments(X, y, sensitive_features, sample_weight, control_features) | {"row_ids": row_ids}
         # As in Fairlearn, the learner is left unseeded, is trusted with the weights, and gets pandas series.
         learner = Learner(self.estimator, None, weight_name=self.sample_weight_name, as_column=pd.Series)
         options: dict[str, Any] = {"max_iter": _FITS_PER_ITERATION * self.max_iter, "validation": self.validation}
@@ -199,7 +199,7 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         return super().__getstate__() | {"_rows": None, "_loaded_constraints": None}
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        return state | {"_rows": None, "_loaded_constraints": None}
+        return super()._migrate(state, version) | {"_rows": None, "_loaded_constraints": None}
 
     @property
     def constraints_(self) -> Any:

@@ -94,8 +94,12 @@ class BinaryLearner:
     def has_class_weights(self) -> bool:
         return bool(self.switch_off)
 
-    def part(self, X: Any, cells: Cells, train: Array | None = None, measured: Array | None = None) -> Part:
-        return self.learner.part(X, cells, self._taught.take(cells.labels), train, measured)
+    def target(self, cells: Cells) -> Array:
+        """The true labels, as a Pipeline's first steps get them."""
+        return np.asarray(self._taught.take(cells.labels))
+
+    def part(self, X: Any, cells: Cells, train: Array | None = None) -> Part:
+        return self.learner.part(X, cells, self.target(cells), train)
 
     def fit_labels(
         self, part: Part, labels: Array, weights: Array | None, changes: dict[str, Any] | None = None

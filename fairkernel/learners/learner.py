@@ -1,5 +1,7 @@
 """Any learner that takes weights, fitted again and again on a part of the rows."""
 
+import math
+from fairkernel.learners.size import ignores_targets, n_parameters
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -107,6 +109,12 @@ class Learner:
     @property
     def takes_weights(self) -> bool:
         return self._route is not None
+
+    def n_parameters(self, n_columns: int) -> float:
+        """With this many columns before the last step. Infinite unless its size is known."""
+        if self._is_pairwise or not all(ignores_targets(step) for _, step in self._front):
+            return math.inf
+        return n_parameters(self.last, n_columns)
 
     def row_weights(self, sample_weight: Any) -> Any:
         """`sample_weight`, or the weights that were addressed to the learner, as in `step__sample_weight`."""

@@ -9,13 +9,13 @@ from fairkernel.core.errors import warn
 _NEAR = 0.005
 
 
-def warn_if_constant(means: Array, totals: Array, unconstrained_is_useful: bool) -> None:
-    """`means` are the mean decisions in the cells, and `totals` the cells' weights. The last axis is the label."""
+def warn_if_constant(means: Array, totals: Array, unconstrained_is_useful: bool) -> bool:
+    """Whether it warned. `means` are the mean decisions in the cells, and `totals` their weights."""
     by_label = totals.reshape(-1, 2)
     sizes = by_label.sum(axis=0)
     selected = (means.reshape(-1, 2) * by_label).sum(axis=0)
     if sizes.all() and np.ptp(selected / sizes) > _NEAR:
-        return
+        return False
     if not sizes.all():
         cause = "y has one class only"
     elif unconstrained_is_useful:
@@ -31,6 +31,7 @@ def warn_if_constant(means: Array, totals: Array, unconstrained_is_useful: bool)
         f"The result is a constant classifier, or nearly: it selects {share:.1%} of the rows, whatever their label. "
         f"The likely cause is that {cause}."
     )
+    return True
 
 
 def beats_a_constant(least_error: float, constant_error: float) -> bool:

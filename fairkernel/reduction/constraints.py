@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from fairkernel.arrays import Array
 from fairkernel.core.arguments import choice, number
 from fairkernel.core.criteria import COMPARISONS, Rate, rates_of
-from fairkernel.core.uncertainty import gap_interval, joint_margins
+from fairkernel.core.uncertainty import gap_interval
 from fairkernel.lp.highs import Entries
 from fairkernel.lp.mixture import Limits
 from fairkernel.reduction.rates import assemble, check_rate_count, rate_rows
@@ -240,24 +240,6 @@ class Constraints:
             pieces.append((2 * m + events, n_cells + events, np.full(len(events), -1.0)))
             lower, upper = (np.concatenate([side, -self.offsets[m:]]) for side in (lower, upper))
         return Limits(Entries(*map(np.concatenate, zip(*pieces, strict=True))), lower, upper, relaxed, self.n_events)
-
-    def with_confidence(self, confidence: float) -> "Constraints":
-        """Tightened so that the limits hold on the population with this probability."""
-        level = number("confidence", confidence, 0.5, 1, "[)")
-        if not len(self):
-            return self
-        half = np.full(len(self), 0.5)  # the rates are not known yet, and this one is the noisiest
-        n_resamples = min(int(200 / (1 - level)), 200_000)
-        margins = joint_margins(half, self.sizes, self.shares, self.events, self.compare, level, n_resamples, 0)
-        tightened = replace(self, margins=margins)
-        room = self.tolerance + 1 - self.ratio
-        if (needed := room + float(tightened.worst_excess(np.ones(self.totals.size)))) > room:
-            more = f" about {(needed / room) ** 2:.1f} times as many" if room else " a tolerance"
-            raise ValueError(
-                f"There are too few rows for confidence={level:g}: sampling noise alone can reach {needed:.3f}, "
-                f"and the constraint allows {room:g}. It needs{more}; or loosen it, or merge small groups."
-            )
-        return tightened
 
 
 def _checked_totals(totals: Any) -> Array:

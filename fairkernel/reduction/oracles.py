@@ -101,6 +101,12 @@ class CutoffOracle:
         scores = self.trainer.measure(_probability_sums, self.trainer.log_odds)
         return np.stack(np.broadcast_arrays(sums[kept], scores), axis=1)
 
+    def plain_means(self, costs: Array) -> Array:
+        """The cell means of the best classifier for these costs. It is no answer, but its fit serves the next."""
+        sums = CutoffOracle(self.trainer, self._totals, self._cutoff)(costs).reshape(-1, *costs.shape)
+        best = sums[np.tensordot(sums, costs, costs.ndim).argmin()]
+        return np.asarray(best / np.where(self._totals > 0, self._totals, 1.0)).ravel()
+
     def _natural(self) -> float:
         cutoff = self._cutoff or 0.5
         return float(logit(cutoff)) if self.trainer.log_odds else cutoff
@@ -112,13 +118,16 @@ class CutoffOracle:
         return Grid(cutoffs, self.trainer.measure(Cells.sums_above, cutoffs))
 
 
-def members_of(answers: list[Answer], members: list[tuple[int, int]], weights: Array) -> list[tuple[Any, float, float]]:
-    """A mixture as (model or None for a constant, cut-off, weight). A fit's folds share its weight."""
+def members_of(answers: list[Answer], members: list[tuple[int, int]], weights: Array, shares: Array) -> list[tuple[Any, float, float]]:
+    """A mixture as (model or None for a constant, cut-off, weight). A fit's folds take these `shares` of its weight."""
     result = []
     for (call, row), weight in zip(members, weights.tolist(), strict=True):
         answer = answers[call] if call >= 0 else Answer([], np.array([np.inf, -np.inf]))
-        models = answer.models or [None]
-        result += [(model, float(answer.cutoffs[row]), weight / len(models)) for model in models]
+        cutoff = float(answer.cutoffs[row])
+        if len(answer.models) > 1:
+            result += [(model, cutoff, weight * share) for model, share in zip(answer.models, shares, strict=True)]
+        else:
+            result.append((answer.models[0] if answer.models else None, cutoff, weight))
     return result
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.core.arguments import flag, number
+from fairkernel.core.cells import Cells
 from fairkernel.core.criteria import rates_of
 from fairkernel.core.groups import Layout, in_order
 from fairkernel.core.screening import name_thin_groups
@@ -19,6 +20,10 @@ _SHARE_OF_CONSTANT = 0.02  # of a constant classifier's error, which is small wh
 def constant_error(constraints: Constraints) -> float:
     """The error of selecting nobody or everybody, whichever is less."""
     return float(constraints.errors(constraints.constant_means()).min())
+
+
+def checked_confidence(confidence: Any) -> float | None:
+    return None if confidence is None else number("confidence", confidence, 0.5, 1, "[)")
 
 
 @dataclass(frozen=True)
@@ -72,8 +77,9 @@ class Parity:
 
     def constraints(self, layout: Layout, totals: Array, squares: Array) -> Constraints:
         tolerance = number("tolerance", self.tolerance, 0)
+        checked_confidence(self.confidence)
         false_positive, false_negative = self.error_costs / self.cost_scale
-        constraints = Constraints.parity(
+        return Constraints.parity(
             totals,
             self.constraint,
             tolerance if self.ratio is None else self.ratio_slack,
@@ -83,7 +89,10 @@ class Parity:
             views=[positions for _, positions in self._views(layout)],
             squares=squares,
         )
-        return constraints if self.confidence is None else constraints.with_confidence(self.confidence)
+
+    def rate_sizes(self, cells: Cells) -> Array:
+        """The effective rows behind each constrained rate."""
+        return self.constraints(cells.layout, cells.totals, cells.squares).sizes
 
     def screen(self, layout: Layout, totals: Array, squares: Array) -> None:
         room = self.tolerance if self.ratio is None else (1 - self.ratio) / 4

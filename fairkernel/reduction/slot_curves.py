@@ -46,7 +46,8 @@ def refuse_backwards(curves: SlotCurves, cells: Cells, outcomes: Array) -> None:
         )
 
 
-def least_unconstrained_error(curves: SlotCurves, constraints: Constraints) -> float:
-    costs = constraints.unit_costs.reshape(-1, 2) / constraints.total_weight
-    savings = [(hull[:, 1:] @ own).min() for hull, own in zip(curves.hulls, costs, strict=True)]
-    return float(constraints.error_offset + sum(savings))
+def unconstrained_means(curves: SlotCurves, cells: Cells, constraints: Constraints) -> Array:
+    """The cell means when each slot takes its own least-error cut-off."""
+    costs = constraints.unit_costs.reshape(-1, 2)
+    selected = [hull[(hull[:, 1:] @ own).argmin(), 1:] for hull, own in zip(curves.hulls, costs, strict=True)]
+    return np.asarray(np.ravel(selected) / np.where(cells.totals > 0, cells.totals, 1.0).ravel())
