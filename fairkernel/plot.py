@@ -46,9 +46,12 @@ def _thinned(rows: Any) -> Any:
     return rows[:: len(rows) // _MOST_POINTS + 1]
 
 
-def rates(report: Report, metric: str = "selection_rate", *, level: float = 0.95, ax: Any = None) -> Any:
-    """Each group's rate with its interval, beside the overall rate."""
-    values, (low, high) = report.by_group(metric), report.group_intervals(metric, level).T
+def rates(
+    report: Report, metric: str = "selection_rate", *, level: float = 0.95, weights_are: str = "auto", ax: Any = None
+) -> Any:
+    """Each group's rate with its interval, beside the overall rate. `weights_are` is that of `Report.interval`."""
+    values = report.by_group(metric)
+    low, high = report.group_intervals(metric, level, weights_are=weights_are).T
     ax = _axes(ax, 1.6 + 0.3 * min(len(values), 2 * _MOST_GROUPS))
     _name_rows(
         ax,

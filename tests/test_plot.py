@@ -45,3 +45,10 @@ def test_sampling(biased, ax):
     assert_allclose(
         fk.plot.sampling(y, scores, rows, ax=ax, **groups).collections[2].get_offsets()[:, 0], np.delete(scores, rows)
     )
+
+
+def test_rates_with_whole_weights(ax):
+    report = fk.assess(None, [1, 0, 1, 0], sensitive_features=list("aabb"), sample_weight=[40, 60, 50, 50])
+    with pytest.raises(ValueError, match="weights_are"):
+        fk.plot.rates(report, ax=ax)
+    assert fk.plot.rates(report, weights_are="frequencies", ax=ax) is ax

@@ -163,5 +163,11 @@ def effective_sizes(sums: Sums, metric: Metric, frequencies: bool) -> Array:
     if metric.hits is None:
         return kish
     # Kish's size is too large where the heavy rows have the rare outcome, so take the sandwich variance's if smaller.
-    rate, of_hits = metric.compute(sums["weight"]), _masked(sums["squares"], metric.hits)
-    return np.fmin(kish, divide(rate * (1 - rate) * base**2, of_hits * (1 - rate) ** 2 + (squares - of_hits) * rate**2))
+    rate = metric.compute(sums["weight"])
+    of_hits = _masked(sums["squares"], metric.hits)
+    sandwich = divide(rate * (1 - rate) * base**2, of_hits * (1 - rate) ** 2 + (squares - of_hits) * rate**2)
+    sizes = np.fmin(kish, sandwich)
+    # A cell with one outcome only cannot show that, so it is shrunk as much as the other cells are.
+    mixed = (rate > 0) & (rate < 1)
+    shrinkage = sizes[mixed].sum() / kish[mixed].sum() if mixed.any() else 1.0
+    return np.where(mixed, sizes, kish * shrinkage)

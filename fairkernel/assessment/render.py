@@ -3,6 +3,8 @@
 from html import escape
 from typing import Any, NamedTuple
 
+from fairkernel.assessment.evidence import LEVEL, SMALL_CELL, Evidence, Verdict
+
 HEADINGS = {
     "count": "count",
     "base_rate": "base rate",
@@ -18,6 +20,25 @@ HEADINGS = {
     "root_mean_squared_error": "RMSE",
 }
 _MOST_GROUPS = 40
+
+_MARKED = {
+    Verdict.SOUND: "{}",
+    Verdict.FEW_ROWS: "*{}",
+    Verdict.CHANCE: "~{}",
+    Verdict.UNTESTED: "^{}",
+    Verdict.WITHHELD: "?",
+}
+_NOTES = {
+    Verdict.FEW_ROWS: f"* Some figure rests on fewer than {SMALL_CELL} rows.",
+    Verdict.CHANCE: f"~ May be chance: the {LEVEL:.0%} interval for this difference includes zero.",
+    Verdict.UNTESTED: "^ May be chance: the worst of many strata, for a metric that has no interval.",
+    Verdict.WITHHELD: (
+        "? Withheld: may be chance, and rests on few rows or is the worst of many strata. gap() and ratio() give it."
+    ),
+}
+_WEIGHTS_NOTE = (
+    'Whole weights are read as sampling weights. If they count rows, see interval(weights_are="frequencies").'
+)
 
 
 class Display(NamedTuple):
@@ -37,23 +58,37 @@ def _figure(metric: str, value: float) -> str:
     return f"{value:,.0f}" if metric == "count" and value % 1 == 0 else f"{value:,.4f}"
 
 
-def lay_out(metrics: dict[str, dict[str, Any]], small: set[Any], min_rows: int, n_strata: int) -> Display:
+def lay_out(
+    metrics: dict[str, dict[str, Any]],
+    evidence: dict[str, Evidence],
+    small: set[Any],
+    n_strata: int,
+    ambiguous_weights: bool,
+) -> Display:
+    """`metrics` is `Report.to_dict`'s result, and `evidence` has an entry for each metric with a gap."""
     groups = list(metrics["count"]["by_group"])
     rows = [["group", *(HEADINGS[name] for name in metrics)]]
     for group in groups[:_MOST_GROUPS]:
         figures = (_figure(name, values["by_group"][group]) for name, values in metrics.items())
         rows.append([label_text(group) + " *" * (group in small), *figures])
-    for key, title in (("overall", "(overall)"), ("gap", "(largest gap)"), ("ratio", "(smallest ratio)")):
-        rows.append(
-            [
-                title,
-                *(
-                    "" if name == "count" and key != "overall" else _figure(name, values[key])
-                    for name, values in metrics.items()
-                ),
-            ]
-        )
-    notes = [f"* Some rate rests on fewer than {min_rows} rows."] if small else []
+    rows.append(["(overall)", *(_figure(name, values["overall"]) for name, values in metrics.items())])
+    verdicts = {Verdict.FEW_ROWS} if small else set()
+    for key, title in (("gap", "(largest gap)"), ("ratio", "(smallest ratio)")):
+        row = [title]
+        for name, values in metrics.items():
+            is_judged = name in evidence and values[key] == values[key]
+            verdict = getattr(evidence[name], key) if is_judged else Verdict.SOUND
+            verdicts.add(verdict)
+            row.append("" if name == "count" else _MARKED[verdict].format(_figure(name, values[key])))
+        rows.append(row)
+    notes = [note for verdict, note in _NOTES.items() if verdict in verdicts]
+    if notes and ambiguous_weights:
+        notes.append(_WEIGHTS_NOTE)
+    notes += [
+        f"{HEADINGS[name]}: some groups do differ, by at least {_figure(name, found.least_gap)} ({LEVEL:.0%} interval)."
+        for name, found in evidence.items()
+        if found.least_gap > 0
+    ]
     if len(groups) > _MOST_GROUPS:
         notes.append(f"{len(groups) - _MOST_GROUPS:,} more groups are not shown; to_frame() has them all.")
     if n_strata > 1:

@@ -1,12 +1,14 @@
 """The result of an assessment."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.assessment import exact, export, render
+from fairkernel.assessment import exact, export, render, sample
+from fairkernel.assessment.evidence import SMALL_CELL, Evidence, weigh
 from fairkernel.assessment.metrics import (
     METRICS,
     Metric,
@@ -21,19 +23,17 @@ from fairkernel.assessment.metrics import (
 from fairkernel.assessment.scores import ScoredRows
 from fairkernel.assessment.table import REAL_OUTCOMES, REAL_PREDICTIONS, Table
 from fairkernel.core.arguments import choice, number, seed, whole_number
-from fairkernel.core.cells import are_frequencies
 from fairkernel.core.criteria import COMPARISONS, CRITERIA, divide
 from fairkernel.core.curves import roc_curves
 from fairkernel.core.errors import listing, warn
-from fairkernel.core.uncertainty import gap_interval, mean_errors, mean_gap_interval, normal_interval, wilson_interval
-
-SMALL_CELL = 30
+from fairkernel.core.estimates import Estimates, Means, Rates
 
 _STRATA, _GROUPS = 0, 1  # the axes of a table
 _NAMES = {
     **{name: (name,) for name in METRICS},
     **{name: tuple(rate.name for rate in rates) for name, rates in CRITERIA.items()},
 }
+_WITHOUT_VARIANCE = ("mean_prediction", "root_mean_squared_error")  # the sums lack the squares of their rows
 _NEEDS = {REAL_PREDICTIONS: 'task="regression"', REAL_OUTCOMES: "y_true"}
 
 
@@ -258,25 +258,21 @@ class Report:
 
     def _sizes(self, name: str, weights_are: str, *pooled: int) -> Array:
         """Effective numbers of rows."""
-        metric, sums = self._mean_metric(name), self._sums
-        frequencies = choice("weights_are", weights_are, ("auto", "frequencies", "sampling")) == "frequencies"
-        if weights_are == "auto":
-            frequencies = are_frequencies(not sums["fractions"].any(), sums["weight"].sum(), sums["rows"].sum())
-        return effective_sizes(
-            {key: sums[key].sum(axis=pooled, keepdims=True) for key in ("weight", "squares")}, metric, frequencies
-        )
+        sums = {key: self._sums[key].sum(axis=pooled, keepdims=True) for key in ("weight", "squares")}
+        return effective_sizes(sums, METRICS[name], sample.counts_rows(self._sums, weights_are))
 
-    def _is_unbounded(self, metric: str) -> bool:
-        """A mean of probabilities counts as a rate, which overstates its noise. Other scores have no such bound."""
-        return metric == "mean_score" and not are_probabilities(self._source("scores"))
+    def _variances(self, name: str, *pooled: int) -> Array:
+        """The variance of the rows behind a mean score, a mean error or a mean absolute error."""
+        if name == "mean_score":
+            return score_variances(self._source("scores").sum(axis=pooled, keepdims=True))
+        return np.asarray(np.maximum(self._values("mean_squared_error", *pooled) - self._values(name, *pooled) ** 2, 0))
 
-    def _score_errors(self, sizes: Array, level: float, *pooled: int) -> Array:
-        """The standard errors of the mean scores."""
-        table = self._source("scores")
-        own = score_variances(table.sum(axis=pooled, keepdims=True))
-        # A few rows may be equal by chance, so each cell is granted one row's worth of everyone's variance.
-        floor = score_variances(table.sum(axis=(_STRATA, _GROUPS))) / np.maximum(sizes, 1)
-        return mean_errors(np.maximum(own, floor), sizes, level)
+    def _estimates(self, name: str, values: Array, sizes: Array, *pooled: int) -> Estimates:
+        """A mean of probabilities counts as a rate, which overstates its noise. Other means have no such bound."""
+        if METRICS[name].base is not None or (name == "mean_score" and are_probabilities(self._source("scores"))):
+            return Rates(values, sizes)
+        cells = Means(values, self._variances(name, *pooled), sizes)
+        return sample.cautious_means(cells, self.overall(name), self._variances(name, _STRATA, _GROUPS).item())
 
     def interval(
         self,
@@ -291,41 +287,47 @@ class Report:
     ) -> tuple[float, float]:
         """An interval for `gap(name)` in the population. It allows for the gap being the largest of many.
 
-        `weights_are="auto"` takes whole weights for repeated rows ("frequencies") and others for "sampling"
-        weights. Whole weights that average over 50 on more than 100 rows count as sampling weights too.
-        """
-        level, n_resamples = number("level", level, 0, 1, "()"), whole_number("n_resamples", n_resamples, 20)
-        if (tables := self._compared(name, compare, skip_undefined)) is None:
-            return np.nan, np.nan
-        rates = np.concatenate(list(tables.values()))
-        sizes = np.concatenate([self._sizes(metric, weights_are) for metric in tables])
-        bases = np.concatenate([base_weight(self._sums, METRICS[metric]) for metric in tables])
-        used = ~np.isnan(rates)
-        used &= used.sum(axis=1, keepdims=True) > 1
-        events = (np.cumsum(used.any(axis=1)) - 1)[used.nonzero()[0]]
-        shares = divide(bases, bases.sum(axis=1, keepdims=True))[used]
-        if self._is_unbounded(next(iter(tables))):
-            errors = self._score_errors(sizes, level)[used]
-            return mean_gap_interval(
-                rates[used], errors, shares, events, compare, level, n_resamples, seed(random_state)
-            )
-        return gap_interval(rates[used], sizes[used], shares, events, compare, level, n_resamples, seed(random_state))
-
-    def group_intervals(self, metric: str, level: float = 0.95, *, weights_are: str = "auto") -> Array:
-        """Intervals for `by_group(metric)`, one (low, high) row per group.
-
-        They are Wilson's, and Student's for the mean of scores that are not probabilities.
+        It covers at any group size. `weights_are` is "frequencies" if a row stands for that many observed rows, or
+        "sampling" for survey weights. "auto" takes fractional weights for sampling weights, and raises a ValueError
+        for whole ones other than 0 and 1. Nothing is drawn, so `n_resamples` and `random_state` have no effect.
         """
         level = number("level", level, 0, 1, "()")
-        sizes = self._sizes(metric, weights_are, _STRATA)
-        if self._is_unbounded(metric):
-            errors = self._score_errors(sizes, level, _STRATA)
-            return np.column_stack(normal_interval(self.by_group(metric), errors[0], level))
-        return np.column_stack(wilson_interval(self.by_group(metric), sizes[0], level))
+        whole_number("n_resamples", n_resamples, 20)
+        seed(random_state)
+        if (tables := self._compared(name, compare, skip_undefined)) is None:
+            return np.nan, np.nan
+        weights = np.concatenate([base_weight(self._sums, self._mean_metric(metric)) for metric in tables])
+        sample.require_known_weights(self._sums, weights_are)
+        sizes = np.concatenate([self._sizes(metric, weights_are) for metric in tables])
+        estimates = self._estimates(next(iter(tables)), np.concatenate(list(tables.values())), sizes)
+        low, high = sample.Comparisons.among(estimates, weights).interval(compare, level)
+        return low, min(high, 1.0) if isinstance(estimates, Rates) else high
 
-    def small_groups(self, name: str, min_rows: float = SMALL_CELL) -> list[Any]:
-        """The groups whose rate rests, in some stratum, on fewer than `min_rows` effective rows."""
-        sizes = np.array([self._sizes(metric, "auto") for metric in _NAMES[choice("name", name, _NAMES)]])
+    def group_intervals(self, metric: str, level: float = 0.95, *, weights_are: str = "auto") -> Array:
+        """Intervals for `by_group(metric)`, one (low, high) row per group. `weights_are` is that of `interval`.
+
+        They are Wilson's, or Clopper and Pearson's where an outcome has 15 rows or fewer. The mean of scores that
+        are not probabilities gets Student's.
+        """
+        level = number("level", level, 0, 1, "()")
+        self._mean_metric(metric)
+        sample.require_known_weights(self._sums, weights_are)
+        sizes = self._sizes(metric, weights_are, _STRATA)
+        estimates = self._estimates(metric, self.by_group(metric)[None], sizes, _STRATA)
+        return np.concatenate(estimates.intervals(level)).T
+
+    def small_groups(self, name: str, min_rows: float = SMALL_CELL, *, weights_are: str = "auto") -> list[Any]:
+        """The groups whose rate rests, in some stratum, on fewer than `min_rows` effective rows.
+
+        With `weights_are="auto"`, whole weights count as sampling weights, which gives the fewer rows.
+        """
+        metrics = _NAMES[choice("name", name, _NAMES)]
+        for metric in metrics:
+            self._mean_metric(metric)
+        return self._small_groups(metrics, min_rows, weights_are)
+
+    def _small_groups(self, metrics: Sequence[str], min_rows: float, weights_are: str) -> list[Any]:
+        sizes = np.array([self._sizes(metric, weights_are) for metric in metrics])
         small = (~(sizes >= min_rows) & self._occupied()).any(axis=(0, 1))
         return [self._table.layout.groups[group] for group in np.flatnonzero(small)]
 
@@ -377,11 +379,23 @@ class Report:
         columns: dict[str, Any] = {"group": groups, **{name: self._values(name, _STRATA)[0] for name in names}}
         return narwhals.from_dict(columns, backend=backend).to_native()  # type: ignore[arg-type]
 
+    def _evidence(self, name: str) -> Evidence:
+        values = np.where(self._occupied(), self._values(name), np.nan)
+        sizes = self._sizes(name, "auto")
+        estimates = None if name in _WITHOUT_VARIANCE else self._estimates(name, values, sizes)
+        return weigh(values, sizes, estimates, base_weight(self._sums, METRICS[name]))
+
     def _display(self) -> render.Display:
         names = [name for name in render.HEADINGS if name in self.metrics]
-        rates = [name for name in names if METRICS[name].base is not None]
-        small = {group for name in rates for group in self.small_groups(name)}
-        return render.lay_out(self._summaries(names, self.groups), small, SMALL_CELL, len(self.strata))
+        summaries = self._summaries(names, self.groups)
+        compared = [name for name in names if name != "count" and not np.isnan(summaries[name]["gap"])]
+        return render.lay_out(
+            summaries,
+            evidence={name: self._evidence(name) for name in compared},
+            small=set(self._small_groups(names, SMALL_CELL, "auto")),
+            n_strata=len(self.strata),
+            ambiguous_weights=sample.weights_are_ambiguous(self._sums),
+        )
 
     def __repr__(self) -> str:
         return render.as_text(self._display())

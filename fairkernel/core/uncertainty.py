@@ -1,40 +1,14 @@
-"""Sampling noise in rates, and intervals for the largest of many gaps.
-
-The largest observed gap is biased upward, so resampling the gap itself misses a true gap of zero. Instead each
-rate gets a margin, sized by resampling so that all comparisons hold at once; the gap's interval follows.
-"""
+"""Sampling noise in the rates that a fit constrains: margins to tighten them by, and the largest gap's interval."""
 
 from collections.abc import Callable
-from statistics import NormalDist
 
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.core.estimates import Rates
+from fairkernel.core.gaps import largest_gap_interval
 
 _MOST_DRAWS = 4_000_000  # rates times resamples held at once
-_SMALLEST_ERROR = 1e-150  # stands for no noise, and can still be squared and divided by
-
-
-def wilson_interval(rates: Array, sizes: Array, level: float) -> tuple[Array, Array]:
-    z = NormalDist().inv_cdf(0.5 + level / 2)
-    centre = (rates * sizes + z * z / 2) / (sizes + z * z)
-    half = z * np.sqrt(sizes * rates * (1 - rates) + z * z / 4) / (sizes + z * z)
-    return np.clip(centre - half, 0, rates), np.clip(centre + half, rates, 1)
-
-
-def mean_errors(variances: Array, sizes: Array, level: float) -> Array:
-    """Standard errors of means, widened so that the normal quantile at `level` gives Student's interval."""
-    from scipy.special import stdtrit
-
-    quantile = 0.5 + level / 2
-    degrees = np.maximum(sizes - 1, 1)
-    widening = stdtrit(degrees, quantile) / NormalDist().inv_cdf(quantile)
-    return np.asarray(np.maximum(widening * np.sqrt(variances / degrees), _SMALLEST_ERROR))
-
-
-def normal_interval(means: Array, errors: Array, level: float) -> tuple[Array, Array]:
-    half = NormalDist().inv_cdf(0.5 + level / 2) * errors
-    return means - half, means + half
 
 
 def _pairwise_statistic(noise: Array, errors: Array, starts: Array, events: Array) -> Array:
@@ -107,38 +81,9 @@ def gap_interval(
     seed: int = 0,
     ratio: float = 1.0,
 ) -> tuple[float, float]:
-    """An interval for the largest gap within any event. With a `ratio`, for `ratio * higher - lower`."""
-    if not len(rates):
-        return 0.0, 0.0
-    margins = joint_margins(rates, sizes, shares, events, compare, level, n_resamples, seed)
-    low = _largest_gap(rates, -margins, shares, events, compare, ratio)
-    high = _largest_gap(rates, margins, shares, events, compare, ratio)
+    """An interval for the largest gap within any event. With a `ratio`, for `ratio * higher - lower`.
+
+    It draws nothing, so `n_resamples` and `seed` have no effect.
+    """
+    low, high = largest_gap_interval(Rates(rates, sizes), shares, events, compare, level, ratio)
     return min(low, 1.0), min(high, 1.0)
-
-
-def mean_gap_interval(
-    means: Array, errors: Array, shares: Array, events: Array, compare: str, level: float, n_resamples: int, seed: int
-) -> tuple[float, float]:
-    """`gap_interval` for means on any scale, which have normal noise with these standard errors."""
-    if not len(means):
-        return 0.0, 0.0
-    rng = np.random.default_rng(seed)
-
-    def draw_noise(count: int) -> Array:
-        return np.asarray(errors[:, None] * rng.standard_normal((len(means), count)))
-
-    margins = _resampled_margins(draw_noise, errors, shares, events, compare, level, n_resamples)
-    return _largest_gap(means, -margins, shares, events, compare), _largest_gap(means, margins, shares, events, compare)
-
-
-def _largest_gap(
-    values: Array, margins: Array, shares: Array, events: Array, compare: str, ratio: float = 1.0
-) -> float:
-    """The largest gap in any event, once every comparison is widened by its margins."""
-    starts = np.flatnonzero(np.diff(events, prepend=-1))
-    if compare == "overall":
-        overall = np.add.reduceat(shares * values, starts)[events]
-        widest = np.maximum(ratio * values - overall, ratio * overall - values) + margins
-    else:
-        widest = np.maximum.reduceat(ratio * values + margins, starts) - np.minimum.reduceat(values - margins, starts)
-    return max(float(widest.max()), 0.0)

@@ -31,7 +31,7 @@ def test_coverage(rng, rates, weighting, compare):
         decisions = rng.random(1500) < sampled[groups]
         weights = {"none": None, "skewed": rng.lognormal(size=1500), "tied to the outcome": 0.5 + decisions}[weighting]
         low, high = fk.assess(None, decisions, sensitive_features=groups, sample_weight=weights).interval(
-            "demographic_parity", 0.9, compare, n_resamples=200
+            "demographic_parity", 0.9, compare
         )
         covered += low <= truth + 1e-12 and truth <= high
     assert covered / TRIALS > 0.9 - 3 * np.sqrt(0.09 / TRIALS)
@@ -40,8 +40,11 @@ def test_coverage(rng, rates, weighting, compare):
 def test_two_large_groups_get_the_textbook_width():
     report = fk.assess(None, [1, 0, 1, 0], sensitive_features=list("aabb"), sample_weight=[500, 500, 1200, 2800])
     half = 1.96 * np.sqrt(0.25 / 1000 + 0.21 / 4000)
-    assert_allclose(report.interval("demographic_parity", n_resamples=20_000), [0.2 - half, 0.2 + half], atol=1e-3)
-    assert_allclose(report.group_intervals("selection_rate")[1], binomtest(1200, 4000).proportion_ci(method="wilson"))
+    assert_allclose(
+        report.interval("demographic_parity", weights_are="frequencies"), [0.2 - half, 0.2 + half], atol=1e-3
+    )
+    wilson = binomtest(1200, 4000).proportion_ci(method="wilson")
+    assert_allclose(report.group_intervals("selection_rate", weights_are="frequencies")[1], wilson)
 
 
 def test_survey_weights_do_not_count_as_millions_of_rows(rng):
@@ -49,11 +52,12 @@ def test_survey_weights_do_not_count_as_millions_of_rows(rng):
     whole, scaled = (
         fk.assess(None, decisions, sensitive_features=groups, sample_weight=weights / unit) for unit in (1, 7e4)
     )
-    assert_allclose(whole.interval("demographic_parity"), scaled.interval("demographic_parity"))
+    assert_allclose(whole.interval("demographic_parity", weights_are="sampling"), scaled.interval("demographic_parity"))
     assert np.ptp(whole.interval("demographic_parity", weights_are="frequencies")) < 0.002
 
 
 def test_small_cells_are_flagged():
     report = fk.assess([1, 0, 1, 0], [1, 0, 1, 0], sensitive_features=list("aabb"), sample_weight=[40, 40, 5, 90])
-    assert report.small_groups("equalized_odds") == ["b"]
-    assert report.small_groups("demographic_parity") == []
+    assert report.small_groups("equalized_odds", weights_are="frequencies") == ["b"]
+    assert report.small_groups("demographic_parity", weights_are="frequencies") == []
+    assert report.small_groups("demographic_parity") == ["a", "b"]

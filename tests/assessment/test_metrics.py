@@ -141,7 +141,7 @@ def test_whole_weights_are_repeated_rows_in_any_order(rng):
         fk.assess(**some(columns, rng.permutation(np.arange(150).repeat(repeats)))),
     )
     assert_same(weighted, repeated, weighted.metrics)
-    assert_allclose(weighted.interval("equalized_odds"), repeated.interval("equalized_odds"))
+    assert_allclose(weighted.interval("equalized_odds", weights_are="frequencies"), repeated.interval("equalized_odds"))
 
 
 @given(generators, st.booleans())

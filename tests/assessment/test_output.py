@@ -140,7 +140,9 @@ def test_intervals_for_scores_without_spread():
     low, high = report.group_intervals("mean_score").T
     assert (low < high).all()
     assert report.interval("mean_score")[0] == 0
-    assert_allclose(fk.assess(y_score=[5, 5], sensitive_features=[0, 1]).interval("mean_score"), 0, atol=1e-9)
+    low, high = fk.assess(y_score=[5, 5], sensitive_features=[0, 1]).interval("mean_score")
+    assert low == 0
+    assert high > 5
 
 
 def test_regression_without_outcomes():

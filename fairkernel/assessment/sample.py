@@ -1,0 +1,66 @@
+"""A table of sums read as a sample: how many rows stand behind each figure, and how much they vary."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.assessment.table import Sums
+from fairkernel.core.arguments import choice
+from fairkernel.core.criteria import divide
+from fairkernel.core.estimates import Estimates, Means
+from fairkernel.core.gaps import largest_gap_interval
+
+# A small cell may miss the values that make up most of the variance. So up to this many rows it is granted everyone's
+# variance, and beyond that this many rows' worth of it.
+_BORROWED_ROWS = 50
+_ROUNDING = 1e-14  # a variance below this part of the squared mean is rounding error
+
+
+def weights_are_ambiguous(sums: Sums) -> bool:
+    """Whether the weights are all whole and not all 0 or 1, so that they may count rows or come from a survey."""
+    return not sums["fractions"].any() and not np.array_equal(sums["weight"], sums["squares"])
+
+
+def counts_rows(sums: Sums, weights_are: str) -> bool:
+    """Whether a weight is a number of rows. For ambiguous weights, "auto" takes the reading with fewer rows."""
+    if choice("weights_are", weights_are, ("auto", "frequencies", "sampling")) == "auto":
+        return not sums["fractions"].any() and not weights_are_ambiguous(sums)
+    return weights_are == "frequencies"
+
+
+def require_known_weights(sums: Sums, weights_are: str) -> None:
+    if weights_are == "auto" and weights_are_ambiguous(sums):
+        raise ValueError(
+            "The sample weights are whole numbers, and the interval depends on what they mean. Pass "
+            'weights_are="frequencies" if a row stands for that many observed rows, or weights_are="sampling" '
+            "for survey or importance weights."
+        )
+
+
+def cautious_means(cells: Means, overall_mean: float, overall_variance: float) -> Means:
+    """The cells' means, with variances that do not let a few equal values look precise."""
+    if overall_variance <= _ROUNDING * overall_mean**2:
+        overall_variance = overall_mean**2  # all values are equal, and their size is the only scale at hand
+    floor = overall_variance * _BORROWED_ROWS / np.maximum(cells.sizes, _BORROWED_ROWS)
+    return Means(cells.values, np.maximum(cells.variances, floor), cells.sizes)
+
+
+class Comparisons(NamedTuple):
+    """The estimates that have another to be compared with, as `largest_gap_interval` takes them."""
+
+    estimates: Estimates
+    shares: Array
+    events: Array
+
+    @classmethod
+    def among(cls, table: Estimates, weights: Array) -> "Comparisons":
+        """From a table with a row per event and a column per group, where NaN values are left out."""
+        used = ~np.isnan(table.values)
+        used &= used.sum(axis=1, keepdims=True) > 1
+        events = (np.cumsum(used.any(axis=1)) - 1)[used.nonzero()[0]]
+        shares = divide(weights, weights.sum(axis=1, keepdims=True))
+        return cls(table.take(used), shares[used], events)
+
+    def interval(self, compare: str, level: float) -> tuple[float, float]:
+        return largest_gap_interval(self.estimates, self.shares, self.events, compare, level)
