@@ -99,11 +99,6 @@ class Cells:
         return replace(self, codes=frozen(lookup.take(self.codes)), layout=layout)
 
 
-def are_frequencies(all_whole: bool, total_weight: float, n_rows: float) -> bool:
-    """Whole weights stand for repeated rows, unless so many are so large that they look like survey weights."""
-    return all_whole and (n_rows <= 100 or total_weight <= 50 * n_rows)
-
-
 def read_cells(
     y: Any,
     sensitive_features: Any,

@@ -4,26 +4,21 @@ The chance of the label comes from the user's learner, as it was configured. The
 comes from a copy without the settings that speak of labels.
 """
 
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.cells import Cells
+from fairkernel.core.columns import row_count
 from fairkernel.core.design import Design, numeric_matrix
+from fairkernel.core.features import take_rows
 from fairkernel.core.fitted_columns import describe_columns
 from fairkernel.core.logloss import LogLoss
 from fairkernel.core.newton import LogisticSettings, Newton
 from fairkernel.core.threads import serial_blas
 from fairkernel.estimators.validation import Plan
-from contextlib import closing
-from fairkernel.core.columns import row_count
-from fairkernel.core.features import take_rows
-from fairkernel.reduction.fitting import confident_solution, searcher
-from fairkernel.reduction.parity import Parity
-from fairkernel.reduction.pool import Pool
-from fairkernel.reduction.progress import Progress
 from fairkernel.learners.arguments import bare_name, is_about_evaluation
 from fairkernel.learners.binary import BinaryLearner
 from fairkernel.learners.class_weights import NEUTRAL_SETTINGS
@@ -32,7 +27,11 @@ from fairkernel.learners.learner import Part
 from fairkernel.learners.logistic import fitted_logistic
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.decisions import CutoffClassifier, snapped
+from fairkernel.reduction.fitting import confident_solution, searcher
 from fairkernel.reduction.oracles import CutoffOracle, PluginTrainer, members_of
+from fairkernel.reduction.parity import Parity
+from fairkernel.reduction.pool import Pool
+from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.solver import Settings
 
 _MOST_CHANCES = 1 << 28  # rows times cells in a model of the cells: 2 GB

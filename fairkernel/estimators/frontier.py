@@ -16,15 +16,15 @@ from fairkernel.core.columns import check_rows, numbers
 from fairkernel.core.errors import warn
 from fairkernel.core.threads import thread_limit
 from fairkernel.estimators.base import parity_of, row_arguments, settings_of
+from fairkernel.estimators.folds import ids_among
 from fairkernel.estimators.reduction import ExponentiatedGradient
 from fairkernel.estimators.results import classifier_attributes, warn_of_ending
-from fairkernel.reduction.fitting import confident_solution, plain_means, searcher
-from fairkernel.reduction.notes import remark_on
-from fairkernel.estimators.folds import ids_among
 from fairkernel.estimators.training import Setup, learner_of, set_up
 from fairkernel.learners.copies import fresh_copy
-from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.constant import beats_a_constant, warn_if_constant
+from fairkernel.reduction.constraints import Constraints
+from fairkernel.reduction.fitting import confident_solution, plain_means, searcher
+from fairkernel.reduction.notes import remark_on
 from fairkernel.reduction.parity import constant_error
 from fairkernel.reduction.pool import Pool
 from fairkernel.reduction.progress import Progress

@@ -1,11 +1,11 @@
 """The logistic learner for rows that lie in Dask partitions."""
 
+from dataclasses import replace
 from typing import Any
 
 from fairkernel.arrays import Array
-from fairkernel.core.cells import WEIGHT_MEANINGS, Cells
-from dataclasses import replace
 from fairkernel.core.arguments import choice
+from fairkernel.core.cells import WEIGHT_MEANINGS, Cells
 from fairkernel.core.design import Design, choose_shift, numeric_matrix
 from fairkernel.core.fitted_columns import describe_columns
 from fairkernel.core.groups import Layout

@@ -2,12 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from fairkernel.core.features import take_rows
-from fairkernel.core.screening import name_unmeasured_groups
-from fairkernel.estimators.folds import ids_among
-from fairkernel.estimators.validation import Validation
-from fairkernel.reduction.confidence import better_constant, solve_confidently
-from fairkernel.reduction.notes import remark_on
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,20 +12,24 @@ from fairkernel.core.arguments import flag, seed
 from fairkernel.core.cells import read_cells
 from fairkernel.core.columns import check_rows, frozen, numbers
 from fairkernel.core.errors import checked, listing, warn
+from fairkernel.core.features import take_rows
 from fairkernel.core.fitted_columns import describe_columns
 from fairkernel.core.groups import NO_STRATA, Layout, encode_slots
+from fairkernel.core.screening import name_unmeasured_groups
 from fairkernel.core.threads import fill_blocks
 from fairkernel.estimators.base import ROUTED, Classifier, accuracy, describe_labels, or_logistic, parity_of
 from fairkernel.estimators.cell_model import cell_rule_chances, fit_cell_rule
+from fairkernel.estimators.folds import ids_among
 from fairkernel.estimators.scoring import given_scorer
+from fairkernel.estimators.validation import Validation
 from fairkernel.kernels.voting import add_votes
 from fairkernel.learners.binary import BinaryLearner, readable, score_method
 from fairkernel.learners.copies import is_fitted
 from fairkernel.learners.learner import Learner
-from fairkernel.reduction.constant import beats_a_constant, warn_if_constant
+from fairkernel.reduction.confidence import better_constant, solve_confidently
 from fairkernel.reduction.decisions import CutoffClassifier, decide, snapped
-from fairkernel.reduction.parity import constant_error
-from fairkernel.reduction.slot_curves import unconstrained_means, refuse_backwards, slot_curves
+from fairkernel.reduction.notes import remark_on
+from fairkernel.reduction.slot_curves import refuse_backwards, slot_curves, unconstrained_means
 from fairkernel.reduction.solver import ROUNDING
 from fairkernel.reduction.thresholds import best_thresholds
 
@@ -107,7 +105,9 @@ class FairPostprocessor(Classifier):
         learner = self._learner(model_seed, fit_params)
         if learner is not None:
             sample_weight = learner.row_weights(sample_weight)
-        cells = read_cells(y, sensitive_features, control_features, sample_weight, self.pos_label, weights_are=self.weights_are, X=X)
+        cells = read_cells(
+            y, sensitive_features, control_features, sample_weight, self.pos_label, weights_are=self.weights_are, X=X
+        )
         known = describe_labels(y, cells.labels_seen, self.pos_label)
         use_groups = flag("use_groups", self.use_groups)
         binary = None
@@ -197,7 +197,12 @@ class FairPostprocessor(Classifier):
         if "status_" not in state:
             return state
         estimators = [] if state["estimator_"] is None else [state["estimator_"]]
-        state |= {"estimators_": estimators, "fold_shares_": np.ones(1), "group_columns_": None, "stratum_columns_": None}
+        state |= {
+            "estimators_": estimators,
+            "fold_shares_": np.ones(1),
+            "group_columns_": None,
+            "stratum_columns_": None,
+        }
         if "cell_gains_" in state:  # one model gave the chances of both label and group
             return state | {"scorers_": [None], "known_cells_": [np.arange(state["cell_gains_"].shape[1])]}
         method = state.pop("score_method_", None)

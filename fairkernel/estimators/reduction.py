@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,20 +13,19 @@ from fairkernel.arrays import Array
 from fairkernel.core.arguments import seed
 from fairkernel.core.threads import thread_limit
 from fairkernel.estimators.base import Classifier, in_class_order, parity_of, row_arguments, settings_of
-from fairkernel.estimators.results import classifier_attributes, warn_of_ending
-from functools import partial
-from fairkernel.reduction.fitting import confident_solution, plain_means, searcher
-from fairkernel.reduction.notes import remark_on
 from fairkernel.estimators.folds import ids_among
+from fairkernel.estimators.results import classifier_attributes, warn_of_ending
 from fairkernel.estimators.training import Setup, learner_of, set_up
 from fairkernel.learners.learner import Learner
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.decisions import decide, mixture_mean
+from fairkernel.reduction.fitting import confident_solution, plain_means, searcher
+from fairkernel.reduction.notes import remark_on
 from fairkernel.reduction.parity import Parity
 from fairkernel.reduction.pool import Pool
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.single import seek_single
-from fairkernel.reduction.solver import Record, Search
+from fairkernel.reduction.solver import Record
 
 
 class ExponentiatedGradient(Classifier):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -12,17 +12,24 @@ from sklearn.linear_model import LinearRegression
 
 from fairkernel.arrays import Array
 from fairkernel.core.arguments import choice, number, seed
-from fairkernel.core.cells import read_cells
+from fairkernel.core.capacity import effective_rows
+from fairkernel.core.cells import Cells, read_cells
 from fairkernel.core.columns import check_rows, numbers
+from fairkernel.core.estimates import skewed_mean_bounds
 from fairkernel.core.fitted_columns import describe_columns
+from fairkernel.core.screening import name_unmeasured_groups
 from fairkernel.estimators.base import Estimator, row_arguments, settings_of
-from fairkernel.estimators.folds import optimism, plan_validation
+from fairkernel.estimators.folds import ids_among
 from fairkernel.estimators.results import solution_attributes, warn_of_ending
+from fairkernel.estimators.validation import Validation
 from fairkernel.learners.learner import Learner, Part
+from fairkernel.reduction.confidence import solve_with_margins
 from fairkernel.reduction.constraints import Constraints
+from fairkernel.reduction.fitting import searcher
+from fairkernel.reduction.parity import checked_confidence
 from fairkernel.reduction.pool import Pool
 from fairkernel.reduction.progress import Progress
-from fairkernel.reduction.solver import ROUNDING, Record, Search
+from fairkernel.reduction.solver import ROUNDING, Record, Solution
 
 Loss = Callable[[Array, Array], Array]
 
@@ -30,11 +37,16 @@ _LOSSES: dict[str, Loss] = {
     "squared": lambda y, guess: (y - guess) ** 2,
     "absolute": lambda y, guess: np.abs(y - guess),
 }
-_FLATTERY = 1.15  # held-out loss over training loss
+_INTERVAL_LEVEL = 0.95
+_LEAST_WEIGHT = 1e-9  # some learners refuse rows without any
 
 
 def _predictions(model: Any, X: Any) -> Array:
     return numbers(model.predict(X), "the learner's prediction")
+
+
+def _mean_prediction(models: list[Any], weights: Array, X: Any) -> Array:
+    return np.asarray(sum(weight * _predictions(model, X) for model, weight in zip(models, weights, strict=True)))
 
 
 @dataclass
@@ -44,12 +56,9 @@ class _Fold:
     target: Array
     measured_target: Array
     models: list[Any] = field(default_factory=list)  # one per call of the oracle
-    trial: Any = None  # the unweighted fit, where it was made ahead
     fit_seconds: list[float] = field(default_factory=list)
 
     def fit(self, group_weights: Array) -> Any:
-        if self.trial is not None and np.ptp(group_weights) == 0:
-            return self.trial
         cells = self.part.cells
         weights = cells.expand(np.repeat(group_weights[..., None], 2, axis=-1))
         started = time.perf_counter()
@@ -57,8 +66,36 @@ class _Fold:
         self.fit_seconds.append(time.perf_counter() - started)
         return model
 
+    def mixed_predictions(self, solution: Solution, X: Any) -> Array:
+        members = zip(solution.members, solution.weights, strict=True)
+        return np.asarray(sum(weight * _predictions(self.models[call], X) for (call, _), weight in members))
+
     def loss_sums(self, loss: Loss, predictions: Array) -> Array:
         return self.part.measured_cells.sums(np.asarray(loss(self.measured_target, predictions), float))[..., 0]
+
+
+class _GroupLosses(NamedTuple):
+    """For each group that has rows, in units of `max_loss`."""
+
+    means: Array
+    variances: Array
+    sizes: Array
+
+    @classmethod
+    def of(cls, losses: Array, cells: Cells) -> "_GroupLosses":
+        present = cells.totals > 0
+        means = cells.sums(losses)[present] / cells.totals[present]
+        variances = np.maximum(cells.sums(losses**2)[present] / cells.totals[present] - means**2, 0)
+        return cls(means, variances, effective_rows(cells.totals, cells.squares))
+
+
+class _Evaluated(NamedTuple):
+    solution: Solution
+    losses: _GroupLosses
+
+    @property
+    def means(self) -> Array:
+        return self.solution.means
 
 
 class ExponentiatedGradientRegressor(RegressorMixin, Estimator):
@@ -69,7 +106,8 @@ class ExponentiatedGradientRegressor(RegressorMixin, Estimator):
     loss is at least as good in every group as drawing one of them, and needs no chance.
 
     The other parameters and attributes are those of `ExponentiatedGradient`. `violation_` is the largest of
-    `group_losses_` (strata by groups), and `precision` is relative to `max_loss`.
+    `group_losses_` (strata by groups), and `precision` is relative to `max_loss`. With several folds their models are
+    averaged, which can only lower a convex loss: `violation_interval_` allows for that.
     """
 
     __module__ = "fairkernel"
@@ -90,11 +128,15 @@ class ExponentiatedGradientRegressor(RegressorMixin, Estimator):
         callback: Callable[[Record], Any] | None = None,
         random_state: int | None = 0,
         verbose: int = 0,
+        confidence: float | None = None,
+        weights_are: str = "auto",
     ) -> None:
         self.estimator, self.max_loss, self.loss = estimator, max_loss, loss
         self.method, self.bound, self.learning_rate = method, bound, learning_rate
         self.validation, self.max_iter, self.precision = validation, max_iter, precision
         self.callback, self.random_state, self.verbose = callback, random_state, verbose
+        self.confidence = confidence
+        self.weights_are = weights_are
 
     def fit(
         self,
@@ -121,9 +163,7 @@ class ExponentiatedGradientRegressor(RegressorMixin, Estimator):
     def predict(self, X: Any) -> Array:
         """The weighted mean of the predictors."""
         self._check_input(X)
-        return np.asarray(
-            sum(weight * _predictions(model, X) for model, weight in zip(self.predictors_, self.weights_, strict=True))
-        )
+        return _mean_prediction(self.predictors_, self.weights_, X)
 
 
 def fit_regression(
@@ -141,58 +181,75 @@ def fit_regression(
     rows = rows | {"sample_weight": learner.row_weights(rows["sample_weight"])}
     if rows["y"] is None:
         raise ValueError("This call requires y to be passed, but the target y is None.")
-    n_rows, X = check_rows(**rows), rows["X"]
+    level = checked_confidence(model.confidence)
+    row_ids = rows.pop("row_ids")
+    X = rows["X"]
+    no_labels = np.zeros(check_rows(**rows), np.int8)
     cells = read_cells(
-        np.zeros(n_rows, np.int8), rows["sensitive_features"], rows["control_features"], rows["sample_weight"]
+        no_labels,
+        rows["sensitive_features"],
+        rows["control_features"],
+        rows["sample_weight"],
+        weights_are=model.weights_are,
     )
     target = numbers(rows["y"], "y")
     Constraints.bounded_loss(cells.totals[..., 0], 1.0)  # refuse too many groups before any fit
-
-    def prepare(train: Array | None, measured: Array | None) -> _Fold:
-        own, other = (target if some is None else target[some] for some in (train, measured))
-        return _Fold(learner, learner.part(X, cells, target, train, measured), own, other)
-
-    def is_flattered(fold: _Fold, train: Array, held: Array) -> bool:
-        fold.trial = fold.fit(np.ones(cells.layout.shape))
-        losses = np.asarray(loss(target, _predictions(learner.whole(fold.part.front, fold.trial), X)))
-        seen, unseen, noise = optimism(losses, cells, train, held)
-        return unseen - seen > 2.5 * noise and unseen > _FLATTERY * seen
-
-    plan = plan_validation(model.validation, X, cells, model_seed, prepare, is_flattered, lambda n_folds: n_folds)
-    folds, totals = plan.fitters, plan.measured.totals[..., 0]
+    validation = Validation(model.validation, "validation", model_seed, row_ids, guaranteed=level is not None)
+    plan = validation.plan(
+        learner, X, cells, target, lambda cells: effective_rows(cells.totals, cells.squares), is_regression=True
+    )
+    measured = plan.measured
+    name_unmeasured_groups(cells, measured)
+    targets = [(target[train], target[test]) for train, test in plan.folds] or [(target, target)]
+    folds = [_Fold(learner, part, *own) for part, own in zip(plan.parts, targets, strict=True)]
+    totals = measured.totals[..., 0]
 
     def oracle(group_weights: Array) -> Array:
         for fold in folds:
-            fold.models.append(fold.fit(np.maximum(group_weights, 1e-9)))
+            fold.models.append(fold.fit(np.maximum(group_weights, _LEAST_WEIGHT)))
         sums = [fold.loss_sums(loss, _predictions(fold.models[-1], fold.part.measured_X)) for fold in folds]
         return np.asarray(np.sum(sums, axis=0) / limit)
 
+    def solve(tightened: Constraints) -> _Evaluated:
+        """The search mixes the members' losses. Their mean prediction, which is delivered, may do better."""
+        solution = search(tightened)
+        losses = [loss(fold.measured_target, fold.mixed_predictions(solution, fold.part.measured_X)) for fold in folds]
+        found = _GroupLosses.of(np.concatenate(losses) / limit, measured)
+        means = np.zeros(totals.size)
+        means[totals.ravel() > 0] = found.means
+        status = solution.status
+        if status != "max_iter":
+            status = "converged" if tightened.worst_excess(means) <= ROUNDING else "infeasible"
+        error = float(constraints.errors(means))
+        return _Evaluated(
+            replace(solution, status=status, means=means, error=error, violation=float(means.max())), found
+        )
+
+    def margins_for(result: _Evaluated) -> Array:
+        if level is None:
+            return np.zeros(len(constraints))
+        highest = skewed_mean_bounds(*result.losses, level, two_sided=False).high
+        return np.minimum(highest - result.losses.means, 1.0)
+
     constraints = Constraints.bounded_loss(totals, 1.0)  # in units of the limit
     with closing(Progress(model.verbose, model.callback, limit, limit)) as progress:
-        solution = Search(Pool(constraints), constraints, settings).run(oracle, progress)
-    calls = [call for call, _ in solution.members]
-    means = sum(
-        fold.loss_sums(
-            loss,
-            np.einsum(
-                "k,kn->n", solution.weights, [_predictions(fold.models[call], fold.part.measured_X) for call in calls]
-            ),
-        )
-        for fold in folds
-    ) / np.where(totals > 0, totals * limit, 1.0)
-    met = constraints.worst_excess(means.ravel()) <= ROUNDING
-    status = solution.status if solution.status == "max_iter" else "converged" if met else "infeasible"
-    solution = replace(
-        solution, status=status, error=float(constraints.errors(means.ravel())), violation=float(means.max())
-    )
-    fit_seconds = [seconds for fold in (*plan.spares, *folds) for seconds in fold.fit_seconds]
+        search = searcher(Pool(constraints), oracle, settings, progress)
+        (solution, losses), _ = solve_with_margins(constraints, np.zeros(len(constraints)), margins_for, solve)
+    predictors = [learner.whole(fold.part.front, fold.models[call]) for call, _ in solution.members for fold in folds]
+    weights = np.outer(solution.weights, plan.shares).ravel()
+    low, high = skewed_mean_bounds(*losses, _INTERVAL_LEVEL)
+    if len(folds) > 1:  # the folds' mean is no better than it looks on the rows that most of them have seen
+        seen = loss(target, _mean_prediction(predictors, weights, X)) / limit
+        low = np.minimum(low.max(), skewed_mean_bounds(*_GroupLosses.of(seen, plan.cells), _INTERVAL_LEVEL).low)
+    fit_seconds = [seconds for fold in folds for seconds in fold.fit_seconds]
     model._set_fitted(
         describe_columns(X)
         | solution_attributes(solution, limit, limit)
         | {
-            "predictors_": [learner.whole(fold.part.front, fold.models[call]) for call in calls for fold in folds],
-            "weights_": np.repeat(solution.weights / len(folds), len(folds)),
-            "group_losses_": np.where(totals > 0, means * limit, np.nan),
+            "predictors_": predictors,
+            "weights_": weights,
+            "group_losses_": np.where(totals > 0, solution.means.reshape(totals.shape) * limit, np.nan),
+            "violation_interval_": (float(low.max()) * limit, float(high.max()) * limit),
             "groups_": cells.layout.groups,
             "strata_": cells.layout.strata,
             "measured_on_": plan.measured_on,

@@ -6,12 +6,10 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.core.errors import warn
-from fairkernel.reduction.constant import beats_a_constant, warn_if_constant
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.decisions import CutoffClassifier
 from fairkernel.reduction.oracles import Answer, members_of
-from fairkernel.reduction.parity import Parity, constant_error
-from fairkernel.reduction.pool import Pool
+from fairkernel.reduction.parity import Parity
 from fairkernel.reduction.progress import rescaled
 from fairkernel.reduction.solver import Solution
 

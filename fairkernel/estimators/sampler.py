@@ -1,22 +1,21 @@
 """Preferential sampling with its own ranker."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from sklearn.utils import ClassifierTags
 
+from fairkernel.arrays import Array
 from fairkernel.core.arguments import seed
-from fairkernel.core.cells import read_cells
+from fairkernel.core.cells import Cells, read_cells
 from fairkernel.core.columns import frozen
 from fairkernel.core.features import take_rows
 from fairkernel.core.fitted_columns import describe_columns
 from fairkernel.core.labels import outcomes
-from fairkernel.estimators.base import Estimator, or_logistic
-from fairkernel.estimators.scoring import given_scorer
-from fairkernel.estimators.folds import out_of_fold, split_rows, with_people
 from fairkernel.core.people import people_per_label
-from fairkernel.core.cells import Cells
-from fairkernel.arrays import Array
-from collections.abc import Callable
+from fairkernel.estimators.base import Estimator, or_logistic
+from fairkernel.estimators.folds import out_of_fold, split_rows, with_people
+from fairkernel.estimators.scoring import given_scorer
 from fairkernel.learners.binary import BinaryLearner, readable, score_method
 from fairkernel.learners.learner import Learner
 from fairkernel.sampling.resample import resample, target_sizes
@@ -86,5 +85,7 @@ class PreferentialSampler(Estimator):
         self, X: Any, y: Any, *, sensitive_features: Any = None, control_features: Any = None, row_ids: Any = None
     ) -> tuple[Any, Any]:
         """The resampled X and y, in the containers that they came in."""
-        rows = self.fit(X, y, sensitive_features=sensitive_features, control_features=control_features, row_ids=row_ids).sample_indices_
+        rows = self.fit(
+            X, y, sensitive_features=sensitive_features, control_features=control_features, row_ids=row_ids
+        ).sample_indices_
         return take_rows(X, rows), take_rows(y, rows)

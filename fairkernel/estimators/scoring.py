@@ -3,10 +3,7 @@
 from typing import Any
 
 from fairkernel.arrays import Array
-from fairkernel.core.cells import Cells
 from fairkernel.core.errors import listing
-from fairkernel.estimators.folds import out_of_fold
-from fairkernel.learners.binary import BinaryLearner
 from fairkernel.reduction.decisions import CutoffClassifier
 
 

@@ -7,18 +7,16 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.core.arguments import flag, number
-from fairkernel.core.cells import Cells, read_cells
+from fairkernel.core.cells import read_cells
 from fairkernel.core.columns import check_rows
-from fairkernel.core.criteria import rates_of
-from fairkernel.core.errors import warn
 from fairkernel.core.fitted_columns import describe_columns
 from fairkernel.core.groups import Layout
 from fairkernel.core.partitions import any_dask
 from fairkernel.core.screening import name_unmeasured_groups
 from fairkernel.estimators.base import describe_labels, or_logistic
-from fairkernel.estimators.validation import Validation
 from fairkernel.estimators.partitioned import on_partitions
-from fairkernel.learners.binary import GAINS_ON_POSITIVES, BinaryLearner, is_bare_logistic, score_method
+from fairkernel.estimators.validation import Validation
+from fairkernel.learners.binary import BinaryLearner, score_method
 from fairkernel.learners.learner import Learner
 from fairkernel.reduction.oracles import CutoffOracle, FoldTrainer, Trainer
 from fairkernel.reduction.parity import Parity

@@ -117,7 +117,14 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         )
 
     def fit(
-        self, X: Any, y: Any, *, sensitive_features: Any = None, control_features: Any = None, sample_weight: Any = None, row_ids: Any = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        control_features: Any = None,
+        sample_weight: Any = None,
+        row_ids: Any = None,
     ) -> "ExponentiatedGradient":
         """`sensitive_features` is required."""
         rows = row_arguments(X, y, sensitive_features, sample_weight, control_features) | {"row_ids": row_ids}

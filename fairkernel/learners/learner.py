@@ -1,7 +1,6 @@
 """Any learner that takes weights, fitted again and again on a part of the rows."""
 
 import math
-from fairkernel.learners.size import ignores_targets, n_parameters
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +17,7 @@ from fairkernel.learners.arguments import FitParams, bare_name, for_rows, one_se
 from fairkernel.learners.copies import changed_copy, fresh_copy, is_frozen, set_seeds, settings_of
 from fairkernel.learners.least_squares import fit_least_squares, is_least_squares
 from fairkernel.learners.routing import SAMPLE_WEIGHT, WeightRoute, request_weights, weight_route
+from fairkernel.learners.size import ignores_targets, n_parameters
 
 Steps = list[tuple[str, Any]]
 

@@ -44,7 +44,10 @@ def solve_with_margins(
 
 
 def solve_confidently(
-    constraints: Constraints, level: float | None, plain_means: Callable[[], Array], solve: Callable[[Constraints], Result]
+    constraints: Constraints,
+    level: float | None,
+    plain_means: Callable[[], Array],
+    solve: Callable[[Constraints], Result],
 ) -> tuple[Result, Constraints]:
     """The result and the constraints that it meets. Fair rates lie near the plain model's rate over everyone."""
     if level is None or not len(constraints):
@@ -76,7 +79,14 @@ def _room_over(constraints: Constraints, margins: Array) -> float:
 def _rate_margins(constraints: Constraints, rates: Array, level: float) -> Array:
     n_resamples = min(int(_TAIL_RESAMPLES / (1 - level)), _MOST_RESAMPLES)
     margins = joint_margins(
-        rates.clip(0, 1), constraints.sizes, constraints.shares, constraints.events, constraints.compare, level, n_resamples, 0
+        rates.clip(0, 1),
+        constraints.sizes,
+        constraints.shares,
+        constraints.events,
+        constraints.compare,
+        level,
+        n_resamples,
+        0,
     )
     room = _room(constraints)
     if (noise := _noise(constraints, margins)) > room:

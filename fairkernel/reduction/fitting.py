@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.reduction.confidence import better_constant, solve_confidently
 from fairkernel.reduction.constraints import Constraints
-from fairkernel.reduction.oracles import CutoffOracle
-from fairkernel.reduction.pool import CONSTANT, Pool
+from fairkernel.reduction.pool import CONSTANT, Oracle, Pool
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.solver import Record, Search, Settings, Solution
-from fairkernel.arrays import Array
 
 
 def plain_means(pool: Pool, constraints: Constraints) -> Array:
@@ -19,7 +18,7 @@ def plain_means(pool: Pool, constraints: Constraints) -> Array:
     return np.asarray(pool.means[constraints.errors(pool.means).argmin()])
 
 
-def searcher(pool: Pool, oracle: CutoffOracle, settings: Settings, progress: Progress) -> Callable[[Constraints], Solution]:
+def searcher(pool: Pool, oracle: Oracle, settings: Settings, progress: Progress) -> Callable[[Constraints], Solution]:
     """Solves for any limits on one pool. All its solves share one history and one budget of iterations."""
     history: list[Record] = []
 

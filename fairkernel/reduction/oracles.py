@@ -118,7 +118,9 @@ class CutoffOracle:
         return Grid(cutoffs, self.trainer.measure(Cells.sums_above, cutoffs))
 
 
-def members_of(answers: list[Answer], members: list[tuple[int, int]], weights: Array, shares: Array) -> list[tuple[Any, float, float]]:
+def members_of(
+    answers: list[Answer], members: list[tuple[int, int]], weights: Array, shares: Array
+) -> list[tuple[Any, float, float]]:
     """A mixture as (model or None for a constant, cut-off, weight). A fit's folds take these `shares` of its weight."""
     result = []
     for (call, row), weight in zip(members, weights.tolist(), strict=True):
