@@ -40,7 +40,8 @@ class ExponentiatedGradient(Classifier):
         method: "pooled", or "classic" for the paper's loop.
         bound, learning_rate: the largest sum of the multipliers, and their step size.
         validation: the rows that error and constraints are measured on. "auto" holds rows out unless the
-            learner is too small to overfit the thinnest cell; or a fraction, a number of folds, a splitter, or None for the training rows.
+            learner is too small to overfit the thinnest cell;
+            or a fraction, a number of folds, a splitter, or None for the training rows.
         randomized: False gives the best single classifier.
         verbose: 1 logs notes, 2 each iteration, 3 the learner's own output too.
         precision: stop when the error is estimated to be within this of the best, in the units of `error_`.
