@@ -1,40 +1,27 @@
 """The result of an assessment."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment import exact, export, render, sample
-from fairkernel.assessment.evidence import SMALL_CELL, Evidence, weigh
+from fairkernel.assessment.evidence import SMALL_CELL
+from fairkernel.assessment.measurements import GROUPS, STRATA, Measurements
 from fairkernel.assessment.metrics import (
     METRICS,
-    Metric,
-    are_probabilities,
     base_weight,
     calibration_bins,
-    effective_sizes,
-    rank_figures,
-    score_variances,
-    source_table,
 )
-from fairkernel.assessment.scores import ScoredRows
-from fairkernel.assessment.table import REAL_OUTCOMES, REAL_PREDICTIONS, Table
 from fairkernel.core.arguments import choice, number, seed, whole_number
 from fairkernel.core.criteria import COMPARISONS, CRITERIA, divide
-from fairkernel.core.curves import roc_curves
 from fairkernel.core.errors import listing, warn
-from fairkernel.core.estimates import Estimates, Means, Rates
+from fairkernel.core.estimates import Rates
 
-_STRATA, _GROUPS = 0, 1  # the axes of a table
 _NAMES = {
     **{name: (name,) for name in METRICS},
     **{name: tuple(rate.name for rate in rates) for name, rates in CRITERIA.items()},
 }
-_WITHOUT_VARIANCE = ("mean_prediction", "root_mean_squared_error")  # the sums lack the squares of their rows
-_NEEDS = {REAL_PREDICTIONS: 'task="regression"', REAL_OUTCOMES: "y_true"}
 
 
 def _largest_at(values: Array) -> int:
@@ -73,21 +60,12 @@ class Decomposition(NamedTuple):
     highest: Any
 
 
-class Report:
+class Report(Measurements):
     """Metrics per group, and the gaps between them. `assess` and `GroupMoments.report` make one.
 
     A `name` is a metric from `metrics` or a criterion such as `"equalized_odds"`. With control features, gaps
     and ratios are the worst within any stratum.
     """
-
-    def __init__(self, table: Table, rows: ScoredRows | None = None) -> None:
-        if table.group_orders or table.stratum_orders:
-            table = table.in_declared_order()
-            rows = None if rows is None else replace(rows, cells=rows.cells.placed_in(table.layout))
-        self._table = table
-        self._rows = rows
-        self._sums = dict(table.sums)
-        self._curves: dict[tuple[int, ...], Array] = {}
 
     @property
     def groups(self) -> list[Any]:
@@ -109,41 +87,6 @@ class Report:
             if given >= set(metric.needs) and (self._rows or metric.source != "curve")
         ]
 
-    def _metric(self, name: str) -> Metric:
-        metric = METRICS[choice("metric", name, METRICS)]
-        for need in metric.needs:
-            if need not in self._table.given:
-                raise ValueError(f"{name} needs {_NEEDS.get(need, f'{need} for a classification')}.")
-        return metric
-
-    def _source(self, source: str) -> Array:
-        if source not in self._sums and self._rows:
-            self._sums[source] = self._rows.sums()
-        return source_table(self._sums, source)
-
-    def _values(self, name: str, *pooled: int) -> Array:
-        """The metric per (stratum, group), after adding up the rows along the `pooled` axes."""
-        metric = self._metric(name)
-        if metric.source == "curve":
-            return metric.compute(self._rank_figures(pooled))
-        table = self._source(metric.source)
-        return metric.compute(table.sum(axis=pooled, keepdims=True) if pooled else table)
-
-    def _rank_figures(self, pooled: tuple[int, ...]) -> Array:
-        if self._rows is None:
-            raise ValueError(
-                "auc, gini, ks and lift rank all rows at once, so batches and partitions cannot give them."
-            )
-        cells = self._rows.cells
-        pooled = tuple(axis for axis in pooled if cells.shape[axis] > 1)
-        if pooled not in self._curves:
-            shape = [1 if axis in pooled else size for axis, size in enumerate(cells.shape)]
-            lookup = np.broadcast_to(np.arange(np.prod(shape), dtype=np.int32).reshape(shape), cells.shape)
-            codes = lookup.ravel().take(cells.codes)
-            curves = roc_curves(codes, shape[0] * shape[1], self._rows.scores.values, cells.weights)
-            self._curves[pooled] = np.array(list(map(rank_figures, curves))).reshape(*shape[:2], -1)
-        return self._curves[pooled]
-
     def _flag_undefined(self, name: str, undefined: Array, within_strata: bool) -> bool:
         layout, places = self._table.layout, np.argwhere(undefined).tolist()
         if places:
@@ -151,12 +94,9 @@ class Report:
             warn(f"{name} is undefined (NaN) for {listing(texts)}: there are no rows of the kind that it needs.")
         return bool(places)
 
-    def _occupied(self) -> Array:
-        return np.asarray(self._sums["weight"].any(axis=(2, 3)))
-
     def by_group(self, metric: str) -> Array:
         """The metric for each of `groups`, over all strata. NaN, with a warning, where it is undefined."""
-        values = self._values(metric, _STRATA)
+        values = self._values(metric, STRATA)
         self._flag_undefined(metric, np.isnan(values), within_strata=False)
         return np.asarray(values[0].copy())
 
@@ -168,7 +108,7 @@ class Report:
 
     def overall(self, metric: str) -> float:
         """The metric over all rows."""
-        value = float(self._values(metric, _STRATA, _GROUPS)[0, 0])
+        value = float(self._values(metric, STRATA, GROUPS)[0, 0])
         if value != value:
             warn(f"{metric} is undefined (NaN): there are no rows of the kind that it needs.")
         return value
@@ -192,7 +132,7 @@ class Report:
         """The lower and the higher value of the comparisons that can be the worst."""
         if compare == "pairwise":
             return np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-        overall = self._values(metric, _GROUPS)
+        overall = self._values(metric, GROUPS)
         return np.minimum(values, overall), np.maximum(values, overall)
 
     def gap(self, name: str, compare: str = "pairwise", *, skip_undefined: bool = False) -> float:
@@ -250,30 +190,6 @@ class Report:
         unexplained = exact.dusted(gap - explained, scale)
         return Decomposition(gap, explained, unexplained, *(self._table.layout.groups[group] for group in pair))
 
-    def _mean_metric(self, name: str) -> Metric:
-        metric = self._metric(name)
-        if metric.base is None and name != "mean_score":
-            raise ValueError(f"This needs a rate or mean_score, which are means over rows; {name} is not one.")
-        return metric
-
-    def _sizes(self, name: str, weights_are: str, *pooled: int) -> Array:
-        """Effective numbers of rows."""
-        sums = {key: self._sums[key].sum(axis=pooled, keepdims=True) for key in ("weight", "squares")}
-        return effective_sizes(sums, METRICS[name], sample.counts_rows(self._sums, weights_are))
-
-    def _variances(self, name: str, *pooled: int) -> Array:
-        """The variance of the rows behind a mean score, a mean error or a mean absolute error."""
-        if name == "mean_score":
-            return score_variances(self._source("scores").sum(axis=pooled, keepdims=True))
-        return np.asarray(np.maximum(self._values("mean_squared_error", *pooled) - self._values(name, *pooled) ** 2, 0))
-
-    def _estimates(self, name: str, values: Array, sizes: Array, *pooled: int) -> Estimates:
-        """A mean of probabilities counts as a rate, which overstates its noise. Other means have no such bound."""
-        if METRICS[name].base is not None or (name == "mean_score" and are_probabilities(self._source("scores"))):
-            return Rates(values, sizes)
-        cells = Means(values, self._variances(name, *pooled), sizes)
-        return sample.cautious_means(cells, self.overall(name), self._variances(name, _STRATA, _GROUPS).item())
-
     def interval(
         self,
         name: str,
@@ -312,8 +228,8 @@ class Report:
         level = number("level", level, 0, 1, "()")
         self._mean_metric(metric)
         sample.require_known_weights(self._sums, weights_are)
-        sizes = self._sizes(metric, weights_are, _STRATA)
-        estimates = self._estimates(metric, self.by_group(metric)[None], sizes, _STRATA)
+        sizes = self._sizes(metric, weights_are, STRATA)
+        estimates = self._estimates(metric, self.by_group(metric)[None], sizes, STRATA)
         return np.concatenate(estimates.intervals(level)).T
 
     def small_groups(self, name: str, min_rows: float = SMALL_CELL, *, weights_are: str = "auto") -> list[Any]:
@@ -326,15 +242,10 @@ class Report:
             self._mean_metric(metric)
         return self._small_groups(metrics, min_rows, weights_are)
 
-    def _small_groups(self, metrics: Sequence[str], min_rows: float, weights_are: str) -> list[Any]:
-        sizes = np.array([self._sizes(metric, weights_are) for metric in metrics])
-        small = (~(sizes >= min_rows) & self._occupied()).any(axis=(0, 1))
-        return [self._table.layout.groups[group] for group in np.flatnonzero(small)]
-
     def calibration(self) -> dict[str, Array]:
         """The `count`, `mean_score` and `base_rate` of each group in each tenth of the score range."""
         self._metric("calibration_error")
-        weight, scores, positives = calibration_bins(self._source("scores").sum(axis=_STRATA))
+        weight, scores, positives = calibration_bins(self._source("scores").sum(axis=STRATA))
         return {"count": weight, "mean_score": divide(scores, weight), "base_rate": divide(positives, weight)}
 
     def _default_metrics(self) -> list[str]:
@@ -360,8 +271,8 @@ class Report:
             extremes = self.extremes(name) if compared else Extremes(0.0 if defined else np.nan, name, None, None, None)
             has_ratio = compared and values[occupied].min() >= 0 and values[occupied].any()
             result[name] = {
-                "by_group": dict(zip(keys, self._values(name, _STRATA)[0].tolist(), strict=True)),
-                "overall": float(self._values(name, _STRATA, _GROUPS)[0, 0]),
+                "by_group": dict(zip(keys, self._values(name, STRATA)[0].tolist(), strict=True)),
+                "overall": float(self._values(name, STRATA, GROUPS)[0, 0]),
                 "gap": extremes.gap,
                 "ratio": self.ratio(name) if has_ratio else np.nan,
                 "lowest": key_of.get(extremes.lowest),
@@ -376,14 +287,8 @@ class Report:
         choice("backend", backend, ("pandas", "polars", "pyarrow"))
         groups = self.groups if backend == "pandas" else export.typed_column(self.groups)
         names = self._default_metrics() if metrics is None else metrics
-        columns: dict[str, Any] = {"group": groups, **{name: self._values(name, _STRATA)[0] for name in names}}
+        columns: dict[str, Any] = {"group": groups, **{name: self._values(name, STRATA)[0] for name in names}}
         return narwhals.from_dict(columns, backend=backend).to_native()  # type: ignore[arg-type]
-
-    def _evidence(self, name: str) -> Evidence:
-        values = np.where(self._occupied(), self._values(name), np.nan)
-        sizes = self._sizes(name, "auto")
-        estimates = None if name in _WITHOUT_VARIANCE else self._estimates(name, values, sizes)
-        return weigh(values, sizes, estimates, base_weight(self._sums, METRICS[name]))
 
     def _display(self) -> render.Display:
         names = [name for name in render.HEADINGS if name in self.metrics]

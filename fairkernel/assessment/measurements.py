@@ -1,0 +1,120 @@
+"""Metrics read from a table of sums, with the rows and the noise behind them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.assessment import sample
+from fairkernel.assessment.evidence import Evidence, weigh
+from fairkernel.assessment.metrics import (
+    METRICS,
+    Metric,
+    are_probabilities,
+    base_weight,
+    effective_sizes,
+    rank_figures,
+    score_variances,
+    source_table,
+)
+from fairkernel.assessment.scores import ScoredRows
+from fairkernel.assessment.table import REAL_OUTCOMES, REAL_PREDICTIONS, Table
+from fairkernel.core.arguments import choice
+from fairkernel.core.curves import roc_curves
+from fairkernel.core.estimates import Estimates, Means, Rates
+
+STRATA = 0  # the first axis of a table
+GROUPS = 1  # the second
+
+_WITHOUT_VARIANCE = ("mean_prediction", "root_mean_squared_error")  # the sums lack the squares of their rows
+_NEEDS = {REAL_PREDICTIONS: 'task="regression"', REAL_OUTCOMES: "y_true"}
+
+
+class Measurements:
+    """The base of `Report`. It gives arrays with the axes (stratum, group), and never warns."""
+
+    def __init__(self, table: Table, rows: ScoredRows | None = None) -> None:
+        if table.group_orders or table.stratum_orders:
+            table = table.in_declared_order()
+            rows = None if rows is None else replace(rows, cells=rows.cells.placed_in(table.layout))
+        self._table = table
+        self._rows = rows
+        self._sums = dict(table.sums)
+        self._curves: dict[tuple[int, ...], Array] = {}
+
+    def _metric(self, name: str) -> Metric:
+        metric = METRICS[choice("metric", name, METRICS)]
+        for need in metric.needs:
+            if need not in self._table.given:
+                raise ValueError(f"{name} needs {_NEEDS.get(need, f'{need} for a classification')}.")
+        return metric
+
+    def _source(self, source: str) -> Array:
+        if source not in self._sums and self._rows:
+            self._sums[source] = self._rows.sums()
+        return source_table(self._sums, source)
+
+    def _values(self, name: str, *pooled: int) -> Array:
+        """The metric per (stratum, group), after adding up the rows along the `pooled` axes."""
+        metric = self._metric(name)
+        if metric.source == "curve":
+            return metric.compute(self._rank_figures(pooled))
+        table = self._source(metric.source)
+        return metric.compute(table.sum(axis=pooled, keepdims=True) if pooled else table)
+
+    def _rank_figures(self, pooled: tuple[int, ...]) -> Array:
+        if self._rows is None:
+            raise ValueError(
+                "auc, gini, ks and lift rank all rows at once, so batches and partitions cannot give them."
+            )
+        cells = self._rows.cells
+        pooled = tuple(axis for axis in pooled if cells.shape[axis] > 1)
+        if pooled not in self._curves:
+            shape = [1 if axis in pooled else size for axis, size in enumerate(cells.shape)]
+            lookup = np.broadcast_to(np.arange(np.prod(shape), dtype=np.int32).reshape(shape), cells.shape)
+            codes = lookup.ravel().take(cells.codes)
+            curves = roc_curves(codes, shape[0] * shape[1], self._rows.scores.values, cells.weights)
+            self._curves[pooled] = np.array(list(map(rank_figures, curves))).reshape(*shape[:2], -1)
+        return self._curves[pooled]
+
+    def _occupied(self) -> Array:
+        return np.asarray(self._sums["weight"].any(axis=(2, 3)))
+
+    def _mean_metric(self, name: str) -> Metric:
+        metric = self._metric(name)
+        if metric.base is None and name != "mean_score":
+            raise ValueError(f"This needs a rate or mean_score, which are means over rows; {name} is not one.")
+        return metric
+
+    def _sizes(self, name: str, weights_are: str, *pooled: int) -> Array:
+        """Effective numbers of rows."""
+        sums = {key: self._sums[key].sum(axis=pooled, keepdims=True) for key in ("weight", "squares")}
+        return effective_sizes(sums, METRICS[name], sample.counts_rows(self._sums, weights_are))
+
+    def _variances(self, name: str, *pooled: int) -> Array:
+        """The variance of the rows behind a mean score, a mean error or a mean absolute error."""
+        if name == "mean_score":
+            return score_variances(self._source("scores").sum(axis=pooled, keepdims=True))
+        return np.asarray(np.maximum(self._values("mean_squared_error", *pooled) - self._values(name, *pooled) ** 2, 0))
+
+    def _estimates(self, name: str, values: Array, sizes: Array, *pooled: int) -> Estimates:
+        """A mean of probabilities counts as a rate, which overstates its noise. Other means have no such bound."""
+        if METRICS[name].base is not None or (name == "mean_score" and are_probabilities(self._source("scores"))):
+            return Rates(values, sizes)
+        cells = Means(values, self._variances(name, *pooled), sizes)
+        overall_mean = self._values(name, STRATA, GROUPS).item()
+        overall_variance = self._variances(name, STRATA, GROUPS).item()
+        return sample.cautious_means(cells, overall_mean, overall_variance)
+
+    def _small_groups(self, metrics: Sequence[str], min_rows: float, weights_are: str) -> list[Any]:
+        sizes = np.array([self._sizes(metric, weights_are) for metric in metrics])
+        small = (~(sizes >= min_rows) & self._occupied()).any(axis=(0, 1))
+        return [self._table.layout.groups[group] for group in np.flatnonzero(small)]
+
+    def _evidence(self, name: str) -> Evidence:
+        values = np.where(self._occupied(), self._values(name), np.nan)
+        sizes = self._sizes(name, "auto")
+        estimates = None if name in _WITHOUT_VARIANCE else self._estimates(name, values, sizes)
+        return weigh(values, sizes, estimates, base_weight(self._sums, METRICS[name]))
