@@ -32,6 +32,6 @@ def _coverage(rates: list[float], size: int, n_audits: int) -> float:
 
 
 def run(options: Options) -> Iterator[Record]:
-    n_audits = 100 if options.quick else 10_000
+    n_audits = 100 if options.quick else 4000
     for size in SIZES:
         yield {"rows": size, **{title: _coverage(rates, size, n_audits) for title, rates in RATES.items()}}
