@@ -4,6 +4,7 @@ Each run draws a new population, so no problem is seen twice. The truth comes fr
 tolerance is the noise that its rows allow for, so that `confidence` can be met and the constraint usually binds.
 """
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
@@ -136,8 +137,6 @@ def run_regressor(setting: Setting, train: Rows, fresh: Rows) -> Record:
 
 
 def run_one(setting: Setting) -> Record:
-    import warnings
-
     warnings.simplefilter("ignore")
     population = Population(setting)
     train = population.training_rows()

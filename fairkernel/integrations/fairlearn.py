@@ -91,7 +91,7 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
 
     Each group is compared with everyone. `nu` is the precision. `eps`, `eta0` and `run_linprog_step` steer
     Fairlearn's own search and have no effect here; the allowed gap is the constraint's, as it is there. A learner
-    that memorises is measured on held-out rows unless `validation=None`. `model_` is the fitted fairkernel model.
+    that could overfit is measured on held-out rows unless `validation=None`. `model_` is the fitted fairkernel model.
     """
 
     def __init__(

@@ -12,6 +12,7 @@ from fairkernel.reduction.parity import constant_error
 _AS_LARGE = 2.0  # with rates under this many tolerances, one group may have twice another's
 _RARE = 0.2  # a tolerance as large as higher rates is slack on purpose
 _REAL_LOSS = 0.01  # a smaller change in a group's rate harms too few to call levelling down
+_REAL_SHARE = 0.2  # and so does a smaller share of that rate or of its complement, which cut-offs of equal error differ by
 _TOKEN_GAIN = 0.1  # of the largest loss
 
 
@@ -50,7 +51,9 @@ def _warn_if_levelled_down(rates: Array, plain_rates: Array, constraints: Constr
     lower_is_better = np.array([key[0] in (ERROR, FALSE_POSITIVE) for key in constraints.keys])
     gains = np.where(lower_is_better, plain_rates - rates, rates - plain_rates)
     worst = int(gains.argmin())
-    if -gains[worst] > _REAL_LOSS and gains.max() < -_TOKEN_GAIN * gains[worst]:
+    loss = -gains[worst]
+    is_real = loss > max(_REAL_LOSS, _REAL_SHARE * min(plain_rates[worst], 1 - plain_rates[worst]))
+    if is_real and gains.max() < _TOKEN_GAIN * loss:
         names = listing(list(dict.fromkeys(key[0].name for key in constraints.keys)))
         warn(
             f"Parity in {names} was reached with no group better off: one group's {constraints.keys[worst][0].name} "

@@ -44,13 +44,13 @@ def test_the_training_rows_would_have_hidden_the_gap():
     assert model.violation_ == 0 and true_gap(model, population) > 0.15
 
 
-@pytest.mark.parametrize(("learner", "extra_fits"), [(None, 0), (DecisionTreeClassifier(max_depth=3), 1)])
-def test_other_learners_pay_at_most_one_fit(learner, extra_fits):
+@pytest.mark.parametrize("learner", [None, DecisionTreeClassifier(max_depth=3)])
+def test_small_learners_pay_no_extra_fit(learner):
     data = make_biased(8000, 4)
     automatic, plain = fit(data, learner), fit(data, learner, validation=None)
     assert (automatic.measured_on_, automatic.n_fits_, automatic.error_) == (
         "training",
-        plain.n_fits_ + extra_fits,
+        plain.n_fits_,
         plain.error_,
     )
 
