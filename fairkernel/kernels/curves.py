@@ -5,15 +5,24 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.kernels._compile import kernel
 
+_LONGEST_RUN = 1000.0  # in dusts. Near neighbours that stretch further are a dense range of scores, and not one score
+
 
 @kernel
 def roc_points(
-    negatives: Array, positives: Array, negative_weights: Array | None, positive_weights: Array | None, out: Array
+    negatives: Array,
+    positives: Array,
+    negative_weights: Array | None,
+    positive_weights: Array | None,
+    dust: float,
+    least_size: float,
+    out: Array,
 ) -> int:
     """Write (cut-off, negative weight above it, positive weight above it), from no row above to all rows.
 
     negatives, positives: ascending scores. The weights follow their order. out: (rows + 1, 3) float64.
-    Each cut-off lies between two neighbouring distinct scores. Returns the number of points, or -1.
+    Each cut-off lies between two neighbouring distinct scores. Neighbours count as one score if they differ by
+    less than `dust` times their size, which is taken to be at least `least_size`. Returns the number of points, or -1.
     """
     i, j = len(negatives) - 1, len(positives) - 1
     if len(out) < i + j + 3 or out.shape[1] != 3:
@@ -23,15 +32,20 @@ def roc_points(
     if positive_weights is not None and len(positive_weights) != j + 1:
         return -1
     negative_total = positive_total = 0.0
-    points, previous = 0, np.inf
+    points = 0
+    previous = run_start = np.inf
     while i >= 0 or j >= 0:
         is_positive = i < 0 or (j >= 0 and positives[j] > negatives[i])
         score = positives[j] if is_positive else negatives[i]
-        if score != previous:
+        reach = dust * max(abs(score), least_size)
+        is_dust = previous - score < reach and run_start - score < _LONGEST_RUN * reach
+        if score != previous and not is_dust:
             middle = 0.5 * score + 0.5 * previous
             out[points, 0] = middle if middle < previous or points == 0 else score
             out[points, 1], out[points, 2] = negative_total, positive_total
-            points, previous = points + 1, score
+            points += 1
+            run_start = score
+        previous = score
         if is_positive:
             positive_total += 1.0 if positive_weights is None else positive_weights[j]
             j -= 1

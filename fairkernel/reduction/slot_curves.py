@@ -6,28 +6,33 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.core.cells import Cells
-from fairkernel.core.curves import corners, roc_curves
+from fairkernel.core.curves import corner_positions, roc_curves, rounding_dust
 from fairkernel.reduction.constraints import Constraints
 
 _AREA_POINTS = 2048  # of a curve, which give its area to three digits
+_OUTLINE_POINTS = 512  # of a curve, so that the ends of a band are placed to about 0.2% of its rows
 _BEYOND_DOUBT = 3.0  # standard errors below an AUC of one half
 _PLAINLY_BACKWARDS = 0.25  # an AUC this low needs only half that evidence, which is all that a few rows can give
 
 
 class SlotCurves(NamedTuple):
     hulls: list[Array]  # per slot, the points (cut-off, negative weight above it, positive weight above it)
+    outlines: list[Array]  # the same with evenly spaced points of the curve between them
     auc: float  # over the pairs of a positive and a negative row in one slot
 
 
 def slot_curves(cells: Cells, scores: Array) -> SlotCurves:
     hulls = []
+    outlines = []
     ordered_pairs = 0.0
-    for curve in roc_curves(cells.codes, cells.size // 2, scores, cells.weights):
-        hulls.append(corners(curve))
+    for curve in roc_curves(cells.codes, cells.size // 2, scores, cells.weights, rounding_dust(scores)):
+        corners = corner_positions(curve)
+        hulls.append(curve[corners])
+        outlines.append(curve[np.union1d(corners, np.arange(0, len(curve), len(curve) // _OUTLINE_POINTS + 1))])
         thinned = np.concatenate([curve[:: len(curve) // _AREA_POINTS + 1], curve[-1:]])
         ordered_pairs += np.diff(thinned[:, 1]) @ (thinned[1:, 2] + thinned[:-1, 2]) / 2
     pairs = cells.totals.prod(axis=-1).sum()
-    return SlotCurves(hulls, float(ordered_pairs / pairs) if pairs else 0.5)
+    return SlotCurves(hulls, outlines, float(ordered_pairs / pairs) if pairs else 0.5)
 
 
 def refuse_backwards(curves: SlotCurves, cells: Cells, outcomes: Array) -> None:
