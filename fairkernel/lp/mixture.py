@@ -20,6 +20,19 @@ class Limits(NamedTuple):
     n_helpers: int
 
 
+def with_cost_limit(limits: Limits, cell_costs: Array, most: float) -> Limits:
+    """The limits and `cell_costs @ means <= most`, none of which the slack may loosen."""
+    n_limits = len(limits.lower)
+    cells = np.flatnonzero(cell_costs)
+    entries = Entries(
+        np.r_[limits.entries.rows, np.full(len(cells), n_limits)],
+        np.r_[limits.entries.columns, cells],
+        np.r_[limits.entries.values, cell_costs[cells]],
+    )
+    lower = np.append(limits.lower, -INFINITY)
+    return Limits(entries, lower, np.append(limits.upper, most), np.zeros(n_limits + 1), limits.n_helpers)
+
+
 class Mixed(NamedTuple):
     weights: Array
     slack: float
@@ -36,6 +49,7 @@ class MixtureLP:
     def __init__(self, cell_costs: Array, limits: Limits, bound: float, n_parts: int = 1) -> None:
         n_cells, n_limits = len(cell_costs), len(limits.lower)
         self._n_cells, self._n_limits, self._slack = n_cells, n_limits, n_cells + limits.n_helpers
+        self.cell_prices = cell_costs  # with what the limits add to them, as of the last solve
         equalities = np.r_[np.zeros(n_cells), np.ones(n_parts)]
         presolve = n_limits >= _PRESOLVE_FROM_LIMITS
         self._model = Model(np.r_[limits.lower, equalities], np.r_[limits.upper, equalities], presolve)
@@ -48,17 +62,18 @@ class MixtureLP:
         costs = np.r_[cell_costs, np.zeros(limits.n_helpers), bound]
         self._model.add_columns(costs, np.r_[np.full(self._slack, -INFINITY), 0.0], INFINITY, entries)
 
-    def add_members(self, means: Entries, parts: Array) -> None:
-        """`means` has a row per cell and a column per new member."""
+    def add_members(self, means: Entries, parts: Array, costs: Array | None = None) -> None:
+        """`means` has a row per cell and a column per new member. `costs` are added per unit of their weights."""
         entries = Entries(
             self._n_limits + np.concatenate([means.rows, self._n_cells + parts]),
             np.concatenate([means.columns, np.arange(len(parts))]),
             np.concatenate([means.values, np.ones(len(parts))]),
         )
-        self._model.add_columns(np.zeros(len(parts)), 0.0, INFINITY, entries)
+        self._model.add_columns(np.zeros(len(parts)) if costs is None else costs, 0.0, INFINITY, entries)
 
     def solve(self) -> Mixed:
         values, duals = self._model.solve()
+        self.cell_prices = -duals[self._n_limits : self._n_limits + self._n_cells]
         weights = values[self._slack + 1 :]
         return Mixed(
             np.where(weights > 1e-12, weights, 0.0),
