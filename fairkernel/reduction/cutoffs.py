@@ -14,6 +14,7 @@ _TABLE_ENTRIES = 1 << 14  # cut-offs times cells in one answer, which keeps the 
 _FEWEST_CUTOFFS = 16
 _MOST_CUTOFFS = 192  # neighbours then differ by about 1% of the rows, which the mixture interpolates
 _OFF_ROUND = 1.0137  # keeps the grid off the round scores that trees give
+_OFF_NATURAL = 1e-4  # of a step: tied rows can score exactly the natural cut-off, give or take rounding
 _SPREADS = 3.0  # how far the grid reaches to each side, in standard deviations or in reaches of the bulk
 _BULK = 0.75  # the share of the weight that outliers cannot be
 _WORTH_ZOOMING = 0.4  # a narrower grid is measured only if it is under this share of the width
@@ -43,7 +44,7 @@ def measure_grid(measure: Measure, natural: float, bounded: bool, n_cells: int) 
     n_cutoffs = np.clip(_TABLE_ENTRIES // n_cells, _FEWEST_CUTOFFS, _MOST_CUTOFFS)
     for _ in range(_MOST_ZOOMS):
         step = _OFF_ROUND * (high - low) / n_cutoffs
-        offsets = step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)
+        offsets = step * (np.arange(np.ceil(low / step), np.floor(high / step) + 1) + _OFF_NATURAL)
         grid = Grid(natural + offsets, measure(Cells.sums_above, natural + offsets))
         # A few huge scores stretch the spread until nearly all rows lie between two cut-offs.
         reach = _SPREADS * _reach_of_bulk(offsets, grid.sums, weight)
