@@ -13,6 +13,7 @@ from fairkernel.core.features import check_ids, row_hashes, take_rows, uniforms
 from fairkernel.core.fitted_columns import fitted_columns
 from fairkernel.core.stored import Stored
 from fairkernel.kernels.voting import add_votes
+from fairkernel.reduction.batches import BatchNeeds, require_splittable
 
 Visit = Callable[[int, slice, Array], Any]
 
@@ -126,6 +127,13 @@ def _visit_scores(scorers: Sequence[CutoffClassifier], X: Any, visit: Visit) -> 
                 visit(position, slice(None), _learner_scores(scorers[position], features))
 
 
+def scores_of(scorers: Sequence[CutoffClassifier], X: Any) -> Array:
+    """(scorers, rows)."""
+    out = np.zeros((len(scorers), row_count(X, "X")))
+    _visit_scores(scorers, X, lambda position, rows, scores: np.copyto(out[position, rows], scores))
+    return out
+
+
 def _coefficients(scorer: CutoffClassifier) -> Array:
     last = scorer.last_step
     coef = np.concatenate([last.coef_[0], last.intercept_])
@@ -173,21 +181,34 @@ def snapped(chances: Array) -> Array:
     return np.minimum(chances, 1.0, out=chances)
 
 
-def decide(chances: Array, X: Any, row_ids: Any, seed: int, slots: Array | None = None) -> Array:
-    """Draw 0/1 decisions. A row's draw follows from its id, or else from its values and its slot."""
+def lot_hashes(source: Any, by_lot: Array, n_rows: int, slots: Array | None) -> Array:
+    """What the draws of the rows at the positions `by_lot` follow from."""
+    if not len(by_lot):
+        return np.zeros(0, np.uint64)
+    hashes = row_hashes(source)[by_lot] if 4 * len(by_lot) > n_rows else row_hashes(take_rows(source, by_lot))
+    if slots is not None:  # rows that differ only in their group are not repeats
+        hashes += slots[by_lot].astype(np.uint64)
+    return np.asarray(hashes)
+
+
+def decide(
+    chances: Array, X: Any, row_ids: Any, seed: int, slots: Array | None = None, needs: BatchNeeds | None = None
+) -> Array:
+    """Draw 0/1 decisions. A row's draw follows from its id, or else from its values and its slot.
+
+    A call without ids is refused if it falls short of the model's `needs`.
+    """
     if row_ids is not None:
         check_rows(X=X, row_ids=row_ids)
         check_ids(row_ids)
     decisions = (chances == 1).view(np.int8)
-    if len(undecided := ((chances > 0) & (chances < 1)).nonzero()[0]):
-        source = X if row_ids is None else row_ids
-        hashes = (
-            row_hashes(source)[undecided]
-            if 4 * len(undecided) > len(chances)
-            else row_hashes(take_rows(source, undecided))
-        )
-        if row_ids is None and slots is not None:  # rows that differ only in their group are not repeats
-            hashes += slots[undecided].astype(np.uint64)
+    if len(by_lot := ((chances > 0) & (chances < 1)).nonzero()[0]):
+        if row_ids is None:
+            hashes = lot_hashes(X, by_lot, len(chances), slots)
+            if needs is not None:
+                require_splittable(needs, chances[by_lot], hashes, len(chances))
+        else:
+            hashes = lot_hashes(row_ids, by_lot, len(chances), None)
         # An id stands for one person, who gets one decision however often they appear.
-        decisions[undecided] = uniforms(hashes, seed, spread=row_ids is None) < chances[undecided]
+        decisions[by_lot] = uniforms(hashes, seed, spread=row_ids is None) < chances[by_lot]
     return np.asarray(decisions)
