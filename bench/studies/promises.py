@@ -114,7 +114,10 @@ def run_classifier(setting: Setting, train: Rows, fresh: Rows, criterion: str) -
         sure = make(tolerance=tolerance, confidence=CONFIDENCE)
     except ValueError:  # too few rows, and said so
         return record | {"refused": True}
-    return record | {"refused": False, "held": gap(criterion, fresh, sure.decision_proba(fresh.X, **groups)) <= tolerance}
+    return record | {
+        "refused": False,
+        "held": gap(criterion, fresh, sure.decision_proba(fresh.X, **groups)) <= tolerance,
+    }
 
 
 def run_regressor(setting: Setting, train: Rows, fresh: Rows) -> Record:

@@ -33,6 +33,7 @@ from fairkernel.reduction.parity import Parity
 from fairkernel.reduction.pool import Pool
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.solver import Settings
+from fairkernel.reduction.tidy import with_least_lottery
 
 _MOST_CHANCES = 1 << 28  # rows times cells in a model of the cells: 2 GB
 _MOST_ITERATIONS = 500  # an iteration fits nothing here, so many are affordable
@@ -157,8 +158,10 @@ def fit_cell_rule(
     settings = Settings(max_iter=_MOST_ITERATIONS, precision=parity.solver_precision(_PRECISION, constraints))
     plain_means = oracle.plain_means(constraints.unit_costs)
     with closing(Progress(0, None, parity.cost_scale)) as progress:
-        solve = searcher(Pool(constraints), oracle, settings, progress)
-        solution, _ = confident_solution(constraints, parity.confidence, lambda: plain_means, solve)
+        pool = Pool(constraints)
+        solve = searcher(pool, oracle, settings, progress)
+        solution, tightened = confident_solution(constraints, parity.confidence, lambda: plain_means, solve)
+    solution = with_least_lottery(solution, pool, tightened, settings.precision)
     members = members_of(oracle.answers, solution.members, solution.weights, np.ones(1))
     gains, cutoffs, weights = zip(*members, strict=True)
     rule = {

@@ -24,12 +24,14 @@ from fairkernel.learners.copies import fresh_copy
 from fairkernel.reduction.constant import beats_a_constant, warn_if_constant
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.fitting import confident_solution, plain_means, searcher
+from fairkernel.reduction.lottery import ScoredSample
 from fairkernel.reduction.notes import remark_on
 from fairkernel.reduction.parity import constant_error
 from fairkernel.reduction.pool import Pool
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.single import best_single
 from fairkernel.reduction.solver import Record, Search, Settings, Solution
+from fairkernel.reduction.tidy import with_least_lottery
 
 _DEFAULT_TOLERANCES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2)
 
@@ -50,6 +52,7 @@ class Frontier:
         self._settings = settings
         self._parity = setup.parity
         self._totals = setup.totals
+        self._sample = ScoredSample(setup.sample, [model for answer in setup.oracle.answers for model in answer.models])
         self._shares = setup.shares
         self._plain_means = plain_means(pool, constraints)
         # Only the fitted learners are kept from the setup, which also holds the training rows.
@@ -72,7 +75,9 @@ class Frontier:
         )
         if (own := self._solved.get(tolerance)) is not None:
             solution = replace(solution, status=own.status)
-        return solution if self._template.randomized else best_single(self._pool, constraints, solution), constraints
+        if self._template.randomized:
+            return with_least_lottery(solution, self._pool, constraints, self._settings.precision), constraints
+        return best_single(self._pool, constraints, solution), constraints
 
     def model(self, tolerance: float) -> ExponentiatedGradient:
         """A fitted model for any tolerance, with no further fit."""
@@ -80,11 +85,9 @@ class Frontier:
         solution = replace(solution, history=self._history(constraints))
         model = copy.copy(self._template)
         model.set_params(estimator=fresh_copy(model.estimator), tolerance=tolerance)
-        model._set_fitted(
-            self._known
-            | classifier_attributes(solution, self._answers, self._shares, constraints, self._parity)
-            | {"n_fits_": self.n_fits}
-        )
+        fitted = classifier_attributes(solution, self._answers, self._shares, constraints, self._parity)
+        fitted |= self._sample.attributes(fitted["predictors_"], fitted["weights_"], constraints, self._known["seed_"])
+        model._set_fitted(self._known | fitted | {"n_fits_": self.n_fits})
         if solution.status == "max_iter" and tolerance not in self._solved:
             warn(f"The error at tolerance {tolerance:g} may be {model.gap_:.3g} above the best. Add it to tolerances.")
         else:

@@ -17,6 +17,7 @@ from fairkernel.learners.binary import BinaryLearner, compiled_settings
 from fairkernel.learners.learner import Learner
 from fairkernel.reduction.logistic import LogisticTrainer, RemoteShards, Shard
 from fairkernel.reduction.oracles import Trainer
+from fairkernel.reduction.row_sample import RowSample, sample_partitions
 
 
 def _read_partition(arguments: dict[str, Any], pos_label: Any) -> tuple[Any, Cells]:
@@ -40,8 +41,8 @@ def _is_sparse(shard: Shard) -> bool:
 
 
 def on_partitions(
-    model: Any, learner: Learner, rows: dict[str, Any]
-) -> tuple[Trainer, Array, Layout, Array, Array, dict[str, Any]]:
+    model: Any, learner: Learner, rows: dict[str, Any], seed: int
+) -> tuple[Trainer, Array, Layout, Array, Array, dict[str, Any], RowSample]:
     settings = compiled_settings(learner)
     if settings is None or not learner.is_bare or model.validation not in ("auto", None):
         raise TypeError(
@@ -61,4 +62,5 @@ def on_partitions(
     )
     binary = BinaryLearner(learner, known["outcomes_"], census.totals, "linear")
     trainer = LogisticTrainer(newton, census.totals, remote, remote, binary.exporter(columns, []), binary.mean_weight)
-    return trainer, binary.class_weights, census.layout, census.totals, census.squares, known
+    sample = sample_partitions(partitions, census.layout, seed)
+    return trainer, binary.class_weights, census.layout, census.totals, census.squares, known, sample

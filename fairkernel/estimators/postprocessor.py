@@ -28,7 +28,9 @@ from fairkernel.learners.copies import is_fitted
 from fairkernel.learners.learner import Learner
 from fairkernel.reduction.confidence import better_constant, solve_confidently
 from fairkernel.reduction.decisions import CutoffClassifier, decide, snapped
+from fairkernel.reduction.lottery import lottery_attributes
 from fairkernel.reduction.notes import remark_on
+from fairkernel.reduction.row_sample import sample_rows
 from fairkernel.reduction.slot_curves import refuse_backwards, slot_curves, unconstrained_means
 from fairkernel.reduction.solver import ROUNDING
 from fairkernel.reduction.thresholds import best_thresholds
@@ -176,6 +178,13 @@ class FairPostprocessor(Classifier):
         known["violation_"] = constraints.violation(means)
         known["violation_interval_"] = constraints.violation_interval(means)
         self._set_fitted(known | ({} if known["estimator_"] is None else describe_columns(X)))
+        sample = sample_rows(X, cells, model_seed)
+        chances = (
+            self._slot_chances(sample.X, frozen(sample.rows.codes // 2))
+            if use_groups
+            else cell_rule_chances(self, sample.X)
+        )
+        self.__dict__.update(lottery_attributes(sample, chances, constraints, model_seed, by_group=use_groups))
         if self.status_ != "converged":
             warn(f"The search ended as {self.status_}, with a violation of {self.violation_:.4g}.")
         remark_on(means, plain_means, constraints, measured.totals)
@@ -232,11 +241,14 @@ class FairPostprocessor(Classifier):
         if hasattr(self, "cell_gains_"):
             return cell_rule_chances(self, X), None
         slots = self._slots(X, sensitive_features, control_features)
+        return self._slot_chances(X, slots), slots
+
+    def _slot_chances(self, X: Any, slots: Array) -> Array:
         cutoffs, weights = (table.reshape(-1, table.shape[-1]) for table in (self.cutoffs_, self.weights_))
         out = np.zeros(len(slots))
         for scores, share in zip(self._scores(X), self.fold_shares_, strict=True):
             checked(-fill_blocks(partial(_add_votes, cutoffs, share * weights), scores, slots, out))
-        return snapped(out), slots
+        return snapped(out)
 
     def decision_proba(self, X: Any, *, sensitive_features: Any = None, control_features: Any = None) -> Array:
         """Each row's chance of a positive decision."""
@@ -247,13 +259,16 @@ class FairPostprocessor(Classifier):
     ) -> Array:
         """Decisions that depend on the seed and on each row's values and group, or on its entry in `row_ids`."""
         chances, slots = self._chances(X, sensitive_features, control_features)
-        return np.asarray(self.outcomes_.take(decide(chances, X, row_ids, self.seed_, slots)))
+        return np.asarray(
+            self.outcomes_.take(decide(chances, X, row_ids, self.seed_, slots, vars(self).get("batch_needs_")))
+        )
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None, control_features: Any = None
     ) -> float:
         """The accuracy of `predict`."""
-        decisions = self.predict(X, sensitive_features=sensitive_features, control_features=control_features)
+        chances, slots = self._chances(X, sensitive_features, control_features)
+        decisions = self.outcomes_.take(decide(chances, X, None, self.seed_, slots))
         return accuracy(self, y, decisions, sample_weight)
 
 

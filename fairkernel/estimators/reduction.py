@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from fairkernel.arrays import Array
 from fairkernel.core.arguments import seed
 from fairkernel.core.threads import thread_limit
-from fairkernel.estimators.base import Classifier, in_class_order, parity_of, row_arguments, settings_of
+from fairkernel.estimators.base import Classifier, accuracy, in_class_order, parity_of, row_arguments, settings_of
 from fairkernel.estimators.folds import ids_among
 from fairkernel.estimators.results import classifier_attributes, warn_of_ending
 from fairkernel.estimators.training import Setup, learner_of, set_up
@@ -20,12 +20,14 @@ from fairkernel.learners.learner import Learner
 from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.decisions import decide, mixture_mean
 from fairkernel.reduction.fitting import confident_solution, plain_means, searcher
+from fairkernel.reduction.lottery import lottery_attributes
 from fairkernel.reduction.notes import remark_on
 from fairkernel.reduction.parity import Parity
 from fairkernel.reduction.pool import Pool
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.single import seek_single
 from fairkernel.reduction.solver import Record
+from fairkernel.reduction.tidy import with_least_lottery
 
 
 class ExponentiatedGradient(Classifier):
@@ -140,7 +142,14 @@ class ExponentiatedGradient(Classifier):
         """
         chances = self.decision_proba(X)
         with thread_limit(self.n_jobs):
-            return np.asarray(self.outcomes_.take(decide(chances, X, row_ids, self.seed_)))
+            return np.asarray(
+                self.outcomes_.take(decide(chances, X, row_ids, self.seed_, needs=vars(self).get("batch_needs_")))
+            )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`, for a batch of any size."""
+        decisions = decide(self.decision_proba(X), X, None, self.seed_)
+        return accuracy(self, y, self.outcomes_.take(decisions), sample_weight)
 
     @available_if(lambda self: "mean_score_parity" in np.atleast_1d(self.constraint).tolist())
     def predict_proba(self, X: Any) -> Array:
@@ -173,11 +182,12 @@ def fit_reduction(
         if not model.randomized:
             more_fits = model.max_iter if model.method == "pooled" and not progress.stopped else 0
             solution = seek_single(setup.oracle, pool, constraints, solution, more_fits, settings.precision)
-        model._set_fitted(
-            setup.attributes
-            | classifier_attributes(solution, setup.oracle.answers, setup.shares, constraints, parity)
-            | {"n_fits_": setup.n_fits}
-        )
+        elif model.method == "pooled":
+            solution = with_least_lottery(solution, pool, constraints, settings.precision)
+        fitted = classifier_attributes(solution, setup.oracle.answers, setup.shares, constraints, parity)
+        chances = mixture_mean(fitted["predictors_"], fitted["weights_"], setup.sample.X)
+        fitted |= lottery_attributes(setup.sample, chances, constraints, model_seed)
+        model._set_fitted(setup.attributes | fitted | {"n_fits_": setup.n_fits})
         progress.note(
             f"Ended as {model.status_} after {model.n_fits_} fits, with a violation of {model.violation_:.4f}."
         )

@@ -229,7 +229,7 @@ def fit_regression(
         if level is None:
             return np.zeros(len(constraints))
         highest = skewed_mean_bounds(*result.losses, level, two_sided=False).high
-        return np.minimum(highest - result.losses.means, 1.0)
+        return np.asarray(np.minimum(highest - result.losses.means, 1.0))
 
     constraints = Constraints.bounded_loss(totals, 1.0)  # in units of the limit
     with closing(Progress(model.verbose, model.callback, limit, limit)) as progress:

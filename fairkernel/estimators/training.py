@@ -20,6 +20,7 @@ from fairkernel.learners.binary import BinaryLearner, score_method
 from fairkernel.learners.learner import Learner
 from fairkernel.reduction.oracles import CutoffOracle, FoldTrainer, Trainer
 from fairkernel.reduction.parity import Parity
+from fairkernel.reduction.row_sample import RowSample, sample_rows
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Setup:
     parity: Parity  # with its costs settled
     shares: Array  # of each fold's model in a fit
     attributes: dict[str, Any]  # the fitted attributes that are known already
+    sample: RowSample
 
     @property
     def fit_seconds(self) -> list[float]:
@@ -59,7 +61,7 @@ def set_up(model: Any, parity: Parity, rows: dict[str, Any], learner: Learner, m
         cutoff = 0.5
     trainer: Trainer
     if any_dask(*rows.values()):
-        trainer, class_weights, layout, totals, squares, known = on_partitions(model, learner, rows)
+        trainer, class_weights, layout, totals, squares, known, sample = on_partitions(model, learner, rows, model_seed)
         parity = parity.priced(class_weights, totals)
         shares = np.ones(1)
         parity.screen(layout, totals, squares)
@@ -79,6 +81,7 @@ def set_up(model: Any, parity: Parity, rows: dict[str, Any], learner: Learner, m
         name_unmeasured_groups(cells, measured)
         layout, totals, squares, shares = cells.layout, measured.totals, measured.squares, plan.shares
         known["measured_on_"] = plan.measured_on
+        sample = sample_rows(rows["X"], cells, model_seed)
     known |= {"groups_": layout.groups, "strata_": layout.strata, "seed_": model_seed}
     known["error_costs_"] = tuple(parity.error_costs.tolist())
-    return Setup(CutoffOracle(trainer, totals, cutoff), layout, totals, squares, parity, shares, known)
+    return Setup(CutoffOracle(trainer, totals, cutoff), layout, totals, squares, parity, shares, known, sample)

@@ -16,6 +16,7 @@ from fairkernel.reduction.row_sample import Sampled
 
 _SHARE_OF_TOLERANCE = 1 / 3  # that blocks may move one rate by; a gap has two
 _RATIO_AS_GAP = 0.25  # a typical rate, which turns the room under a ratio into a gap
+_LARGE_BLOCK = 5  # identical rows in the sample; blocks all smaller than this are a trait of a tiny training set
 _WELL_SAMPLED = 8  # rows of a block in the sample, from which its own size is known
 _WHOLE_SHARE = 0.1  # of the training rows: a test set or a fold is at least this large
 _WHOLE_ROWS = 100  # and no batch is whole with fewer, unless the training set was that small
@@ -42,7 +43,7 @@ def batch_needs(rows: Sampled, chances: Array, hashes: Array, constraints: Const
     """None if any call will do. `hashes` are of the rows decided by lot, whose chances are between 0 and 1."""
     by_lot = (chances > 0) & (chances < 1)
     distinct, firsts, of_row, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
-    if len(distinct) == len(hashes) or not len(constraints):
+    if counts.max(initial=0) < _LARGE_BLOCK or not len(constraints):
         return None
     blocks = _Blocks(of_row, chances[by_lot][firsts], uniforms(distinct, seed, spread=False), counts)
     pulls = _pulls(rows, by_lot, constraints)

@@ -12,7 +12,9 @@ from fairkernel.reduction.parity import constant_error
 _AS_LARGE = 2.0  # with rates under this many tolerances, one group may have twice another's
 _RARE = 0.2  # a tolerance as large as higher rates is slack on purpose
 _REAL_LOSS = 0.01  # a smaller change in a group's rate harms too few to call levelling down
-_REAL_SHARE = 0.2  # and so does a smaller share of that rate or of its complement, which cut-offs of equal error differ by
+_REAL_SHARE = (
+    0.2  # and so does a smaller share of that rate or of its complement, which cut-offs of equal error differ by
+)
 _TOKEN_GAIN = 0.1  # of the largest loss
 
 
