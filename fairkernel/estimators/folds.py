@@ -55,8 +55,11 @@ def split_rows(cv: Any, X: Any, cells: Cells, row_ids: Any, seed: int, name: str
         folds = [Fold(np.flatnonzero(~held), np.flatnonzero(held))]
     elif isinstance(cv, list | tuple) or (hasattr(cv, "split") and not isinstance(cv, str)):
         rows = np.arange(len(cells))
-        splits = cv if isinstance(cv, list | tuple) else _splitter_folds(cv, X, cells, row_ids, name)
-        folds = [_without_leaks(Fold(rows[train], rows[test]), cells) for train, test in splits]
+        is_listed = isinstance(cv, list | tuple)
+        splits = cv if is_listed else _splitter_folds(cv, X, cells, row_ids, name)
+        folds = [Fold(rows[train], rows[test]) for train, test in splits]
+        if row_ids is not None or not is_listed:  # rows named one by one outweigh our guess at copies
+            folds = [_without_leaks(fold, cells) for fold in folds]
     else:
         raise ValueError(f"{name}={cv!r} is not a way to split rows; see the documentation of {name}.")
     if not folds or not all(len(train) and len(test) for train, test in folds):

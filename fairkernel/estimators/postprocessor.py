@@ -267,8 +267,7 @@ class FairPostprocessor(Classifier):
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None, control_features: Any = None
     ) -> float:
         """The accuracy of `predict`."""
-        chances, slots = self._chances(X, sensitive_features, control_features)
-        decisions = self.outcomes_.take(decide(chances, X, None, self.seed_, slots))
+        decisions = self.predict(X, sensitive_features=sensitive_features, control_features=control_features)
         return accuracy(self, y, decisions, sample_weight)
 
 

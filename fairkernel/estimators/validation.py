@@ -120,7 +120,7 @@ def _whole_if_safe(learner: Learner, X: Any, cells: Cells, target: Array, thinne
     if not cannot_overfit(learner.n_parameters(0), thinnest):
         return None
     part = learner.part(X, cells, target)  # only a Pipeline's fitted steps tell how many columns they make
-    n_columns = FeatureColumns.of(part.X).count or (1 if np.ndim(part.X) < 2 else np.shape(part.X)[1])
+    n_columns = FeatureColumns.of(part.X).count or np.asarray(part.X).size // len(cells)
     return part if cannot_overfit(learner.n_parameters(n_columns), thinnest) else None
 
 

@@ -15,7 +15,7 @@ from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.pool import Mixer, Pool
 from fairkernel.reduction.solver import LARGEST_BOUND, ROUNDING, Solution
 
-_SHARE_OF_PRECISION = 0.1  # errors this near count as equal: the search itself stops ten times further off
+_SHARE_OF_PRECISION = 0.3  # errors this near count as equal: the search itself stops three times further off
 _BISECTIONS = 4  # each is one LP; together they find the radius to a sixteenth
 _WORTHWHILE = 0.01  # of all the weight: a smaller fall in the lottery is not worth any error
 

@@ -125,7 +125,7 @@ def test_the_sampler_and_the_reweigher_have_work_to_do_in_the_checks(blobs):
 
 
 def test_the_loss_limit_binds_in_the_checks():
-    X, y = make_regression(n_samples=200, n_features=10, n_informative=1, bias=5.0, noise=20, random_state=42)
+    X, y = make_regression(n_samples=2000, n_features=10, n_informative=1, bias=5.0, noise=20, random_state=42)
     free = fk.ExponentiatedGradientRegressor(max_loss=1e9).fit(X, y, sensitive_features=groups_of(X))
     bound = Regressor(max_loss=1e9).fit(X, y)
     assert bound.status_ == "converged"

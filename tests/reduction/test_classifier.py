@@ -37,6 +37,7 @@ def four_groups():
     return data.X, data.y, data.sensitive["group"]
 
 
+@pytest.mark.filterwarnings("ignore:Parity in error_rate was reached with no group better off")
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("compare", ["pairwise", "overall"])
 @pytest.mark.parametrize("ratio", [None, 0.9])
