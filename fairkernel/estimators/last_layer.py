@@ -1,6 +1,7 @@
 """A Pipeline or a network as logistic regression on fixed features."""
 
 import copy
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,9 +16,11 @@ from fairkernel.core.design import numeric_matrix
 from fairkernel.core.fitted_columns import describe_columns
 from fairkernel.core.newton import LogisticSettings
 from fairkernel.learners.binary import BinaryLearner, is_bare_logistic
+from fairkernel.learners.learner import Learner
 from fairkernel.learners.logistic import fitted_logistic
 from fairkernel.reduction.decisions import transformed
 
+_AUTO_BATCH = 200  # scikit-learn's batch_size="auto"
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda values: values,
     "logistic": expit,
@@ -33,10 +36,18 @@ class LastLayer:
     rebuild: Callable[[Array, Array], Any]  # from the layer's coefficients and the classes
 
 
+def _is_network(learner: Learner) -> bool:
+    return type(learner.last).__name__ == "MLPClassifier"
+
+
+def features_learn_labels(learner: Learner) -> bool:
+    """Whether the last layer's inputs may be fitted to y. They must then not see the rows that measure the model."""
+    return math.isinf(learner.n_parameters(1))
+
+
 def last_layer(binary: BinaryLearner, X: Any, cells: Cells, train: Array | None) -> LastLayer:
     learner = binary.learner
-    is_network = type(learner.last).__name__ == "MLPClassifier"
-    if binary.logistic is None and not is_network:
+    if binary.logistic is None and not _is_network(learner):
         raise TypeError(
             "estimator must be L2 LogisticRegression, MLPClassifier, or a Pipeline ending in one; "
             f"got {type(learner.last).__name__}. For another network pass its embeddings as X; for another learner "
@@ -66,7 +77,8 @@ def last_layer(binary: BinaryLearner, X: Any, cells: Cells, train: Array | None)
         return values
 
     def rebuild(coef: Array, classes: Array) -> Any:
-        network.coefs_[-1], network.intercepts_[-1] = coef[:-1, None], coef[-1:]
+        network.coefs_[-1] = coef[:-1, None]
+        network.intercepts_[-1] = coef[-1:]
         network.classes_ = network._label_binarizer.fit(classes).classes_
         return learner.whole(front, network)
 
@@ -74,6 +86,6 @@ def last_layer(binary: BinaryLearner, X: Any, cells: Cells, train: Array | None)
     batch = (
         len(part.cells)
         if network.solver == "lbfgs"
-        else min(200 if network.batch_size == "auto" else network.batch_size, len(part.cells))
+        else min(_AUTO_BATCH if network.batch_size == "auto" else network.batch_size, len(part.cells))
     )
     return LastLayer(LogisticSettings(batch / max(network.alpha * len(part.cells), batch)), embedded, rebuild)

@@ -1,12 +1,13 @@
 """Influence reweighing."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.core.arguments import number, seed, whole_number
+from fairkernel.core.capacity import cannot_overfit, thinnest_cell
 from fairkernel.core.cells import Cells, read_cells
 from fairkernel.core.criteria import ERROR, MEAN_SCORE, Rate, rates_of
 from fairkernel.core.design import Design, numeric_matrix
@@ -15,16 +16,25 @@ from fairkernel.core.feature_names import FeatureColumns
 from fairkernel.core.fitted_columns import describe_columns
 from fairkernel.core.labels import check_vocabulary
 from fairkernel.core.screening import name_thin_groups, name_unmeasured_groups
+from fairkernel.core.splits import fold_numbers
 from fairkernel.core.threads import thread_limit
 from fairkernel.estimators.base import Classifier, describe_labels, or_logistic
-from fairkernel.estimators.folds import holdout
-from fairkernel.estimators.last_layer import last_layer
-from fairkernel.influence.reweighing import Outcome, measured_steps, one_step
-from fairkernel.influence.scores import Fit, validation_design
+from fairkernel.estimators.folds import holdout, with_people
+from fairkernel.estimators.last_layer import LastLayer, features_learn_labels, last_layer
+from fairkernel.influence.leverage import MOST_EXACT_COLUMNS
+from fairkernel.influence.one_step import OneStep
+from fairkernel.influence.outcome import Outcome
+from fairkernel.influence.reweighing import Problem, reweigh
+from fairkernel.influence.scores import validation_design
+from fairkernel.influence.trust_region import TrustRegion
 from fairkernel.influence.validation import Validation
-from fairkernel.learners.binary import BinaryLearner, is_bare_logistic, readable
+from fairkernel.learners.binary import BinaryLearner, readable
 from fairkernel.learners.learner import Learner
-from fairkernel.reduction.constant import beats_a_constant, warn_if_constant
+from fairkernel.reduction.constraints import Constraints
+from fairkernel.reduction.notes import remark_on
+
+_USUAL_FRACTION = 0.25  # held out where "auto" cannot measure on all the rows
+_PLAIN_FOLDS = 4  # of the held-out rows: each refit of the plain model then has 94% of all the rows
 
 _ENDINGS = {
     "utility_limit": "More would raise the validation loss or error; raise max_utility_loss or set it to None.",
@@ -32,6 +42,13 @@ _ENDINGS = {
     "max_iter": "It reached max_iter.",
     "infeasible": "No weights meet beta and gamma, so none were changed. Relax them, or set alpha.",
 }
+
+
+class _Setup(NamedTuple):
+    problem: Problem
+    layer: LastLayer
+    constraints: Constraints
+    is_held: Array
 
 
 class InfluenceReweigher(Classifier):
@@ -43,20 +60,25 @@ class InfluenceReweigher(Classifier):
         constraint: "equal_opportunity", "demographic_parity", "equalized_odds", "false_positive_rate_parity",
             or a list of them. Groups are compared pairwise.
         tolerance: the gap in validation decisions at which to stop.
-        max_utility_loss: how far the mean validation log-loss may rise, and the error rate beyond its noise.
-            None sets no limit.
+        max_utility_loss: how far the mean log-loss and the error rate may rise above those of the plain model
+            trained on all the rows, beyond a negligible 0.002 and 0.001. None sets no limit.
         beta, gamma, alpha: the paper's one step, in place of the two above. The fairness loss must fall to `beta`
             of its value, and the log-loss by `gamma` of the most it could; either is 0 if left out. Where no
             weights could remove the fairness loss, at most `alpha` of the weight is removed to lower it.
-        validation_fraction: the share of rows held out when `fit` gets no `validation_data`.
+        validation_fraction: the share of rows held out when `fit` gets no `validation_data`. "auto" trains and
+            measures on all rows where that can be done without bias, and otherwise holds out a quarter.
+        weights_are: "frequencies" if `sample_weight` counts observed rows, which narrows the interval.
 
     Attributes:
-        sample_weight_: one weight per row of X; 0 for those in `validation_mask_`. Fitting the estimator
-            with them gives `estimator_`.
+        estimator_: an ordinary fitted model, with calibrated probabilities.
+        sample_weight_: one weight per row of X. Fitting the estimator with them gives the decisions of `estimator_`.
+        log_odds_scale_: the factor by which that fit's log-odds were calibrated; 1 for the one step.
+        validation_mask_: the rows held out. They have weight 0, unless the plain model was delivered.
         fairness_influence_, utility_influence_: the predicted change, on removing each row from the plain model,
             in its widest gap and its summed validation log-loss.
         status_: "converged", "utility_limit", "stalled" or "max_iter"; for the one step, "infeasible".
-        violation_: the gap in decisions on the validation rows.
+        error_, violation_, violation_interval_: the error rate, the largest gap in decisions, and its 95% interval.
+        measured_on_: the source of those: "training", "leave-one-out", "holdout" or "cross-validation".
         history_: the `gap`, `log_loss` and total `weight` of the plain model and after each step kept.
     """
 
@@ -74,26 +96,35 @@ class InfluenceReweigher(Classifier):
         alpha: float | None = None,
         random_state: int | None = 0,
         *,
-        validation_fraction: float = 0.25,
+        validation_fraction: float | str = "auto",
         max_iter: int = 60,
         pos_label: Any = None,
         n_jobs: int | None = None,
+        weights_are: str = "auto",
     ) -> None:
-        self.estimator, self.constraint, self.tolerance = estimator, constraint, tolerance
-        self.max_utility_loss, self.beta, self.gamma, self.alpha = max_utility_loss, beta, gamma, alpha
-        self.random_state, self.validation_fraction = random_state, validation_fraction
-        self.max_iter, self.pos_label, self.n_jobs = max_iter, pos_label, n_jobs
+        self.estimator = estimator
+        self.constraint = constraint
+        self.tolerance = tolerance
+        self.max_utility_loss = max_utility_loss
+        self.beta = beta
+        self.gamma = gamma
+        self.alpha = alpha
+        self.random_state = random_state
+        self.validation_fraction = validation_fraction
+        self.max_iter = max_iter
+        self.pos_label = pos_label
+        self.n_jobs = n_jobs
+        self.weights_are = weights_are
 
-    def _method(self) -> Callable[[Fit, Validation], Outcome]:
+    def _method(self) -> OneStep | TrustRegion:
         if self.beta is None and self.gamma is None:
             if self.alpha is not None:
                 raise ValueError("alpha belongs to the paper's one step, so it needs beta or gamma.")
             limit = None if self.max_utility_loss is None else number("max_utility_loss", self.max_utility_loss, 0)
-            stepping = (number("tolerance", self.tolerance, 0), limit, whole_number("max_iter", self.max_iter, 1))
-            return lambda fit, validation: measured_steps(fit, validation, *stepping)
-        beta, gamma = number("beta", self.beta or 0.0, 0, 1), number("gamma", self.gamma or 0.0, 0, 1)
+            tolerance = number("tolerance", self.tolerance, 0)
+            return TrustRegion(tolerance, limit, whole_number("max_iter", self.max_iter, 1))
         alpha = None if self.alpha is None else number("alpha", self.alpha, 0, 1)
-        return lambda fit, validation: one_step(fit, validation, beta, gamma, alpha)
+        return OneStep(number("beta", self.beta or 0.0, 0, 1), number("gamma", self.gamma or 0.0, 0, 1), alpha)
 
     def _rates(self) -> list[Rate]:
         rates = rates_of(self.constraint)
@@ -110,13 +141,58 @@ class InfluenceReweigher(Classifier):
         if has_strata and strata is None:
             raise ValueError("With control_features, validation_data needs its own as a fifth entry.")
         try:
-            held = read_cells(y, groups, strata, weights, self.pos_label, X=X)
+            held = read_cells(y, groups, strata, weights, self.pos_label, weights_are=self.weights_are, X=X)
             if FeatureColumns.of(X).count == columns.count:  # another number is refused where X is read
                 columns.check(X, type(self).__name__)
             check_vocabulary(held.labels_seen | cells.labels_seen, self.pos_label, "y and validation_data")
         except ValueError as error:
             raise ValueError(f"In validation_data: {error}") from error
-        return held
+        return with_people(held, X, None)
+
+    def _constraints(self, cells: Cells, costs: Array) -> Constraints:
+        error_costs = (float(costs[0]), float(costs[1]))
+        return Constraints.parity(
+            cells.totals, self.constraint, self.tolerance, error_costs=error_costs, squares=cells.squares
+        )
+
+    def _can_overfit(self, design: Design, cells: Cells, costs: Array) -> bool:
+        thinnest = thinnest_cell(cells, self._constraints(cells, costs).sizes)
+        return not cannot_overfit(design.n_columns + 1, thinnest)
+
+    def _hold_out(self, X: Any, cells: Cells) -> Array:
+        fraction: Any = _USUAL_FRACTION if self.validation_fraction == "auto" else self.validation_fraction
+        return holdout(fraction, X, cells, seed(self.random_state), "validation_fraction")
+
+    def _set_up(self, binary: BinaryLearner, X: Any, cells: Cells, validation_data: Any, given: Cells | None) -> _Setup:
+        """Choose the rows that measure the model. `given` are the cells of `validation_data`."""
+        costs = binary.class_weights
+        wants_holdout = self.validation_fraction != "auto" or isinstance(self._method(), OneStep)
+        is_held = np.zeros(len(cells), bool)
+        if given is None and (wants_holdout or features_learn_labels(binary.learner)):
+            is_held = self._hold_out(X, cells)
+        layer = last_layer(binary, X, cells, np.flatnonzero(~is_held) if is_held.any() else None)
+        design = Design(numeric_matrix(layer.features(X)))
+        lacks_leverages = design.n_columns > MOST_EXACT_COLUMNS and self._can_overfit(design, cells, costs)
+        if given is None and lacks_leverages and not is_held.any():
+            is_held = self._hold_out(X, cells)
+
+        folds = None
+        if given is not None:
+            own_design = validation_design(layer.features(validation_data[0]), design.shift, "X of validation_data")
+            validation = Validation(own_design, slice(None), given, self._rates(), costs)
+        elif is_held.any():
+            validation = Validation(design, np.flatnonzero(is_held), cells.take(is_held), self._rates(), costs)
+            # Another seed than the holdout's, whose rows would otherwise be the first of every cell.
+            folds = fold_numbers(X, cells, _PLAIN_FOLDS, seed(self.random_state) ^ 1)[is_held]
+        else:
+            validation = Validation(design, slice(None), cells, self._rates(), costs)
+        measured = validation.cells
+        name_unmeasured_groups(cells, measured)
+        name_thin_groups(measured.layout, measured.totals, measured.squares, validation.rates, self.tolerance)
+        signed_weights = cells.expand(-binary.own_costs(cells))
+        can_overfit = self._can_overfit(design, measured, costs)
+        problem = Problem(design, layer.settings, signed_weights, validation, can_overfit, folds)
+        return _Setup(problem, layer, self._constraints(measured, costs), is_held)
 
     def fit(
         self,
@@ -127,67 +203,64 @@ class InfluenceReweigher(Classifier):
         validation_data: Any = None,
         sample_weight: Any = None,
         control_features: Any = None,
+        row_ids: Any = None,
     ) -> "InfluenceReweigher":
-        """`validation_data` is (X, y, sensitive_features), then optionally sample_weight and control_features."""
-        method, rates, own_seed = self._method(), self._rates(), seed(self.random_state)
-        learner = Learner(or_logistic(self.estimator), own_seed)
+        """`validation_data` is (X, y, sensitive_features), then optionally sample_weight and control_features.
+
+        Rows with one of the `row_ids` are one person: they are left out together and count once in the interval.
+        """
+        method = self._method()
+        self._rates()  # refuse a wrong constraint before any work
+        learner = Learner(or_logistic(self.estimator), seed(self.random_state))
         learner.require_refits()
         with thread_limit(self.n_jobs):
-            cells = read_cells(y, sensitive_features, control_features, sample_weight, self.pos_label, X=X)
+            cells = read_cells(
+                y,
+                sensitive_features,
+                control_features,
+                sample_weight,
+                self.pos_label,
+                weights_are=self.weights_are,
+                X=X,
+            )
             X = readable(learner, X)
             known = describe_columns(X) | describe_labels(y, cells.labels_seen, self.pos_label)
-            if validation_data is None:
-                is_held = holdout(self.validation_fraction, X, cells, own_seed, "validation_fraction")
-                held = cells.take(is_held)
-            else:
-                is_held, held = (
-                    np.zeros(len(cells), bool),
-                    self._validation_cells(validation_data, cells, FeatureColumns.of(X), control_features is not None),
-                )
-            name_unmeasured_groups(cells, held)
-            name_thin_groups(held.layout, held.totals, held.squares, rates, self.tolerance)
-            needs_rows = validation_data is None and not is_bare_logistic(learner)
+            cells = with_people(cells, X, row_ids)
+            given = None
+            if validation_data is not None:
+                has_strata = control_features is not None
+                given = self._validation_cells(validation_data, cells, FeatureColumns.of(X), has_strata)
             binary = BinaryLearner(learner, known["outcomes_"], cells.totals, "predict_proba")
-            costs = binary.class_weights
-            layer = last_layer(binary, X, cells, np.flatnonzero(~is_held) if needs_rows else None)
-            design = Design(numeric_matrix(layer.features(X)))
-            if validation_data is None:  # the held-out rows stay where they are, without weight, so X is not copied
-                validation = Validation(design, held, rates, costs, np.flatnonzero(is_held))
-            else:
-                validation = Validation(
-                    validation_design(layer.features(validation_data[0]), design.shift, "X of validation_data"),
-                    held,
-                    rates,
-                    costs,
-                )
-            signed = cells.expand(-binary.own_costs(cells))
-            signed[is_held] = 0.0
-            outcome = method(Fit.first(design, layer.settings, signed), validation)
-        coef = outcome.fit.newton.original(outcome.fit.parameters)
+            setup = self._set_up(binary, X, cells, validation_data, given)
+            result = reweigh(setup.problem, method)
+
+        outcome = result.outcome
+        measured = outcome.measured
+        sign = 1.0 if known["classes_"][1] == known["outcomes_"][1] else -1.0
+        coef = sign * measured.scale * outcome.fit.newton.original(outcome.fit.parameters)
         weights = np.abs(outcome.fit.signed_weights)
         if binary.has_class_weights:  # the estimator applies those itself
-            weights /= np.where(costs > 0, costs, 1.0).take(cells.labels)
+            weights /= np.where(binary.class_weights > 0, binary.class_weights, 1.0).take(cells.labels)
         self._set_fitted(
             known
             | {
-                "estimator_": layer.rebuild(
-                    coef if known["classes_"][1] == known["outcomes_"][1] else -coef, known["classes_"]
-                ),
+                "estimator_": setup.layer.rebuild(coef, known["classes_"]),
                 "sample_weight_": weights,
-                "validation_mask_": is_held,
+                "log_odds_scale_": measured.scale,
+                "validation_mask_": setup.is_held,
                 "fairness_influence_": outcome.fairness_influence,
                 "utility_influence_": outcome.utility_influence,
                 "status_": outcome.status,
-                "violation_": outcome.measured.gap,
+                "error_": measured.error,
+                "violation_": measured.gap,
+                "violation_interval_": setup.constraints.violation_interval(measured.means.ravel()),
+                "measured_on_": result.measured_on,
                 "history_": outcome.history,
                 "n_iter_": len(outcome.history),
             }
         )
-        if outcome.status != "converged":
-            progress = f"from {outcome.history[0]['gap']:.4f} to {self.violation_:.4f}"
-            warn(f"The validation gap went {progress} and stopped ({outcome.status}). {_ENDINGS[outcome.status]}")
-        was_useful = beats_a_constant(outcome.plain_error, validation.constant_error)
-        warn_if_constant(outcome.measured.means, held.totals, was_useful)
+        _warn_if_stopped(outcome)
+        remark_on(measured.means.ravel(), outcome.plain.means.ravel(), setup.constraints, setup.constraints.totals)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -199,3 +272,13 @@ class InfluenceReweigher(Classifier):
         """The probabilities of `estimator_`, in the order of `classes_`."""
         self._check_input(X)
         return np.asarray(self.estimator_.predict_proba(X))
+
+
+def _warn_if_stopped(outcome: Outcome) -> None:
+    if outcome.status == "converged":
+        return
+    progress = f"from {outcome.plain.gap:.4f} to {outcome.measured.gap:.4f}"
+    message = f"The validation gap went {progress} and stopped ({outcome.status}). {_ENDINGS[outcome.status]}"
+    if outcome.status == "utility_limit" and len(outcome.history) == 1:
+        message += " No reweighing was within the limit, so this is the plain model trained on all the rows."
+    warn(message)

@@ -15,8 +15,16 @@ from fairkernel.core.labels import encode_labels
 from fairkernel.core.logloss import LogLoss
 from fairkernel.core.newton import LogisticSettings, Newton
 from fairkernel.core.threads import serial_blas
+from fairkernel.influence.calibration import sigmoid
 
-_PRECISION = 1e-14
+_PRECISION = 1e-14  # influence assumes a zero gradient, so fits go on to the rounding of the loss
+
+
+class Derivatives(NamedTuple):
+    """Of each training row's weighted loss, by its margin."""
+
+    residuals: Array
+    curvatures: Array
 
 
 @dataclass(frozen=True)
@@ -44,12 +52,21 @@ class Fit:
     def coef(self) -> Array:
         return self.newton.coef(self.parameters)
 
-    def influence(self, gradients: list[Array]) -> Array:
-        """(k, n): the change in each quantity, given its gradient by `coef`, when a row is removed."""
-        loss, newton = LogLoss(self.design, self.signed_weights), self.newton
+    def derivatives(self) -> Derivatives:
+        chances = sigmoid(self.design.margins(self.coef))
+        weights = np.abs(self.signed_weights)
+        return Derivatives(weights * (chances - (self.signed_weights > 0)), weights * chances * (1 - chances))
+
+    def directions(self, gradients: list[Array]) -> Array:
+        """(k, d + 1): the inverse Hessian times each gradient by `coef`."""
+        newton = self.newton
         with serial_blas():
-            solve = newton.inverse_hessian(loss, self.parameters)
-            directions = np.array([newton.coef(solve(newton.pull_back(gradient))) for gradient in gradients])
+            solve = newton.inverse_hessian(LogLoss(self.design, self.signed_weights), self.parameters)
+            return np.array([newton.coef(solve(newton.pull_back(gradient))) for gradient in gradients])
+
+    def influence(self, directions: Array) -> Array:
+        """(k, n): the change in each quantity, given its direction, when a row is removed."""
+        loss = LogLoss(self.design, self.signed_weights)
         loss.move_to(self.coef)
         return self.design.influence(loss.residuals, directions)
 
@@ -102,7 +119,7 @@ class LogisticInfluence:
                 f"gradient must be finite, with {len(self.coef)} entries: the weights and then the intercept."
             )
         gradients[:, :-1] -= np.outer(gradients[:, -1], self._fit.design.shift)
-        scores = self._fit.influence(list(gradients))
+        scores = self._fit.influence(self._fit.directions(list(gradients)))
         return scores[0] if np.ndim(gradient) == 1 else scores
 
 

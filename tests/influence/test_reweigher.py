@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -150,28 +151,29 @@ def test_alpha_caps_the_removal_when_the_loss_is_out_of_reach(rng):
 
 
 @pytest.mark.parametrize("labels", [(0, 1), ("rejected", "hired")])
-def test_refitting_with_the_weights_gives_the_estimator(biased, rng, labels):
+@pytest.mark.parametrize(("fraction", "held_out"), [("auto", 0.0), (0.25, 0.25)])
+def test_refitting_with_the_weights_gives_the_decisions(biased, rng, labels, fraction, held_out):
     X, y, groups = biased
     y, weights = np.array(labels)[y], rng.exponential(size=len(y))
     model = fk.InfluenceReweigher(LogisticRegression(C=0.5), max_utility_loss=None, pos_label=labels[1])
-    model.fit(X, y, sensitive_features=groups, sample_weight=weights)
+    model.set_params(validation_fraction=fraction).fit(X, y, sensitive_features=groups, sample_weight=weights)
     assert (model.sample_weight_ <= weights).all() and not model.sample_weight_[model.validation_mask_].any()
-    assert model.validation_mask_.mean() == pytest.approx(0.25, abs=1e-3)
+    assert model.validation_mask_.mean() == pytest.approx(held_out, abs=1e-3)
     refit = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-12).fit(X, y, sample_weight=model.sample_weight_)
     assert type(model.estimator_) is LogisticRegression
-    assert_allclose(model.predict_proba(X), refit.predict_proba(X), atol=1e-6)
+    assert_allclose(model.predict_proba(X)[:, 1], expit(model.log_odds_scale_ * refit.decision_function(X)), atol=1e-6)
     assert_array_equal(model.predict(X), refit.predict(X))
 
 
-@pytest.mark.parametrize("settings", [{"beta": 0.7, "gamma": 0.0}, {"max_utility_loss": None}])
-def test_names_order_and_containers_do_not_change_the_weights(biased, rng, settings):
+@pytest.mark.parametrize(("settings", "n_held"), [({"beta": 0.7, "gamma": 0.0}, 1000), ({"max_utility_loss": None}, 0)])
+def test_names_order_and_containers_do_not_change_the_weights(biased, rng, settings, n_held):
     X, y, groups = biased
 
     def weights(X, y, groups):
         return fk.InfluenceReweigher(**settings).fit(X, y, sensitive_features=groups).sample_weight_
 
     expected, order = weights(X, y, groups), rng.permutation(len(y))
-    assert (expected < 1).sum() > 1010
+    assert (expected < 1).sum() > n_held + 10
     assert_allclose(weights(X, y, 1 - groups), expected, atol=1e-4)
     assert_allclose(weights(sparse.csr_array(X), y, groups), expected, atol=1e-4)
     assert_allclose(weights(X[order], y[order], groups[order]), expected[order], atol=1e-4)
@@ -204,7 +206,8 @@ def test_networks_and_pipelines(estimator):
     model = fk.InfluenceReweigher(estimator, "demographic_parity", 0.05, None, pos_label="hired").fit(
         X, names[y], sensitive_features=groups
     )
-    held = model.validation_mask_
+    assert model.measured_on_ == ("holdout" if "MLP" in repr(estimator) else "training")
+    held = model.validation_mask_ if model.measured_on_ == "holdout" else slice(None)
     assert type(model.estimator_) is type(estimator) and model.history_[0]["gap"] > 0.2
     assert naive.gap("demographic_parity", y[held], model.predict(X[held]) == "hired", groups[held]) == pytest.approx(
         model.violation_

@@ -1,0 +1,59 @@
+"""What the paper's one step and the trust-region search have in common."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.influence.margins import Linearisation
+from fairkernel.influence.scores import Fit
+from fairkernel.influence.validation import Measured
+
+_FEWEST_PAIRS = 2  # equalized odds has two even between two groups
+_MOST_PAIRS = 24  # each is a row of the LP and a solve with the Hessian
+_MOST_SCORES = 1 << 24  # pairs times rows held at once: 128 MB
+
+
+@dataclass
+class Outcome:
+    """The influence scores are those of the first model, on its widest gap and on the summed validation loss."""
+
+    fit: Fit
+    measured: Measured
+    plain: Measured
+    fairness_influence: Array
+    utility_influence: Array
+    total_cost: float
+    status: str = "converged"
+    history: list[dict[str, float]] = field(default_factory=list)
+
+    @classmethod
+    def first(cls, fit: Fit, measured: Measured, linear: Linearisation, total_cost: float) -> "Outcome":
+        scores = linear.scores
+        fairness = scores[0].copy() if len(scores) > 1 else np.zeros_like(scores[0])
+        outcome = cls(fit, measured, measured, fairness, scores[-1].copy(), total_cost)
+        outcome.move_to(fit, measured)
+        return outcome
+
+    def move_to(self, fit: Fit, measured: Measured) -> None:
+        self.fit = fit
+        self.measured = measured
+        weight = float(np.abs(fit.signed_weights).sum())
+        self.history.append({"gap": measured.gap, "log_loss": measured.loss / self.total_cost, "weight": weight})
+
+
+def pair_budget(fit: Fit) -> int:
+    return int(np.clip(_MOST_SCORES // fit.design.n_rows, _FEWEST_PAIRS, _MOST_PAIRS))
+
+
+def removal_costs(fit: Fit) -> Array:
+    costs = np.abs(fit.signed_weights)
+    costs[costs == 0] = 1.0  # a row without weight has no influence; this keeps it far from the LP's boundary
+    return costs
+
+
+def refit_without(fit: Fit, removed: Array) -> Fit | None:
+    """The refitted model, or None if a whole label would be gone. It overwrites `removed`."""
+    weights = np.subtract(1.0, removed, out=removed)
+    weights *= fit.signed_weights
+    return fit.refit(weights) if weights.min() < 0 < weights.max() else None

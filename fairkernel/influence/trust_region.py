@@ -1,0 +1,141 @@
+"""Weights without tuning: linearise, ask for a limited fall in the gap, refit, measure, and keep what helps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.influence.margins import Linearisation, Margins
+from fairkernel.influence.outcome import Outcome, pair_budget, refit_without, removal_costs
+from fairkernel.influence.utility import NO_LIMIT, UtilityLimit
+from fairkernel.influence.validation import Measured, Validation
+from fairkernel.influence.weights import cheapest_removal
+from fairkernel.lp.highs import InfeasibleError
+
+# The radius is the fall in the gap that one step asks for.
+_FIRST_RADIUS = 0.04  # influence predicts a fall of this size well
+_FIRST_SHARE = 0.25  # of a wide gap, so that it closes in a few steps
+_SMALLEST_RADIUS = 1e-3  # a tenth of the usual tolerance
+_GOOD_AGREEMENT = 0.7  # the share of the predicted fall that really happened
+_POOR_AGREEMENT = 0.3
+_GROW = 1.5
+_SHRINK = 0.7  # gently, since the step was nearly right
+_SHRINK_ON_FAILURE = 0.5
+
+_MOST_REMOVED = 0.05  # of the weight in one step; past this, influence predicts badly
+_CURVATURE_MARGIN = 1.2  # on the last step's second-order rise in loss, so that the next is not just over the limit
+_UTILITY_WEIGHT = 0.3  # how much a row's use to the validation loss counts in the cost of removing it
+_LEAST_COST = 0.1  # of a row's weight: at no cost, the LP would remove rows that do nothing for the gap
+
+
+@dataclass(frozen=True)
+class TrustRegion:
+    tolerance: float
+    max_utility_loss: float | None
+    max_iter: int
+
+    def run(self, margins: Margins, validation: Validation, start: Measured, limit: UtilityLimit) -> Outcome:
+        search = _Search(margins, validation, start, limit)
+        for _ in range(self.max_iter):
+            if search.gap <= self.tolerance or search.radius < _SMALLEST_RADIUS:
+                break
+            search.stop_short_of(self.tolerance / 2)
+            search.try_step()
+        if search.gap > self.tolerance:
+            search.outcome.status = search.obstacle if search.radius < _SMALLEST_RADIUS else "max_iter"
+        return search.outcome
+
+
+class _Search:
+    """Where the search stands, and the steps that move it on."""
+
+    def __init__(self, margins: Margins, validation: Validation, start: Measured, limit: UtilityLimit) -> None:
+        self.radius = max(_FIRST_RADIUS, _FIRST_SHARE * start.gap)
+        self.obstacle = "stalled"  # the status if the radius runs out
+        self._margins = margins
+        self._validation = validation
+        self._limit = limit
+        self._loss_curvature = 0.0  # the loss's rise above its linear prediction, per squared radius
+        linear = self._linearise(start)
+        self._linear: Linearisation | None = linear
+        self.outcome = Outcome.first(margins.fit, start, linear, validation.total_cost)
+
+    @property
+    def gap(self) -> float:
+        return self.outcome.measured.gap
+
+    def stop_short_of(self, gap: float) -> None:
+        self.radius = min(self.radius, max(self.gap - gap, _SMALLEST_RADIUS))
+
+    def try_step(self) -> None:
+        current = self.outcome.measured
+        linear = self._linear = self._linear or self._linearise(current)
+        removed = self._cheapest_removal(linear.scores)
+        if removed is None:
+            self._found_no_step()
+            return
+        predicted_loss = current.loss + float(np.einsum("i,i", linear.scores[-1], removed))
+        fit = refit_without(self.outcome.fit, removed)
+        if fit is None:
+            self._found_no_step()
+            return
+        # A training row cannot steer through the loss's gradient, since the fit cancels its part in that.
+        loss_steers = self._limit != NO_LIMIT and not self._validation.is_training_set(fit)
+        margins = self._margins.after_step(fit, linear if loss_steers else linear.gaps_only())
+        trial = self._validation.calibrated(margins.values(), current.scale)
+        self._loss_curvature = _CURVATURE_MARGIN * max(trial.loss - predicted_loss, 0.0) / self.radius**2
+        self._judge(margins, trial)
+
+    def _linearise(self, measured: Measured) -> Linearisation:
+        self._pairs = measured.decision_pairs(pair_budget(self._margins.fit))
+        return self._margins.linearise([*measured.decision_slopes(self._pairs), measured.loss_slopes()])
+
+    def _cheapest_removal(self, scores: Array) -> Array | None:
+        """The share to remove of each row for a fall of one radius, or None if no small removal gives that."""
+        fit = self.outcome.fit
+        limits = [self.gap - self.radius - pair.difference for pair in self._pairs]
+        try:
+            if self._limit == NO_LIMIT:
+                removed = cheapest_removal(scores[:-1], removal_costs(fit), np.array(limits))
+            else:
+                limits.append(self._limit.loss - self.outcome.measured.loss - self._loss_curvature * self.radius**2)
+                removed = cheapest_removal(scores, self._costs_with_utility(scores[-1]), np.array(limits))
+        except InfeasibleError:
+            return None
+        weights = np.abs(fit.signed_weights)
+        return removed if np.einsum("i,i", removed, weights) <= _MOST_REMOVED * weights.sum() else None
+
+    def _costs_with_utility(self, utility: Array) -> Array:
+        """Rows that help the loss cost more to remove, which saves room under the limit for later steps."""
+        costs = removal_costs(self.outcome.fit)
+        total_utility = np.abs(utility).sum()
+        if total_utility > 0:
+            total_weight = np.abs(self.outcome.fit.signed_weights).sum()
+            costs *= np.maximum(1 + _UTILITY_WEIGHT * total_weight * (utility / total_utility) / costs, _LEAST_COST)
+        return costs
+
+    def _found_no_step(self) -> None:
+        self.radius *= _SHRINK_ON_FAILURE
+        self.obstacle = "stalled" if self._limit == NO_LIMIT else "utility_limit"
+
+    def _judge(self, margins: Margins, trial: Measured) -> None:
+        agreement = (self.gap - trial.gap) / self.radius
+        if not self._limit.admits(trial):
+            self.radius *= _SHRINK
+            self.obstacle = "utility_limit"
+        elif agreement <= 0:
+            self.radius *= _SHRINK_ON_FAILURE
+        else:
+            self.outcome.move_to(margins.fit, trial)
+            self.radius = _next_radius(self.radius, agreement)
+            self._margins = margins
+            self._linear = None
+
+
+def _next_radius(radius: float, agreement: float) -> float:
+    """Trust the linear model further when it predicted well."""
+    if agreement > _GOOD_AGREEMENT:
+        return radius * _GROW
+    if agreement < _POOR_AGREEMENT:
+        return radius * _SHRINK
+    return radius
