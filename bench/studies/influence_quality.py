@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 from lightgbm import LGBMClassifier
 from sklearn.base import clone
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.neural_network import MLPClassifier
-from sklearn.svm import LinearSVC
 
 import fairkernel as fk
 from bench.methods import Options, gap
@@ -43,13 +41,14 @@ def record(problem: str, learner: str, criterion: str, limit: float | None, pair
 def compared(
     learner: Any, weights_from: Any, criterion: str, limit: float | None, train: Rows, test: Rows, **rows: Any
 ) -> Any:
-    """The learner without and with the weights. Both are trained on the same rows."""
-    model = fk.InfluenceReweigher(weights_from, criterion, max_utility_loss=limit).fit(
-        train.X, train.y, sensitive_features=train.groups, **rows
+    """The plain learner on all the rows, and the learner with the weights."""
+    model = fk.InfluenceReweigher(weights_from, criterion, max_utility_loss=limit)
+    model.fit(train.X, train.y, sensitive_features=train.groups, **rows)
+    plain = clone(learner).fit(train.X, train.y)
+    after = (
+        model if learner is weights_from else clone(learner).fit(train.X, train.y, sample_weight=model.sample_weight_)
     )
-    X, y, weights = (values[~model.validation_mask_] for values in (train.X, train.y, model.sample_weight_))
-    after = model if learner is weights_from else clone(learner).fit(X, y, sample_weight=weights)
-    return [figures(fitted, criterion, test) for fitted in (clone(learner).fit(X, y), after)]
+    return [figures(fitted, criterion, test) for fitted in (plain, after)]
 
 
 def run(options: Options) -> Iterator[Record]:
@@ -69,11 +68,7 @@ def run(options: Options) -> Iterator[Record]:
     network = MLPClassifier((32,), max_iter=20, random_state=0)
     others = {
         "MLP, last layer refitted": (network, network),
-        "MLP retrained on its last layer's weights": (clone(network), network),
-        "MLP on logistic weights": (network, logistic),
-        "linear SVM on logistic weights": (LinearSVC(), logistic),
         "LightGBM on logistic weights": (LGBMClassifier(verbose=-1), logistic),
-        "forest on logistic weights": (RandomForestClassifier(50, n_jobs=-1, random_state=0), logistic),
     }
     for (name, problem), (title, learners) in product(options.problems("adult"), others.items()):
         for setting in SETTINGS[1::2]:

@@ -17,6 +17,10 @@ from fairkernel.influence.validation import Validation
 
 _STALE = 0.1  # leverages are renewed once the summed curvature has changed by this share
 _MOST_SELF_WEIGHT = 0.99  # a row that alone settles a coefficient would otherwise divide by 0
+_UNCERTAIN = 1.0  # a leverage is a margin's variance; past one unit of log-odds, a linear prediction means little
+# In log-odds. The Newton step overshoots for a row that alone settles a coefficient: left out, it would get an
+# ordinary margin, and not an extreme one of the other sign.
+_FURTHEST_PAST_ZERO = 3.0
 _COLLINEAR = 1e-8  # gradients of pairs that share groups are linearly dependent
 
 
@@ -85,9 +89,12 @@ class LeaveOneOutMargins:
         derivatives = self.fit.derivatives()
         own_move = self.steered - self.leverage.own_effect(derivatives.residuals)
         self_weight = np.clip(self.leverage.own_effect(derivatives.curvatures), 0, _MOST_SELF_WEIGHT)
-        return np.asarray(margins - own_move / (1 - self_weight))
+        largest = np.abs(margins) + _FURTHEST_PAST_ZERO
+        return np.asarray(margins - np.clip(own_move / (1 - self_weight), -largest, largest))
 
     def linearise(self, slopes: list[Array]) -> Linearisation:
+        if self.validation.is_training_set(self.fit):  # or a few rows with rare columns would lead the search
+            slopes = [each / (1 + (self.leverage.own / _UNCERTAIN) ** 2) for each in slopes]
         linear = RawMargins(self.fit, self.validation).linearise(slopes)
         if self.validation.is_training_set(self.fit):  # removing a row does nothing to its own leave-one-out margin
             residuals = self.fit.derivatives().residuals

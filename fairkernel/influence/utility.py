@@ -12,6 +12,7 @@ from fairkernel.influence.validation import Measured, Validation
 _NEGLIGIBLE_LOSS = 0.002
 _NEGLIGIBLE_ERROR = 0.001
 _NEGLIGIBLE_SHARE = 0.01  # of the plain figure: the cap for rare outcomes, whose loss and error are small
+_COUNTING_NOISE = 0.003  # the count of mistakes is noisier than the smoothed error, and only backs it up
 
 
 class UtilityLimit(NamedTuple):
@@ -19,18 +20,27 @@ class UtilityLimit(NamedTuple):
 
     loss: float  # summed over the validation rows
     smoothed_error: float
+    error: float
 
     @classmethod
     def above(cls, plain: Measured, allowed: float, total_cost: float, *, strict_loss: bool) -> "UtilityLimit":
         loss_slack = 0.0 if strict_loss else min(_NEGLIGIBLE_LOSS * total_cost, _NEGLIGIBLE_SHARE * plain.loss)
         error_slack = min(_NEGLIGIBLE_ERROR, _NEGLIGIBLE_SHARE * plain.smoothed_error)
-        return cls(plain.loss + allowed * total_cost + loss_slack, plain.smoothed_error + allowed + error_slack)
+        return cls(
+            plain.loss + allowed * total_cost + loss_slack,
+            plain.smoothed_error + allowed + error_slack,
+            plain.error + allowed + _COUNTING_NOISE,
+        )
 
     def admits(self, measured: Measured) -> bool:
-        return measured.loss <= self.loss and measured.smoothed_error <= self.smoothed_error
+        return (
+            measured.loss <= self.loss
+            and measured.smoothed_error <= self.smoothed_error
+            and measured.error <= self.error
+        )
 
 
-NO_LIMIT = UtilityLimit(np.inf, np.inf)
+NO_LIMIT = UtilityLimit(np.inf, np.inf, np.inf)
 
 
 def cross_validated(fit: Fit, validation: Validation, folds: Array) -> Measured:

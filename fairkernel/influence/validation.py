@@ -52,10 +52,10 @@ class Validation:
         return finite_margins(self.design, fit.coef, "X of validation_data")[self.rows]
 
     def spread(self, margins: Array) -> float:
-        """The margins' standard deviation."""
+        """A standard deviation from the mean absolute deviation, which a few extreme rows do not dominate."""
         mean = np.average(margins, weights=self.cells.weights)
-        variance = np.average((margins - mean) ** 2, weights=self.cells.weights)
-        return max(float(np.sqrt(variance)), _LEAST_SPREAD)
+        deviation = np.average(np.abs(margins - mean), weights=self.cells.weights)
+        return max(float(deviation * np.sqrt(np.pi / 2)), _LEAST_SPREAD)
 
     def gradient(self, slopes: Array) -> Array:
         """From a quantity's derivative by each row's margin to its gradient by the coefficients."""

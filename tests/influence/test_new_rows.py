@@ -37,8 +37,8 @@ def scaled_adult(adult):
     return [(scale(part.X), part.y, np.asarray(part.sensitive["sex"] == "Male", int)) for part in adult]
 
 
-def test_probabilities_are_calibrated_without_a_limit(scaled_adult):
-    (X, y, groups), fresh = scaled_adult
+def test_probabilities_are_calibrated_without_a_limit(adult):
+    (X, y, groups), fresh = ((part.X, part.y, part.sensitive["sex"]) for part in adult)
     model = fk.InfluenceReweigher(None, "demographic_parity", max_utility_loss=None)
     loss, error, gap = figures(model.fit(X, y, sensitive_features=groups), "demographic_parity", *fresh)
     assert loss < 0.40 and gap < 0.025
