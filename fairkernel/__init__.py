@@ -18,23 +18,23 @@ _HOMES = {
         "equal_opportunity_gap",
         "equalized_odds_gap",
     ],
-    "estimators.scorers": ["gap_scorer"],
-    "estimators.reduction": ["ExponentiatedGradient"],
-    "estimators.regressor": ["ExponentiatedGradientRegressor"],
-    "reduction.decisions": ["CutoffClassifier"],
-    "reduction.constraints": ["Constraints"],
-    "reduction.solver": ["solve_reduction", "Solution"],
-    "estimators.postprocessor": ["FairPostprocessor"],
-    "estimators.frontier": ["frontier", "Frontier"],
-    "estimators.reweigher": ["InfluenceReweigher"],
+    "learners.scorers": ["gap_scorer"],
+    "reduction.classifier": ["ExponentiatedGradient"],
+    "reduction.regressor": ["ExponentiatedGradientRegressor"],
+    "rules.decisions": ["CutoffClassifier"],
+    "fairness.constraints": ["Constraints"],
+    "reduction.search": ["solve_reduction", "Solution"],
+    "postprocessing.postprocessor": ["FairPostprocessor"],
+    "reduction.frontier": ["frontier", "Frontier"],
+    "influence.reweigher": ["InfluenceReweigher"],
     "influence.scores": ["LogisticInfluence", "most_influential"],
     "influence.weights": ["solve_weights"],
     "sampling.resample": ["preferential_sample", "uniform_sample", "massage"],
     "sampling.reweigh": ["reweigh"],
-    "estimators.sampler": ["PreferentialSampler"],
-    "core.threads": ["thread_limit"],
+    "sampling.sampler": ["PreferentialSampler"],
+    "support.threads": ["thread_limit"],
     "precompile": ["warmup"],
-    "core.errors": ["FairnessWarning"],
+    "support.errors": ["FairnessWarning"],
     "lp.highs": ["InfeasibleError", "SolverError"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
@@ -54,30 +54,30 @@ if TYPE_CHECKING:
     from fairkernel.assessment.shortcuts import demographic_parity_ratio as demographic_parity_ratio
     from fairkernel.assessment.shortcuts import equal_opportunity_gap as equal_opportunity_gap
     from fairkernel.assessment.shortcuts import equalized_odds_gap as equalized_odds_gap
-    from fairkernel.core.errors import FairnessWarning as FairnessWarning
-    from fairkernel.core.threads import thread_limit as thread_limit
-    from fairkernel.estimators.frontier import Frontier as Frontier
-    from fairkernel.estimators.frontier import frontier as frontier
-    from fairkernel.estimators.postprocessor import FairPostprocessor as FairPostprocessor
-    from fairkernel.estimators.reduction import ExponentiatedGradient as ExponentiatedGradient
-    from fairkernel.estimators.regressor import ExponentiatedGradientRegressor as ExponentiatedGradientRegressor
-    from fairkernel.estimators.reweigher import InfluenceReweigher as InfluenceReweigher
-    from fairkernel.estimators.sampler import PreferentialSampler as PreferentialSampler
-    from fairkernel.estimators.scorers import gap_scorer as gap_scorer
+    from fairkernel.fairness.constraints import Constraints as Constraints
+    from fairkernel.influence.reweigher import InfluenceReweigher as InfluenceReweigher
     from fairkernel.influence.scores import LogisticInfluence as LogisticInfluence
     from fairkernel.influence.scores import most_influential as most_influential
     from fairkernel.influence.weights import solve_weights as solve_weights
+    from fairkernel.learners.scorers import gap_scorer as gap_scorer
     from fairkernel.lp.highs import InfeasibleError as InfeasibleError
     from fairkernel.lp.highs import SolverError as SolverError
+    from fairkernel.postprocessing.postprocessor import FairPostprocessor as FairPostprocessor
     from fairkernel.precompile import warmup as warmup
-    from fairkernel.reduction.constraints import Constraints as Constraints
-    from fairkernel.reduction.decisions import CutoffClassifier as CutoffClassifier
-    from fairkernel.reduction.solver import Solution as Solution
-    from fairkernel.reduction.solver import solve_reduction as solve_reduction
+    from fairkernel.reduction.classifier import ExponentiatedGradient as ExponentiatedGradient
+    from fairkernel.reduction.frontier import Frontier as Frontier
+    from fairkernel.reduction.frontier import frontier as frontier
+    from fairkernel.reduction.regressor import ExponentiatedGradientRegressor as ExponentiatedGradientRegressor
+    from fairkernel.reduction.search import Solution as Solution
+    from fairkernel.reduction.search import solve_reduction as solve_reduction
+    from fairkernel.rules.decisions import CutoffClassifier as CutoffClassifier
     from fairkernel.sampling.resample import massage as massage
     from fairkernel.sampling.resample import preferential_sample as preferential_sample
     from fairkernel.sampling.resample import uniform_sample as uniform_sample
     from fairkernel.sampling.reweigh import reweigh as reweigh
+    from fairkernel.sampling.sampler import PreferentialSampler as PreferentialSampler
+    from fairkernel.support.errors import FairnessWarning as FairnessWarning
+    from fairkernel.support.threads import thread_limit as thread_limit
 else:
 
     def __getattr__(name: str) -> object:

@@ -6,8 +6,8 @@ import numpy as np
 
 from fairkernel.assessment.render import label_text
 from fairkernel.assessment.report import Report
-from fairkernel.core.cells import read_cells
-from fairkernel.core.columns import numbers
+from fairkernel.data.cells import read_cells
+from fairkernel.data.columns import numbers
 
 _BLUE, _RED, _GREY = "#2166ac", "#d6604d", "#9a9a9a"
 _MOST_GROUPS = 60

@@ -7,13 +7,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fairkernel.assessment.assess import assess, assess_many
-from fairkernel.core.errors import FairnessWarning
-from fairkernel.core.groups import encode_slots
+from fairkernel.data.groups import encode_slots
 from fairkernel.datasets import make_biased
-from fairkernel.estimators.postprocessor import FairPostprocessor
-from fairkernel.estimators.reduction import ExponentiatedGradient
-from fairkernel.estimators.reweigher import InfluenceReweigher
+from fairkernel.influence.reweigher import InfluenceReweigher
+from fairkernel.postprocessing.postprocessor import FairPostprocessor
+from fairkernel.reduction.classifier import ExponentiatedGradient
 from fairkernel.sampling.resample import preferential_sample
+from fairkernel.support.errors import FairnessWarning
 
 _LABEL_TYPES = np.int8, np.int32, np.int64, np.float64
 _CODE_TYPES = np.int8, np.int16, np.int32, np.int64

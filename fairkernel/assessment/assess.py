@@ -11,11 +11,11 @@ from fairkernel.arrays import Array
 from fairkernel.assessment.report import Report
 from fairkernel.assessment.scores import Scores
 from fairkernel.assessment.table import Grouping, Options, confusion_sums, counted_sums, tabulate, tabulate_part
-from fairkernel.core.cells import Cells
-from fairkernel.core.columns import check_rows, column_names, frozen, is_frame, numbers, row_weights, split_columns
-from fairkernel.core.groups import combine, encode_slots
-from fairkernel.core.labels import encode_labels
-from fairkernel.core.partitions import Partitions, any_dask
+from fairkernel.data.cells import Cells
+from fairkernel.data.columns import check_rows, column_names, frozen, is_frame, numbers, row_weights, split_columns
+from fairkernel.data.dask.partitions import Partitions, any_dask
+from fairkernel.data.groups import combine, encode_slots
+from fairkernel.data.labels import encode_labels
 
 _MOST_TABLES = 5_000_000
 
@@ -86,7 +86,7 @@ def assess_many(
     slots, layout = encode_slots(grouping.sensitive, grouping.control, weights)
     named: dict[str, Any] = {} if y_true is None else {"y_true": y_true}
     given, columns = (*named, "y_pred"), [] if y_pred is None else split_columns(y_pred, "y_pred")
-    encoded, seen = encode_labels(
+    encoded, _ = encode_labels(
         pos_label, **named, **{f"y_pred column {at}": column for at, column in enumerate(columns)}
     )
     truth = encoded.pop(0) if named else frozen(np.zeros(n_rows, np.int8))
@@ -105,7 +105,7 @@ def assess_many(
             raise ValueError(f"cutoffs times strata times groups is past the limit of {_MOST_TABLES:,}.")
         scores = Scores.read(y_score)
         rounded = scores.rounded(wanted)
-        cells = Cells(combine(slots, truth, 2), weights, layout, seen)
+        cells = Cells(combine(slots, truth, 2), weights, layout)
         at_cutoffs = _cutoff_tables(cells, scores.values, np.unique(rounded))
         tables = {key: at_cutoffs[cutoff] for key, cutoff in zip(wanted.tolist(), rounded.tolist(), strict=True)}
     empty = grouping.table(layout, {}, given, {})
@@ -114,9 +114,7 @@ def assess_many(
 
 def _cutoff_tables(cells: Cells, scores: Array, cutoffs: Array) -> dict[float, dict[str, Array]]:
     def confusions(weights: Array | None) -> Array:
-        bins = Cells(cells.codes, None if weights is None else frozen(weights), cells.layout, set()).bins(
-            scores, cutoffs
-        )
+        bins = Cells(cells.codes, None if weights is None else frozen(weights), cells.layout).bins(scores, cutoffs)
         # Both sides are summed, since a difference would leave rounding dust where no row lies.
         below, above = bins[:, :-1].cumsum(axis=1), bins[:, :0:-1].cumsum(axis=1)[:, ::-1]
         return np.stack([below.T, above.T], axis=-1).reshape(-1, *cells.shape, 2)

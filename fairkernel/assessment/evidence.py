@@ -7,9 +7,9 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment.sample import Comparisons
-from fairkernel.core.criteria import divide
-from fairkernel.core.estimates import Estimates
-from fairkernel.core.gaps import are_apart, critical_multiple
+from fairkernel.fairness.criteria import divide
+from fairkernel.fairness.estimates import Estimates
+from fairkernel.fairness.gaps import are_apart, critical_multiple
 
 LEVEL = 0.95
 SMALL_CELL = 30  # the customary size below which a rate is too rough to quote

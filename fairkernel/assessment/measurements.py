@@ -21,9 +21,9 @@ from fairkernel.assessment.metrics import (
 )
 from fairkernel.assessment.scores import ScoredRows
 from fairkernel.assessment.table import REAL_OUTCOMES, REAL_PREDICTIONS, Table
-from fairkernel.core.arguments import choice
-from fairkernel.core.curves import roc_curves
-from fairkernel.core.estimates import Estimates, Means, Rates
+from fairkernel.fairness.curves import roc_curves
+from fairkernel.fairness.estimates import Estimates, Means, Rates
+from fairkernel.support.arguments import choice
 
 STRATA = 0  # the first axis of a table
 GROUPS = 1  # the second

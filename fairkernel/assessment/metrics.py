@@ -7,8 +7,8 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment.table import REAL_OUTCOMES, REAL_PREDICTIONS, Sums
-from fairkernel.core import criteria
-from fairkernel.core.criteria import Rate, divide
+from fairkernel.fairness import criteria
+from fairkernel.fairness.criteria import Rate, divide
 from fairkernel.kernels.curves import summarise_curve
 
 LIFT_DEPTH = 0.1

@@ -11,11 +11,11 @@ from fairkernel.assessment.table import (
     tabulate_part,
     vocabulary_behind,
 )
-from fairkernel.core.columns import row_count
-from fairkernel.core.groups import Layout
-from fairkernel.core.labels import positive_label
-from fairkernel.core.stored import Stored
-from fairkernel.core.values import plain_labels
+from fairkernel.data.columns import row_count
+from fairkernel.data.groups import Layout
+from fairkernel.data.labels import positive_label
+from fairkernel.data.values import plain_labels
+from fairkernel.support.stored import Stored
 
 
 class GroupMoments(Stored):

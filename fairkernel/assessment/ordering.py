@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fairkernel.core.columns import library
-from fairkernel.core.values import match_key, match_keys, parts
+from fairkernel.data.columns import library
+from fairkernel.data.values import match_key, match_keys, parts
 
 # By a column's position, each different list of categories that a batch or chunk has declared for it.
 Orders = dict[int, list[list[Any]]]

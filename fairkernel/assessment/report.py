@@ -13,10 +13,10 @@ from fairkernel.assessment.metrics import (
     base_weight,
     calibration_bins,
 )
-from fairkernel.core.arguments import choice, number, seed, whole_number
-from fairkernel.core.criteria import COMPARISONS, CRITERIA, divide
-from fairkernel.core.errors import listing, warn
-from fairkernel.core.estimates import Rates
+from fairkernel.fairness.criteria import COMPARISONS, CRITERIA, divide
+from fairkernel.fairness.estimates import Rates
+from fairkernel.support.arguments import choice, number, seed, whole_number
+from fairkernel.support.errors import listing, warn
 
 _NAMES = {
     **{name: (name,) for name in METRICS},

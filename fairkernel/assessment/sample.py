@@ -6,10 +6,10 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment.table import Sums
-from fairkernel.core.arguments import choice
-from fairkernel.core.criteria import divide
-from fairkernel.core.estimates import Estimates, Means
-from fairkernel.core.gaps import largest_gap_interval
+from fairkernel.fairness.criteria import divide
+from fairkernel.fairness.estimates import Estimates, Means
+from fairkernel.fairness.gaps import largest_gap_interval
+from fairkernel.support.arguments import choice
 
 # A small cell may miss the values that make up most of the variance. So up to this many rows it is granted everyone's
 # variance, and beyond that this many rows' worth of it.

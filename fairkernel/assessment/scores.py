@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.cells import Cells
-from fairkernel.core.columns import frozen, numbers, one_column
-from fairkernel.core.groups import combine
-from fairkernel.core.threads import sum_blocks
+from fairkernel.data.cells import Cells
+from fairkernel.data.columns import frozen, numbers, one_column
+from fairkernel.data.groups import combine
 from fairkernel.kernels import score_sums
+from fairkernel.support.threads import sum_blocks
 
 CALIBRATION_BINS = 10
 _N_SUMS = 4  # weight, score, squared error and log-loss

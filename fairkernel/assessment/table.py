@@ -8,15 +8,15 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.assessment.ordering import Orders, declared_orders, in_declared_order, merged_orders
 from fairkernel.assessment.scores import ScoredRows, Scores
-from fairkernel.core.arguments import choice, number
-from fairkernel.core.cells import Cells
-from fairkernel.core.columns import check_rows, frozen, numbers, row_weights
-from fairkernel.core.errors import checked
-from fairkernel.core.group_columns import GroupColumns, column_positions, read_group_columns
-from fairkernel.core.groups import NO_STRATA, Layout, combine, encode_features, encode_slots, renumber
-from fairkernel.core.labels import Vocabulary, check_columns, encode_columns, means_one, raw_labels
-from fairkernel.core.threads import sum_blocks
+from fairkernel.data.cells import Cells
+from fairkernel.data.columns import check_rows, frozen, numbers, row_weights
+from fairkernel.data.group_columns import GroupColumns, column_positions, read_group_columns
+from fairkernel.data.groups import NO_STRATA, Layout, combine, encode_features, encode_slots, renumber
+from fairkernel.data.labels import Vocabulary, check_columns, encode_columns, means_one, raw_labels
 from fairkernel.kernels import cell_sums, group_counts, group_weights
+from fairkernel.support.arguments import choice, number
+from fairkernel.support.errors import checked
+from fairkernel.support.threads import sum_blocks
 
 # What a regression was given. They differ from a classification's, since no metric takes both.
 REAL_PREDICTIONS = "real y_pred"
@@ -72,15 +72,7 @@ class Table:
 
     def _sums_in(self, layout: Layout) -> Sums:
         """Our sums in a layout that holds all of our strata and groups."""
-        if layout == self.layout:
-            return self.sums
-        places = np.unravel_index(self.layout.slots_in(layout), layout.shape)
-        sums = {}
-        for name, own in self.sums.items():
-            sums[name] = np.zeros(layout.shape + own.shape[2:])
-            # Two labels of a stored table may be spellings of one date, so a place can repeat.
-            np.add.at(sums[name], places, own.reshape(-1, *own.shape[2:]))
-        return sums
+        return {name: self.layout.spread(own, layout) for name, own in self.sums.items()}
 
 
 class Grouping(NamedTuple):
@@ -213,7 +205,7 @@ def tabulate(
     if scores is None:
         return grouping.table(layout, sums, tuple(labels), vocabulary), None
     # Copies, since the caller may reuse their arrays before a score metric is asked for.
-    cells = Cells(combine(slots, truth, 2), None if weights is None else frozen(weights.copy()), layout, set())
+    cells = Cells(combine(slots, truth, 2), None if weights is None else frozen(weights.copy()), layout)
     rows = ScoredRows(cells, Scores(frozen(scores.values.copy()), scores.precision))
     return grouping.table(layout, sums, (*labels, "y_score"), vocabulary), rows
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.cells import Cells
-from fairkernel.core.design import Design
-from fairkernel.core.logloss import LogLoss
-from fairkernel.core.threads import serial_blas
+from fairkernel.data.cells import Cells
 from fairkernel.influence.scores import Fit
+from fairkernel.linear.design import Design
+from fairkernel.linear.logloss import LogLoss
+from fairkernel.support.threads import serial_blas
 
 MOST_EXACT_COLUMNS = 1024  # past this the solver has no factorised Hessian, and leverages are estimated
 _N_PROBES = 8  # an estimate is then off by half for one row, and right on average over a cell

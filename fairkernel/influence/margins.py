@@ -10,10 +10,10 @@ from typing import Protocol
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.threads import serial_blas
 from fairkernel.influence.leverage import Leverage
 from fairkernel.influence.scores import Fit
 from fairkernel.influence.validation import Validation
+from fairkernel.support.threads import serial_blas
 
 _STALE = 0.1  # leverages are renewed once the summed curvature has changed by this share
 _MOST_SELF_WEIGHT = 0.99  # a row that alone settles a coefficient would otherwise divide by 0

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 
 from fairkernel.arrays import Array
-from fairkernel.core.design import Design
-from fairkernel.core.newton import LogisticSettings
 from fairkernel.influence.margins import LeaveOneOutMargins, Margins, RawMargins
 from fairkernel.influence.one_step import OneStep
 from fairkernel.influence.outcome import Outcome
@@ -12,6 +10,8 @@ from fairkernel.influence.scores import Fit
 from fairkernel.influence.trust_region import TrustRegion
 from fairkernel.influence.utility import NO_LIMIT, UtilityLimit, cross_validated
 from fairkernel.influence.validation import Measured, Validation
+from fairkernel.linear.design import Design
+from fairkernel.linear.newton import LogisticSettings
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ import numpy as np
 from scipy.special import expit
 
 from fairkernel.arrays import Array
-from fairkernel.core.arguments import number, whole_number
-from fairkernel.core.columns import check_rows, numbers, row_weights
-from fairkernel.core.design import Design, not_finite, numeric_matrix
-from fairkernel.core.feature_names import FeatureColumns
-from fairkernel.core.labels import encode_labels
-from fairkernel.core.logloss import LogLoss
-from fairkernel.core.newton import LogisticSettings, Newton
-from fairkernel.core.threads import serial_blas
+from fairkernel.data.columns import check_rows, numbers, row_weights
+from fairkernel.data.feature_names import FeatureColumns
+from fairkernel.data.labels import encode_labels
 from fairkernel.influence.calibration import sigmoid
+from fairkernel.linear.design import Design, not_finite, numeric_matrix
+from fairkernel.linear.logloss import LogLoss
+from fairkernel.linear.newton import LogisticSettings, Newton
+from fairkernel.support.arguments import number, whole_number
+from fairkernel.support.threads import serial_blas
 
 _PRECISION = 1e-14  # influence assumes a zero gradient, so fits go on to the rounding of the loss
 

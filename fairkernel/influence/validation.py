@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.cells import Cells
-from fairkernel.core.criteria import ERROR, Rate, divide
-from fairkernel.core.design import Design
+from fairkernel.data.cells import Cells
+from fairkernel.fairness.criteria import ERROR, Rate, divide
 from fairkernel.influence.calibration import best_scale, log_losses, sigmoid
 from fairkernel.influence.scores import Fit, finite_margins
+from fairkernel.linear.design import Design
 
 # The width of the smoothed decision, in standard deviations of the log-odds. A narrower one rests on too few rows.
 _SMOOTHING = 0.15

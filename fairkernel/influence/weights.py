@@ -11,12 +11,12 @@ import numpy as np
 from scipy.linalg.blas import dasum
 
 from fairkernel.arrays import Array
-from fairkernel.core.columns import frozen, row_count
-from fairkernel.core.errors import checked
-from fairkernel.core.threads import serial_blas
+from fairkernel.data.columns import frozen, row_count
 from fairkernel.kernels.pricing import draw_columns, price_columns, split_bundles
 from fairkernel.lp.highs import InfeasibleError
 from fairkernel.lp.weights import Removal, least_removal
+from fairkernel.support.errors import checked
+from fairkernel.support.threads import serial_blas
 
 _MOST_ESTIMATES = 8  # the duals usually settle in two or three; the bundles mend whatever is left
 _TIE = 1e-9  # a price this near 0 is on the boundary

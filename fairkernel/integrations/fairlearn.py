@@ -12,13 +12,14 @@ from sklearn.dummy import DummyClassifier
 from sklearn.utils import check_random_state
 
 from fairkernel.arrays import Array
-from fairkernel.core.arguments import number
-from fairkernel.core.columns import is_dask, one_column
-from fairkernel.estimators import reduction, regressor
-from fairkernel.estimators.base import Estimator, parity_of, row_arguments
+from fairkernel.data.columns import is_dask, one_column
+from fairkernel.fairness.constraints import Constraints
+from fairkernel.learners.base import Estimator, parity_of, row_arguments
 from fairkernel.learners.learner import Learner
-from fairkernel.reduction.constraints import Constraints
-from fairkernel.reduction.decisions import CutoffClassifier
+from fairkernel.reduction import classifier as reduction
+from fairkernel.reduction import regressor
+from fairkernel.rules.decisions import CutoffClassifier
+from fairkernel.support.arguments import number
 
 _CRITERIA = {
     reductions.DemographicParity: "demographic_parity",

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.columns import library, numbers, row_count
-from fairkernel.core.features import take_rows
+from fairkernel.data.columns import library, numbers, row_count
+from fairkernel.data.features import take_rows
 
 FitParams = dict[str, Any]
 

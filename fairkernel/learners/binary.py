@@ -9,19 +9,19 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from fairkernel.arrays import Array
-from fairkernel.core.cells import Cells
-from fairkernel.core.columns import one_column
-from fairkernel.core.design import Design, numeric_matrix
-from fairkernel.core.fitted_columns import describe_columns
-from fairkernel.core.newton import LogisticSettings, Newton
+from fairkernel.data.cells import Cells
+from fairkernel.data.columns import one_column
+from fairkernel.data.fitted_columns import describe_columns
 from fairkernel.learners.arguments import with_evaluation_labels
 from fairkernel.learners.class_weights import class_weights_of
 from fairkernel.learners.copies import settings_of
 from fairkernel.learners.learner import Learner, Part, Steps
 from fairkernel.learners.logistic import fitted_logistic, logistic_settings
-from fairkernel.reduction.decisions import CutoffClassifier
-from fairkernel.reduction.logistic import LogisticTrainer, Shard
-from fairkernel.reduction.oracles import Trainer, signed_weights
+from fairkernel.learners.logistic_trainer import LogisticTrainer, Shard
+from fairkernel.learners.trainer import Trainer, signed_weights
+from fairkernel.linear.design import Design, numeric_matrix
+from fairkernel.linear.newton import LogisticSettings, Newton
+from fairkernel.rules.decisions import CutoffClassifier
 
 GAINS_ON_POSITIVES = np.array([1.0, -1.0])  # times the error costs: what selecting a negative and a positive costs
 

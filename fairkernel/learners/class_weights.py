@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.errors import listing
+from fairkernel.support.errors import listing
 
 # The settings of scikit-learn, LightGBM, XGBoost and CatBoost that weight a class, and the value that turns each off.
 NEUTRAL_SETTINGS: dict[str, Any] = {

@@ -11,8 +11,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from fairkernel.arrays import Array
-from fairkernel.core.cells import Cells
-from fairkernel.core.features import take_rows
+from fairkernel.data.cells import Cells
+from fairkernel.data.features import take_rows
 from fairkernel.learners.arguments import FitParams, bare_name, for_rows, one_set_of_weights, refuse_offsets
 from fairkernel.learners.copies import changed_copy, fresh_copy, is_frozen, set_seeds, settings_of
 from fairkernel.learners.least_squares import fit_least_squares, is_least_squares

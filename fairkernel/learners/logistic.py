@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from fairkernel.arrays import Array
-from fairkernel.core.arguments import number
-from fairkernel.core.newton import LogisticSettings
+from fairkernel.linear.newton import LogisticSettings
+from fairkernel.support.arguments import number
 
 
 def logistic_settings(estimator: Any) -> LogisticSettings | None:

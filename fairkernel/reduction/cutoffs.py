@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.cells import Cells
+from fairkernel.data.cells import Cells
 
 Measure = Callable[..., Array]
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.reduction.confidence import better_constant, solve_confidently
-from fairkernel.reduction.constraints import Constraints
+from fairkernel.fairness.confidence import better_constant, solve_confidently
+from fairkernel.fairness.constraints import Constraints
 from fairkernel.reduction.pool import CONSTANT, Oracle, Pool
 from fairkernel.reduction.progress import Progress
-from fairkernel.reduction.solver import Record, Search, Settings, Solution
+from fairkernel.reduction.search import Record, Search, Settings, Solution
 
 
 def plain_means(pool: Pool, constraints: Constraints) -> Array:

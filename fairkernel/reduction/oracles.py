@@ -2,49 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
 
 from fairkernel.arrays import Array
-from fairkernel.core.cells import Cells
+from fairkernel.data.cells import Cells
+from fairkernel.learners.trainer import Trainer
 from fairkernel.reduction.cutoffs import Grid, measure_grid
-
-
-class Trainer(Protocol):
-    """Fits for given costs, then measures that fit's scores on rows that it holds in one or more parts."""
-
-    log_odds: bool  # scores centre on 0, and not on 0.5
-
-    @property
-    def fit_seconds(self) -> list[float]:
-        """How long each fit so far took."""
-
-    def fit(self, costs: Array) -> list[Any]:
-        """One model per fold, or none if the costs agree in sign."""
-
-    def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
-        """The sum over parts of `function(cells, scores, *arguments)`, for the latest fit."""
-
-
-class FoldTrainer:
-    """Trainers that each measure on rows of their own, as one."""
-
-    def __init__(self, trainers: list[Trainer]) -> None:
-        self._trainers, self.log_odds = trainers, trainers[0].log_odds
-
-    @property
-    def fit_seconds(self) -> list[float]:
-        return [seconds for trainer in self._trainers for seconds in trainer.fit_seconds]
-
-    def fit(self, costs: Array) -> list[Any]:
-        models = [model for trainer in self._trainers for model in trainer.fit(costs)]
-        return models if len(models) == len(self._trainers) else []
-
-    def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
-        first, *others = (trainer.measure(function, *arguments) for trainer in self._trainers)
-        return sum(others, first)
 
 
 class PluginTrainer:
@@ -131,11 +97,3 @@ def members_of(
         else:
             result.append((answer.models[0] if answer.models else None, cutoff, weight))
     return result
-
-
-def signed_weights(costs: Array, totals: Array) -> Array | None:
-    """Each cell's training weight, positive for label 1, scaled to keep the total. None if one label is left."""
-    gains = -costs * totals
-    if not (gains.max() > 1e-12 * totals.sum() and gains.min() < -1e-12 * totals.sum()):
-        return None
-    return np.asarray(-costs * (totals.sum() / np.abs(gains).sum()))

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.criteria import divide
+from fairkernel.fairness.constraints import Constraints
+from fairkernel.fairness.criteria import divide
 from fairkernel.lp.master import MasterLP
-from fairkernel.reduction.constraints import Constraints
 
 Oracle = Callable[[Array], Array]
 

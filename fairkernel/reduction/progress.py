@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from fairkernel.core.arguments import whole_number
-from fairkernel.reduction.solver import Record
+from fairkernel.reduction.search import Record
+from fairkernel.support.arguments import whole_number
 
 _LONG_FIT = 3.0  # seconds before a bar appears
 

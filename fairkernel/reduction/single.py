@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairkernel.reduction.constraints import Constraints
+from fairkernel.fairness.constraints import Constraints
 from fairkernel.reduction.pool import Oracle, Pool
-from fairkernel.reduction.solver import ROUNDING, Solution
+from fairkernel.reduction.search import ROUNDING, Solution
 from fairkernel.reduction.steps import PooledSteps
 
 _MOST_FITS = 12

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.errors import checked
+from fairkernel.fairness.constraints import Constraints
 from fairkernel.kernels import expgrad_pool, expgrad_step
-from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.pool import Mixture, Pool
+from fairkernel.support.errors import checked
 
 _CLASSIC_RATE = 0.7
 _FIRST_RATE = 4.0

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.threads import serial_blas
-from fairkernel.reduction.constraints import Constraints
+from fairkernel.fairness.constraints import Constraints
 from fairkernel.reduction.pool import Mixer, Pool
-from fairkernel.reduction.solver import LARGEST_BOUND, ROUNDING, Solution
+from fairkernel.reduction.search import LARGEST_BOUND, ROUNDING, Solution
+from fairkernel.support.threads import serial_blas
 
 _SHARE_OF_PRECISION = 0.3  # errors this near count as equal: the search itself stops three times further off
 _BISECTIONS = 4  # each is one LP; together they find the radius to a sixteenth

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.arguments import seed
-from fairkernel.core.cells import Cells, read_cells
-from fairkernel.core.columns import check_rows, frozen, numbers
-from fairkernel.core.errors import checked
-from fairkernel.core.labels import outcomes
-from fairkernel.core.selection import nearest_rows
-from fairkernel.core.threads import map_blocks, row_blocks
+from fairkernel.data.cells import Cells, read_cells
+from fairkernel.data.columns import check_rows, frozen, numbers
+from fairkernel.data.labels import outcomes
+from fairkernel.data.selection import nearest_rows
 from fairkernel.kernels import copy_counts, repeat_rows
 from fairkernel.sampling.targets import expected_sizes, require_rows, whole_sizes
+from fairkernel.support.arguments import seed
+from fairkernel.support.errors import checked
+from fairkernel.support.threads import map_blocks, row_blocks
 
 
 def target_sizes(cells: Cells, strength: float, max_copies: int | None) -> Array:
@@ -96,4 +96,4 @@ def massage(
     cells, keys = _ranked_cells(y, scores, sensitive_features, control_features, pos_label)
     sizes = whole_sizes(cells.counts, expected_sizes(cells.totals, strength), cells.layout)
     flipped = nearest_rows(cells.codes, keys, cells.counts.ravel(), np.maximum(cells.counts - sizes, 0).ravel())
-    return outcomes(y, cells.labels_seen, pos_label).take(cells.labels ^ flipped)
+    return outcomes(y, cells.layout.classes, pos_label).take(cells.labels ^ flipped)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.cells import Cells, read_cells
-from fairkernel.core.groups import Layout
-from fairkernel.core.partitions import Partitions, any_dask, are_shuffled_frames, map_to_series
-from fairkernel.core.spread import partition_cells, take_census
+from fairkernel.data.cells import Cells, read_cells
+from fairkernel.data.dask.partitions import Partitions, any_dask, are_shuffled_frames, map_to_series
+from fairkernel.data.groups import Layout
+from fairkernel.data.spread import partition_cells, take_census
 from fairkernel.sampling.targets import expected_sizes, require_rows
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.core.arguments import number, whole_number
-from fairkernel.core.errors import listing, warn
-from fairkernel.core.groups import Layout
+from fairkernel.data.groups import Layout
+from fairkernel.support.arguments import number, whole_number
+from fairkernel.support.errors import listing, warn
 
 
 def expected_sizes(totals: Array, strength: float) -> Array:

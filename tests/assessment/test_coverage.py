@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import fairkernel as fk
-from fairkernel.core import gaps
-from fairkernel.core.estimates import Rates, skewed_mean_bounds
-from fairkernel.core.uncertainty import gap_interval
+from fairkernel.fairness import gaps
+from fairkernel.fairness.estimates import Rates, skewed_mean_bounds
+from fairkernel.fairness.uncertainty import gap_interval
 
 TRUE_RATES = np.array([0.002, 0.01, 0.03, *np.linspace(0.05, 0.95, 19), 0.99])
 

@@ -11,7 +11,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 import fairkernel as fk
-from fairkernel.core.criteria import CRITERIA
+from fairkernel.fairness.criteria import CRITERIA
 from tests.helpers import generators
 from tests.reference import moments as naive
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fairkernel import kernels
-from fairkernel.core.curves import corners, roc_curves
+from fairkernel.fairness.curves import corners, roc_curves
 from fairkernel.kernels.voting import add_votes
 from tests.helpers import generators
 from tests.reference import ranking as naive

@@ -19,8 +19,8 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import fairkernel as fk
-from fairkernel.core.criteria import CRITERIA
 from fairkernel.datasets import make_biased
+from fairkernel.fairness.criteria import CRITERIA
 from fairkernel.reduction import progress
 from tests.reference import moments as naive
 

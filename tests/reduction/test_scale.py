@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from tests.core.test_newton import correlated
 
 import fairkernel as fk
-from fairkernel.core.logloss import LogLoss
 from fairkernel.datasets import make_biased
+from fairkernel.fairness.constraints import Constraints
+from fairkernel.linear.logloss import LogLoss
 from fairkernel.lp.highs import Entries, Model
 from fairkernel.lp.mixture import MixtureLP
-from fairkernel.reduction.constraints import Constraints
 from fairkernel.reduction.pool import Mixer, Pool
-from tests.core.test_newton import correlated
 from tests.reference import moments as naive
 
 

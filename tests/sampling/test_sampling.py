@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import fairkernel as fk
-from fairkernel.core import selection
+from fairkernel.data import selection
 from tests.helpers import D8, generators
 from tests.reference import moments
 from tests.reference import ranking as naive

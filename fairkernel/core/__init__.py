@@ -1,1 +1,0 @@
-"""What the methods share: input, cells, criteria, threads and the logistic solver."""

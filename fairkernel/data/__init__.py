@@ -1,0 +1,1 @@
+"""Users' containers, labels and groups, read into cells and rows."""

@@ -1,0 +1,164 @@
+"""Rows placed in cells: stratum x group x class."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.data.cell_table import CellTable
+from fairkernel.data.columns import check_rows, frozen, row_weights
+from fairkernel.data.groups import ONE_CLASS, TWO_CLASSES, Layout, combine, encode_slots
+from fairkernel.data.labels import classes_of, encode_labels
+from fairkernel.kernels import cell_counts, cell_sums, cutoff_sums
+from fairkernel.support.arguments import choice
+from fairkernel.support.errors import checked
+from fairkernel.support.threads import map_blocks, row_blocks, sum_blocks
+
+WEIGHT_MEANINGS = ("auto", "frequencies", "sampling")
+
+
+@dataclass(frozen=True)
+class Cells:
+    codes: Array  # (n,) int32: slot * n_classes + class
+    weights: Array | None
+    layout: Layout
+    people: Array | None = None  # (n,): rows with one number are one person. None if each row is its own
+    are_frequencies: bool = False  # a weight counts observed rows, and is not a sampling weight
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.layout.cell_shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def labels(self) -> Array:
+        """Each row's class."""
+        n_classes = self.layout.n_classes
+        return self.codes & 1 if n_classes == len(TWO_CLASSES) else self.codes % n_classes  # a mask is far quicker
+
+    @property
+    def slots(self) -> Array:
+        return self.codes // self.layout.n_classes
+
+    @property
+    def table(self) -> CellTable:
+        return CellTable(self.layout, self.totals, self.squares, self.counts)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        """Parts of one set of rows, one after the other."""
+        first = parts[0]
+        if len(parts) == 1:
+            return first
+        codes = frozen(np.concatenate([part.codes for part in parts]))
+        weights = None if first.weights is None else frozen(np.hstack([np.asarray(part.weights) for part in parts]))
+        people = None if first.people is None else np.hstack([np.asarray(part.people) for part in parts])
+        return replace(first, codes=codes, weights=weights, people=people)
+
+    @cached_property
+    def counts(self) -> Array:
+        return sum_blocks(cell_counts, (self.codes,), shape=(self.size,), dtype=np.int64)[0].reshape(self.shape)
+
+    @cached_property
+    def totals(self) -> Array:
+        """The weight in each cell."""
+        return self.counts.astype(float) if self.weights is None else self.sums(None)
+
+    @cached_property
+    def squares(self) -> Array:
+        """Each cell's summed squared weight, from which standard errors follow. A person's rows vary as one."""
+        row_shares = None if self.are_frequencies else self.weights
+        if self.people is not None:
+            return self.sums(np.bincount(self.people, row_shares).take(self.people))
+        return self.totals if row_shares is None else self.sums(row_shares)
+
+    def sums(self, values: Array | None) -> Array:
+        """The weighted sum of the values in each cell."""
+        column = None if values is None else frozen(values.astype(float, copy=False))
+        return sum_blocks(cell_sums, (self.codes, column, self.weights), shape=(self.size,))[0].reshape(self.shape)
+
+    def bins(self, scores: Array, cutoffs: Array) -> Array:
+        """The weight of each cell between each two of the ascending cut-offs. (size, k + 1)."""
+        columns = self.codes, frozen(scores), self.weights
+        bins, refused = sum_blocks(cutoff_sums, columns, frozen(cutoffs), shape=(self.size, len(cutoffs) + 1))
+        checked(-refused)
+        return bins
+
+    def sums_above(self, scores: Array, cutoffs: Array) -> Array:
+        """For each ascending cut-off, the weight in each cell that is scored above it. (k, *shape)."""
+        return self.bins(scores, cutoffs)[:, :0:-1].cumsum(axis=1)[:, ::-1].T.reshape(-1, *self.shape)
+
+    def expand(self, table: Array) -> Array:
+        """Each row's weight times its cell's value."""
+        values, out = table.astype(float).ravel(), np.empty(len(self))
+
+        def fill(rows: slice) -> None:
+            values.take(self.codes[rows], out=out[rows], mode="clip")  # any other mode copies `out`
+            if self.weights is not None:
+                out[rows] *= self.weights[rows]
+
+        map_blocks(fill, row_blocks(len(self)))
+        return out
+
+    def take(self, rows: Array) -> "Cells":
+        weights = None if self.weights is None else frozen(self.weights[rows])
+        people = None if self.people is None else self.people[rows]
+        return replace(self, codes=frozen(self.codes[rows]), weights=weights, people=people)
+
+    def placed_in(self, layout: Layout) -> "Cells":
+        """The same rows in a layout that holds all of their groups and strata."""
+        if layout == self.layout:
+            return self
+        slots = self.layout.slots_in(layout)
+        if not len(slots):  # no row has weight, so any cell will do
+            slots = np.zeros(1, int)
+        lookup = (layout.n_classes * slots[:, None] + np.arange(layout.n_classes)).astype(np.int32).ravel()
+        return replace(self, codes=frozen(lookup.take(self.codes)), layout=layout)
+
+
+def read_cells(
+    y: Any,
+    sensitive_features: Any,
+    control_features: Any = None,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    *,
+    partial: bool = False,
+    weights_are: str = "auto",
+    has_classes: bool = True,
+    **others: Any,
+) -> Cells:
+    """Check and encode the arguments of an entry point. `others` are only checked to hold the same rows.
+
+    A `partial` input is one part of a whole, so it may have no weight at all. Weights count as sampling weights unless
+    they are said to be frequencies: the intervals that follow are then wide enough under either meaning.
+    """
+    choice("weights_are", weights_are, WEIGHT_MEANINGS)
+    if y is None:
+        raise ValueError("This call requires y to be passed, but the target y is None.")
+    check_rows(
+        y=y,
+        sensitive_features=sensitive_features,
+        control_features=control_features,
+        sample_weight=sample_weight,
+        **others,
+    )
+    weights = row_weights(sample_weight, allow_zero_total=partial)
+    slots, layout = encode_slots(sensitive_features, control_features, weights)
+    are_frequencies = weights_are == "frequencies"
+    if not has_classes:
+        codes = frozen(slots.astype(np.int32, copy=False))
+        return Cells(codes, weights, replace(layout, classes=ONE_CLASS), are_frequencies=are_frequencies)
+    (labels,), seen = encode_labels(pos_label, y=y)
+    layout = replace(layout, classes=classes_of(seen, pos_label))
+    return Cells(combine(slots, labels, layout.n_classes), weights, layout, are_frequencies=are_frequencies)

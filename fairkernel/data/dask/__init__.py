@@ -1,0 +1,1 @@
+"""Dask collections as aligned partitions. Dask is imported only on use."""

@@ -1,0 +1,142 @@
+"""What we do with X without interpreting it: take rows, and give each row a stable random number."""
+
+from contextlib import suppress
+from datetime import date, timedelta
+from decimal import Decimal
+from hashlib import blake2b
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.data.columns import MissingValueError, frozen, is_frame, is_missing, library, row_count, split_columns
+from fairkernel.data.group_columns import read_group_columns
+from fairkernel.data.values import equal_number, naive_utc, parts, plain
+from fairkernel.kernels.encoding import hash_dense, hash_sparse, spread_uniforms
+from fairkernel.support.errors import checked
+from fairkernel.support.threads import fill_blocks
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(type(X), "tocsr")
+
+
+def canonical_csr(X: Any) -> Any:
+    """CSR with ascending, unrepeated columns in each row. The caller's matrix is never changed."""
+    matrix = X.tocsr()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    """Those rows, in the same kind of container."""
+    if is_sparse(X):
+        return X.tocsr()[rows].asformat(X.format)
+    if library(X) in ("pandas", "pyarrow"):
+        return X.take(rows)
+    if isinstance(X, dict):
+        return {name: take_rows(column, rows) for name, column in X.items()}
+    if isinstance(X, list | tuple | range):
+        return (tuple if isinstance(X, tuple) else list)(map(X.__getitem__, rows.tolist()))
+    return X[rows] if hasattr(X, "__getitem__") else np.asarray(X)[rows]
+
+
+def _as_number(value: Any) -> float:
+    """Any entry as a float that stands for it alone, the same in every process."""
+    if isinstance(value, Decimal):
+        value = equal_number(value)
+    elif isinstance(value, np.datetime64 | np.timedelta64):
+        value = plain(value)
+    is_huge_integer = isinstance(value, int | np.integer) and abs(int(value)) >= 2**53
+    if isinstance(value, Real | np.bool_) and not is_huge_integer:
+        return float(value)
+    if not hasattr(value, "__len__") and is_missing(value):
+        return np.nan
+    # Times are spelled as they are when a NumPy column holds them.
+    if isinstance(value, date):
+        value = naive_utc(value)
+    elif isinstance(value, timedelta):
+        value = timedelta(value.days, value.seconds, value.microseconds)
+    content = value.tobytes() if isinstance(value, np.ndarray) else str(value).encode(errors="surrogatepass")
+    return float(int.from_bytes(blake2b(content, digest_size=6).digest()))
+
+
+def _from_list(values: Any) -> Array:
+    """Plain numbers as such. Anything else stays an object, since NumPy would turn it into text or round it."""
+    with suppress(TypeError, ValueError):
+        if (
+            not isinstance(values[0], str)
+            and (array := np.array(values)).dtype.kind in "biuf"
+            and not (abs(array) >= 2**53).any()
+        ):
+            return array
+    return np.array(values, object)
+
+
+def _as_numbers(values: Any) -> Array:
+    array = _from_list(values) if isinstance(values, list | tuple) else np.asarray(values)
+    if array.dtype.kind in "mM":
+        array = array.astype(f"{array.dtype.kind}8[us]").astype(object)
+    if array.dtype.kind in "bf" or (array.dtype.kind in "iu" and max(-int(array.min()), int(array.max())) < 2**53):
+        return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    entries = array.ravel().tolist()
+    texts = {text: _as_number(text) for text in {entry for entry in entries if type(entry) is str}}
+    return np.array([texts[entry] if type(entry) is str else _as_number(entry) for entry in entries]).reshape(
+        array.shape
+    )
+
+
+def row_hashes(X: Any) -> Array:
+    """A hash of each row's values, whatever container or numeric type holds them."""
+    hashes, first_column = np.zeros(row_count(X, "X"), np.uint64), 0
+    if is_sparse(X):
+        matrix = canonical_csr(X)
+        data = frozen(matrix.data.astype(np.float64, copy=False))
+        checked(-hash_sparse(data, frozen(matrix.indices), frozen(matrix.indptr), hashes))
+        return hashes
+    all_floats = library(X) == "pandas" and is_frame(X) and all(dtype == np.float64 for dtype in X.dtypes)
+    for part in split_columns(X, "X") if (is_frame(X) and not all_floats) or isinstance(X, dict) else [X]:
+        values = _as_numbers(part).reshape(len(hashes), -1)
+        fill_blocks(
+            lambda block, out, first=first_column: hash_dense(frozen(block), first, out),
+            values,
+            hashes,
+            size=max((1 << 20) // max(values.shape[1], 1), 1),
+        )
+        first_column += values.shape[1]
+    return hashes
+
+
+def check_ids(row_ids: Any) -> None:
+    """Refuse missing ids: their rows would all share one draw, and so one decision."""
+    columns = read_group_columns(row_ids, "row_ids").columns
+    rows = [int(missing.argmax()) for missing in map(_missing_rows, columns) if missing.any()]
+    if rows:
+        raise MissingValueError("row_ids", min(rows))
+
+
+def _missing_rows(column: Any) -> Array:
+    if library(column) == "pyarrow" and column.null_count:  # NumPy does not see the nulls of a dictionary
+        return np.asarray(column.is_null(nan_is_null=True))
+    if isinstance(column, list | tuple):
+        entries = column
+    else:
+        array = np.asarray(column)
+        if array.dtype.kind == "U":  # NumPy spells a NaN among strings this way
+            return np.asarray(array == "nan")
+        if array.dtype.kind not in "OT":
+            return np.asarray(array != array)
+        entries = array.tolist()
+    if set(map(type, entries)) <= {str, int}:
+        return np.zeros(len(entries), bool)
+    return np.array([any(map(is_missing, parts(entry))) for entry in entries], bool)
+
+
+def uniforms(hashes: Array, seed: int, *, spread: bool = True) -> Array:
+    """A number in [0, 1) per row, fixed by its hash and the seed. With `spread`, equal rows spread out evenly."""
+    out, table = np.empty(len(hashes)), np.zeros(spread << (len(hashes) * 3 // 2).bit_length(), np.uint32)
+    checked(-spread_uniforms(hashes, np.uint64(seed), table, out))
+    return out

@@ -1,0 +1,1 @@
+"""What is fair: rates, limits, constraints, and the noise in them."""

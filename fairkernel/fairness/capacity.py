@@ -1,0 +1,25 @@
+"""The one rule for when a model's own training rows can be trusted to measure it."""
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
+
+# The usual rule of ten events per parameter, applied to the thinnest cell: a constraint can weight that cell up
+# until the whole model serves it.
+ROWS_PER_PARAMETER = 10
+
+
+def effective_rows(totals: Array, squares: Array) -> Array:
+    """How many independent, unweighted rows would be as precise. Entries without weight are left out."""
+    return np.asarray(totals[totals > 0] ** 2 / squares[totals > 0])
+
+
+def thinnest_cell(cells: Cells, rate_sizes: Array) -> float:
+    """The fewest effective rows behind any constrained rate, or behind either label."""
+    label_sizes = effective_rows(cells.totals.sum(axis=(0, 1)), cells.squares.sum(axis=(0, 1)))
+    return float(np.concatenate([rate_sizes, label_sizes]).min())
+
+
+def cannot_overfit(n_parameters: float, thinnest: float) -> bool:
+    return thinnest >= ROWS_PER_PARAMETER * n_parameters

@@ -1,0 +1,38 @@
+"""A result that decides the same for everyone, and its likely cause."""
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.support.errors import warn
+
+# Decisions count as constant if the labels' selection rates are this near: they then say nothing of the label.
+_NEAR = 0.005
+
+
+def warn_if_constant(means: Array, totals: Array, unconstrained_is_useful: bool) -> bool:
+    """Whether it warned. `means` are the mean decisions in the cells, and `totals` their weights."""
+    by_label = totals.reshape(-1, 2)
+    sizes = by_label.sum(axis=0)
+    selected = (means.reshape(-1, 2) * by_label).sum(axis=0)
+    if sizes.all() and np.ptp(selected / sizes) > _NEAR:
+        return False
+    if not sizes.all():
+        cause = "y has one class only"
+    elif unconstrained_is_useful:
+        cause = "the constraint leaves no room for anything better. Loosen it, or merge small groups"
+    else:
+        cause = (
+            "even without the constraint, no cut-off on the learner's scores beats a constant at these error costs. "
+            "For a rare outcome, set false_negative_cost, false_positive_cost or the learner's class weights; "
+            "otherwise check that X says something about y"
+        )
+    share = selected.sum() / sizes.sum()
+    warn(
+        f"The result is a constant classifier, or nearly: it selects {share:.1%} of the rows, whatever their label. "
+        f"The likely cause is that {cause}."
+    )
+    return True
+
+
+def beats_a_constant(least_error: float, constant_error: float) -> bool:
+    return least_error < (1 - _NEAR) * constant_error

@@ -1,0 +1,51 @@
+"""A learner as the search uses it: fitted for given costs, and measured by its scores."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from fairkernel.arrays import Array
+
+
+class Trainer(Protocol):
+    """Fits for given costs, then measures that fit's scores on rows that it holds in one or more parts."""
+
+    log_odds: bool  # scores centre on 0, and not on 0.5
+
+    @property
+    def fit_seconds(self) -> list[float]:
+        """How long each fit so far took."""
+
+    def fit(self, costs: Array) -> list[Any]:
+        """One model per fold, or none if the costs agree in sign."""
+
+    def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        """The sum over parts of `function(cells, scores, *arguments)`, for the latest fit."""
+
+
+class FoldTrainer:
+    """Trainers that each measure on rows of their own, as one."""
+
+    def __init__(self, trainers: list[Trainer]) -> None:
+        self._trainers, self.log_odds = trainers, trainers[0].log_odds
+
+    @property
+    def fit_seconds(self) -> list[float]:
+        return [seconds for trainer in self._trainers for seconds in trainer.fit_seconds]
+
+    def fit(self, costs: Array) -> list[Any]:
+        models = [model for trainer in self._trainers for model in trainer.fit(costs)]
+        return models if len(models) == len(self._trainers) else []
+
+    def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        first, *others = (trainer.measure(function, *arguments) for trainer in self._trainers)
+        return sum(others, first)
+
+
+def signed_weights(costs: Array, totals: Array) -> Array | None:
+    """Each cell's training weight, positive for label 1, scaled to keep the total. None if one label is left."""
+    gains = -costs * totals
+    if not (gains.max() > 1e-12 * totals.sum() and gains.min() < -1e-12 * totals.sum()):
+        return None
+    return np.asarray(-costs * (totals.sum() / np.abs(gains).sum()))

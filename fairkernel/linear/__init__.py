@@ -1,0 +1,1 @@
+"""Logistic regression: the design matrix, its objective, and Newton's method."""

@@ -1,0 +1,58 @@
+"""What one score can do in each slot (stratum and group): the corners of its ROC curve there."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
+from fairkernel.fairness.constraints import Constraints
+from fairkernel.fairness.curves import corner_positions, roc_curves, rounding_dust
+
+_AREA_POINTS = 2048  # of a curve, which give its area to three digits
+_OUTLINE_POINTS = 512  # of a curve, so that the ends of a band are placed to about 0.2% of its rows
+_BEYOND_DOUBT = 3.0  # standard errors below an AUC of one half
+_PLAINLY_BACKWARDS = 0.25  # an AUC this low needs only half that evidence, which is all that a few rows can give
+
+
+class SlotCurves(NamedTuple):
+    hulls: list[Array]  # per slot, the points (cut-off, negative weight above it, positive weight above it)
+    outlines: list[Array]  # the same with evenly spaced points of the curve between them
+    auc: float  # over the pairs of a positive and a negative row in one slot
+
+
+def slot_curves(cells: Cells, scores: Array) -> SlotCurves:
+    hulls = []
+    outlines = []
+    ordered_pairs = 0.0
+    for curve in roc_curves(cells.codes, cells.size // 2, scores, cells.weights, rounding_dust(scores)):
+        corners = corner_positions(curve)
+        hulls.append(curve[corners])
+        outlines.append(curve[np.union1d(corners, np.arange(0, len(curve), len(curve) // _OUTLINE_POINTS + 1))])
+        thinned = np.concatenate([curve[:: len(curve) // _AREA_POINTS + 1], curve[-1:]])
+        ordered_pairs += np.diff(thinned[:, 1]) @ (thinned[1:, 2] + thinned[:-1, 2]) / 2
+    pairs = cells.totals.prod(axis=-1).sum()
+    return SlotCurves(hulls, outlines, float(ordered_pairs / pairs) if pairs else 0.5)
+
+
+def refuse_backwards(curves: SlotCurves, cells: Cells, outcomes: Array) -> None:
+    """Cut-offs select high scores, so a score that falls toward the positive label could only give a constant."""
+    if curves.auc >= 0.5:
+        return
+    counts = cells.counts.reshape(-1, 2)
+    pairs = counts.prod(axis=1, dtype=float)
+    standard_error = np.sqrt(pairs @ (counts.sum(axis=1) + 1) / 12) / pairs.sum()  # van Elteren's, for no signal
+    evidence = (0.5 - curves.auc) / standard_error
+    if evidence > _BEYOND_DOUBT or (curves.auc <= _PLAINLY_BACKWARDS and evidence > _BEYOND_DOUBT / 2):
+        positive = outcomes.tolist()[1]
+        raise ValueError(
+            f"The score runs against the label: rows with the positive label {positive!r} score lower than the rest "
+            f"(AUC {curves.auc:.2f}), and high scores are selected. Negate the score, or check pos_label."
+        )
+
+
+def unconstrained_means(curves: SlotCurves, cells: Cells, constraints: Constraints) -> Array:
+    """The cell means when each slot takes its own least-error cut-off."""
+    costs = constraints.unit_costs.reshape(-1, 2)
+    selected = [hull[(hull[:, 1:] @ own).argmin(), 1:] for hull, own in zip(curves.hulls, costs, strict=True)]
+    return np.asarray(np.ravel(selected) / np.where(cells.totals > 0, cells.totals, 1.0).ravel())

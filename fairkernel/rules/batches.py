@@ -1,0 +1,111 @@
+"""Which calls can split blocks of identical rows, and the refusal of those that cannot.
+
+Without ids, a call spreads the draws of its identical rows evenly, and every call starts from the same draw. So a block
+that reaches the model a few rows at a time gets the same few draws again and again, and not its share.
+"""
+
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fairkernel.arrays import Array
+from fairkernel.data.features import uniforms
+from fairkernel.fairness.constraints import Constraints
+from fairkernel.rules.row_sample import Sampled
+
+_SHARE_OF_TOLERANCE = 1 / 3  # that blocks may move one rate by; a gap has two
+_RATIO_AS_GAP = 0.25  # a typical rate, which turns the room under a ratio into a gap
+_LARGE_BLOCK = 5  # identical rows in the sample; blocks all smaller than this are a trait of a tiny training set
+_WELL_SAMPLED = 8  # rows of a block in the sample, from which its own size is known
+_WHOLE_SHARE = 0.1  # of the training rows: a test set or a fold is at least this large
+_WHOLE_ROWS = 100  # and no batch is whole with fewer, unless the training set was that small
+_CHANCE_DIGITS = 9  # chances are sums of the same few weights, perhaps in another order
+
+
+class BatchNeeds(TypedDict):
+    """Plain data for a pickle. Rows are told by their chance, so none of their values is kept."""
+
+    copies: dict[float, float]  # by chance, how many identical rows a call must hold on average
+    whole: int  # a call with this many rows is a whole batch, and needs only some repeats
+
+
+class _Blocks(NamedTuple):
+    """The sampled rows that are decided by lot, by their values."""
+
+    of_row: Array
+    chances: Array
+    first_draws: Array
+    counts: Array  # in the sample
+
+
+def batch_needs(rows: Sampled, chances: Array, hashes: Array, constraints: Constraints, seed: int) -> BatchNeeds | None:
+    """None if any call will do. `hashes` are of the rows decided by lot, whose chances are between 0 and 1."""
+    by_lot = (chances > 0) & (chances < 1)
+    distinct, firsts, of_row, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
+    if counts.max(initial=0) < _LARGE_BLOCK or not len(constraints):
+        return None
+    blocks = _Blocks(of_row, chances[by_lot][firsts], uniforms(distinct, seed, spread=False), counts)
+    pulls = _pulls(rows, by_lot, constraints)
+    allowed = _allowed_shifts(constraints)
+    squares, drawn = _block_effects(pulls, blocks)
+    usual = np.sqrt(np.maximum(squares @ (blocks.chances * (1 - blocks.chances)), 0.0))
+    at_risk = np.flatnonzero(np.maximum(usual, np.abs(drawn)) > allowed)
+    if not len(at_risk):
+        return None
+
+    # Evenly spread draws miss a block's share by about one row, so k copies cut the shift to a k-th of the block.
+    copies = np.sqrt(np.maximum(squares @ np.ones(len(counts)), 0.0))[at_risk] / allowed[at_risk]
+    stands_for = rows.stands_for[by_lot]
+    block_sizes = 1 + np.bincount(of_row, stands_for)[of_row] - stands_for
+    reach = abs(pulls[at_risk])
+    share_needed = float((copies / (reach @ block_sizes / reach.sum(axis=1))).max())
+    levels = chances[by_lot].round(_CHANCE_DIGITS)
+    needed = {}
+    for level in np.unique(levels[(reach.sum(axis=0) > 0) & (counts[of_row] > 1)]).tolist():
+        own = levels == level
+        needed[level] = max(share_needed * float(np.average(block_sizes[own], weights=stands_for[own])), 1.0)
+    n_rows = rows.stands_for.sum()
+    return {"copies": needed, "whole": int(min(n_rows, max(_WHOLE_SHARE * n_rows, _WHOLE_ROWS)))}
+
+
+def _pulls(rows: Sampled, by_lot: Array, constraints: Constraints) -> csr_array:
+    """(rates, rows by lot): how far selecting a row moves each constrained rate."""
+    codes = rows.codes[by_lot]
+    totals = np.bincount(rows.codes, rows.weights)[codes]
+    shares = rows.weights[by_lot] / np.where(totals > 0, totals, 1.0)
+    in_cells = csr_array((shares, (codes, np.arange(len(codes)))), shape=(constraints.totals.size, len(codes)))
+    return csr_array(constraints.matrix[: len(constraints)] @ in_cells)
+
+
+def _allowed_shifts(constraints: Constraints) -> Array:
+    """A shift matters if it is a good part of the tolerance, and more than the rate's own standard error."""
+    room = constraints.tolerance + _RATIO_AS_GAP * (1 - constraints.ratio)
+    return np.asarray(np.maximum(_SHARE_OF_TOLERANCE * room, 0.5 / np.sqrt(constraints.sizes)))
+
+
+def _block_effects(pulls: csr_array, blocks: _Blocks) -> tuple[csr_array, Array]:
+    """Each block's squared pull on each rate, and how far the large blocks' first draws really move the rates."""
+    n_rows = len(blocks.of_row)
+    membership = csr_array((np.ones(n_rows), (np.arange(n_rows), blocks.of_row)))
+    block_pulls = pulls @ membership
+    # Only pairs of different rows count: a row that is alone in the sample is no evidence of a block.
+    squares = block_pulls.power(2) - pulls.power(2) @ membership
+    surprises = ((blocks.first_draws < blocks.chances) - blocks.chances) * (blocks.counts >= _WELL_SAMPLED)
+    return squares, block_pulls @ surprises
+
+
+def require_splittable(needs: BatchNeeds, chances: Array, hashes: Array, n_rows: int) -> None:
+    """`chances` and `hashes` are of the rows decided by lot, in a call of `n_rows` without ids."""
+    levels = chances.round(_CHANCE_DIGITS)
+    _, of_row, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    if n_rows >= needs["whole"] and counts.max() > 1:
+        return
+    for level, needed in needs["copies"].items():
+        copies = counts[of_row[levels == level]]
+        if len(copies) and copies.mean() <= needed:
+            raise ValueError(
+                "This model meets its constraint by selecting a share of rows that are identical, and this call "
+                "holds too few of them to split: they would get the same decisions in every such call. "
+                "Pass row_ids, with one id for each person, or predict all rows in one call."
+            )

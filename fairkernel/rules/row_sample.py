@@ -1,0 +1,61 @@
+"""A bounded, seeded sample of the training rows, on which a fitted model's lottery is studied."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import vstack
+
+from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
+from fairkernel.data.dask.partitions import Partitions
+from fairkernel.data.features import is_sparse, take_rows
+from fairkernel.data.groups import Layout
+
+_SAMPLE_ROWS = 3000  # gives a share of 5% to about half a point
+_CANDIDATES = 12_000  # drawn first, so that the time does not grow with the rows
+_OWN_STREAM = 0x10771  # rows that were generated or shuffled with the same seed must not steer the sample
+
+
+class Sampled(NamedTuple):
+    """What is known of the sampled rows, apart from their values."""
+
+    codes: Array  # each row's cell
+    stands_for: Array  # how many training rows
+    weights: Array  # of all the rows that it stands for
+
+
+class RowSample(NamedTuple):
+    X: Any
+    rows: Sampled
+
+
+def sample_rows(X: Any, cells: Cells, seed: int, share: float = 1.0) -> RowSample:
+    """Small cells are sampled more densely, since their rates move most. `share` is a partition's part of the rows."""
+    rng = np.random.default_rng([seed, _OWN_STREAM])
+    wanted = int(np.ceil(share * _SAMPLE_ROWS))
+    n_candidates = min(int(np.ceil(share * _CANDIDATES)), len(cells))
+    candidates = rng.choice(len(cells), n_candidates, replace=False, shuffle=False)
+    codes = cells.codes[candidates]
+    counts = np.bincount(codes)
+    # The rate of a cell is what an even split between the cells gives it, but not much under its plain share.
+    rates = np.maximum(wanted / np.count_nonzero(counts) / counts[codes], wanted / n_candidates / 2)
+    rates = np.ones(n_candidates) if n_candidates <= wanted else np.minimum(rates, 1.0)
+    kept = rng.random(n_candidates) < rates
+    rows = candidates[kept]
+    stands_for = len(cells) / n_candidates / rates[kept]
+    weights = stands_for if cells.weights is None else stands_for * cells.weights[rows]
+    return RowSample(take_rows(X, rows), Sampled(codes[kept], stands_for, weights))
+
+
+def sample_partitions(partitions: Partitions, layout: Layout, seed: int) -> RowSample:
+    """The same for Dask partitions that each hold a matrix and its cells."""
+    samples = partitions.map(_sample_partition, layout, seed, 1 / len(partitions.parts)).compute()
+    matrices = [sample.X for sample in samples]
+    X = vstack(matrices, format="csr") if any(map(is_sparse, matrices)) else np.concatenate(matrices)
+    columns = zip(*(sample.rows for sample in samples), strict=True)
+    return RowSample(X, Sampled(*map(np.concatenate, columns)))
+
+
+def _sample_partition(partition: tuple[Any, Cells], layout: Layout, seed: int, share: float) -> RowSample:
+    matrix, cells = partition
+    return sample_rows(matrix, cells.placed_in(layout), seed, share)

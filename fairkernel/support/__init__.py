@@ -1,0 +1,1 @@
+"""What every other folder needs: checks on settings, warnings, threads and the stored format."""
