@@ -7,16 +7,16 @@ import numpy as np
 from fairkernel.data.feature_names import FeatureColumns
 
 
-def describe_columns(X: Any) -> dict[str, Any]:
-    columns = FeatureColumns.of(X)
-    described: dict[str, Any] = {}
+def record_columns(model: Any, columns: FeatureColumns) -> None:
+    """As in scikit-learn, an attribute is absent where X did not tell."""
+    for name in ("n_features_in_", "feature_names_in_", "column_labels_"):
+        vars(model).pop(name, None)
     if columns.count is not None:
-        described["n_features_in_"] = columns.count
+        model.n_features_in_ = columns.count
     if columns.names and all(isinstance(name, str) for name in columns.names):
-        described["feature_names_in_"] = np.array(columns.names, object)
+        model.feature_names_in_ = np.array(columns.names, object)
     elif columns.names:  # scikit-learn keeps text names only
-        described["column_labels_"] = tuple(columns.names)
-    return described
+        model.column_labels_ = tuple(columns.names)
 
 
 def fitted_columns(model: Any) -> FeatureColumns:

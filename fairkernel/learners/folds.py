@@ -1,6 +1,5 @@
 """Rows split into folds, in any of the ways that a user can ask for."""
 
-from collections.abc import Callable
 from inspect import signature
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -11,93 +10,107 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import one_column
-from fairkernel.data.features import take_rows
-from fairkernel.data.people import with_copies, with_ids
+from fairkernel.data.features import row_hashes, uniforms
+from fairkernel.data.rows import Rows, Shard
+from fairkernel.data.shards import InMemory, Shards
 from fairkernel.data.splits import fold_numbers, held_out_rows
+from fairkernel.learners.arguments import FitParams
 from fairkernel.support.arguments import number, whole_number
 
 
 class Fold(NamedTuple):
-    train: Array
-    test: Array
+    """Positions within each shard."""
+
+    train: Shards[Array]
+    test: Shards[Array]
 
 
-def with_people(cells: Cells, X: Any, row_ids: Any, target: Array | None = None) -> Cells:
-    """The cells, knowing which rows are one person: by `row_ids`, or else because they are copies."""
-    return with_copies(cells, X, target) if row_ids is None else with_ids(cells, row_ids)
+def _needs_groups(cv: Any) -> bool:
+    is_splitter = hasattr(cv, "split") and hasattr(cv, "get_metadata_routing")
+    return is_splitter and bool(get_routing_for_object(cv).consumes("split", ["groups"]))
 
 
-def needs_groups(cv: Any) -> bool:
-    if isinstance(cv, str) or not hasattr(cv, "split"):
-        return False
-    if hasattr(cv, "get_metadata_routing"):
-        return bool(get_routing_for_object(cv).consumes("split", ["groups"]))
-    return False
-
-
-def ids_among(cv: Any, row_ids: Any, fit_params: dict[str, Any], estimator: Any) -> tuple[Any, dict[str, Any]]:
+def ids_among(cv: Any, row_ids: Any, fit_params: FitParams, estimator: Any) -> tuple[Any, FitParams]:
     """The ids and the learner's keywords. For a group splitter, `groups` is scikit-learn's name for the ids."""
-    if row_ids is not None or "groups" not in fit_params or not needs_groups(cv):
+    if row_ids is not None or "groups" not in fit_params or not _needs_groups(cv):
         return row_ids, fit_params
-    learner_splits_too = needs_groups(getattr(estimator, "cv", None))
+    learner_splits_too = _needs_groups(getattr(estimator, "cv", None))
     kept = {key: value for key, value in fit_params.items() if key != "groups" or learner_splits_too}
     return fit_params["groups"], kept
 
 
-def split_rows(cv: Any, X: Any, cells: Cells, row_ids: Any, seed: int, name: str) -> list[Fold]:
+def split_rows(cv: Any, rows: Rows, seed: int, name: str) -> list[Fold]:
     """From a share of the rows, a number of folds, a scikit-learn splitter or a list of (train, test) row numbers."""
     if isinstance(cv, Integral):
-        numbers = fold_numbers(X, cells, whole_number(name, cv, 2), seed)
-        tests = [numbers == fold for fold in range(int(numbers.max()) + 1)]
-        folds = [Fold(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
+        n_folds = min(whole_number(name, cv, 2), rows.table.n_rows)
+        numbers = rows.shards.map(_fold_numbers, n_folds, seed).keep()
+        folds = [_fold(numbers, fold) for fold in range(n_folds)]
+        folds = [fold for fold in folds if fold.test.total(len)]
     elif isinstance(cv, Real):
-        held = holdout(float(cv), X, cells, seed, name)
-        folds = [Fold(np.flatnonzero(~held), np.flatnonzero(held))]
+        is_held = rows.shards.map(_held_out, number(name, cv, 0, 1, "()"), seed).keep()
+        folds = [_fold(is_held, True)]
     elif isinstance(cv, list | tuple) or (hasattr(cv, "split") and not isinstance(cv, str)):
-        rows = np.arange(len(cells))
-        is_listed = isinstance(cv, list | tuple)
-        splits = cv if is_listed else _splitter_folds(cv, X, cells, row_ids, name)
-        folds = [Fold(rows[train], rows[test]) for train, test in splits]
-        if row_ids is not None or not is_listed:  # rows named one by one outweigh our guess at copies
-            folds = [_without_leaks(fold, cells) for fold in folds]
+        folds = _users_folds(cv, rows.whole(), name)
     else:
         raise ValueError(f"{name}={cv!r} is not a way to split rows; see the documentation of {name}.")
-    if not folds or not all(len(train) and len(test) for train, test in folds):
-        raise ValueError(f"{name} must give at least one split, each with training and test rows of different people.")
+    if not folds or not all(fold.train.total(len) and fold.test.total(len) for fold in folds):
+        raise ValueError(
+            f"{name} leaves no rows on one side of a split: there are only {rows.table.n_rows} samples, and "
+            "a person's rows stay together."
+        )
     return folds
 
 
-def _splitter_folds(cv: Any, X: Any, cells: Cells, row_ids: Any, name: str) -> Any:
-    is_foreign = not hasattr(cv, "get_metadata_routing")
-    takes_groups = needs_groups(cv) or (is_foreign and "groups" in signature(cv.split).parameters)
-    if takes_groups and row_ids is not None:
-        return cv.split(X, cells.labels, groups=np.asarray(one_column(row_ids, "row_ids")))
-    if needs_groups(cv):
-        raise ValueError(f"{name}={cv!r} splits by groups of rows. Pass those to fit as row_ids.")
-    return cv.split(X, cells.labels)
+def _fold(numbers: Shards[Array], tested: int) -> Fold:
+    return Fold(numbers.map(_positions, tested, False), numbers.map(_positions, tested, True))
 
 
-def _without_leaks(fold: Fold, cells: Cells) -> Fold:
+def _positions(numbers: Array, tested: int, is_test: bool) -> Array:
+    return np.flatnonzero((numbers == tested) == is_test)
+
+
+def _own_draws(shard: Shard, seed: int) -> Array:
+    """A shard cannot see the others, so each row draws by itself. Copies then agree in whichever shard they lie."""
+    return uniforms(row_hashes(shard.X if shard.ids is None else shard.ids), ~seed % 2**64, spread=False)
+
+
+def _fold_numbers(shard: Shard, n_folds: int, seed: int) -> Array:
+    if shard.is_whole:
+        return fold_numbers(shard.X, shard.cells, n_folds, seed)
+    return (_own_draws(shard, seed) * n_folds).astype(np.int64)
+
+
+def _held_out(shard: Shard, fraction: float, seed: int) -> Array:
+    if shard.is_whole:
+        return held_out_rows(shard.X, shard.cells, fraction, seed)
+    return _own_draws(shard, seed) < fraction
+
+
+def _users_folds(cv: Any, shard: Shard, name: str) -> list[Fold]:
+    is_listed = isinstance(cv, list | tuple)
+    positions = np.arange(len(shard.cells))
+    folds = []
+    for train_rows, test_rows in cv if is_listed else _splits_by(cv, shard, name):
+        train = positions[train_rows]
+        test = positions[test_rows]
+        if shard.ids is not None or not is_listed:  # rows named one by one outweigh our guess at copies
+            train = _without_leaks(train, test, shard.cells)
+        folds.append(Fold(InMemory(train), InMemory(test)))
+    return folds
+
+
+def _splits_by(splitter: Any, shard: Shard, name: str) -> Any:
+    is_foreign = not hasattr(splitter, "get_metadata_routing")
+    takes_groups = _needs_groups(splitter) or (is_foreign and "groups" in signature(splitter.split).parameters)
+    if takes_groups and shard.ids is not None:
+        return splitter.split(shard.X, shard.cells.labels, groups=np.asarray(one_column(shard.ids, "row_ids")))
+    if _needs_groups(splitter):
+        raise ValueError(f"{name}={splitter!r} splits by groups of rows. Pass those to fit as row_ids.")
+    return splitter.split(shard.X, shard.cells.labels)
+
+
+def _without_leaks(train: Array, test: Array, cells: Cells) -> Array:
     """The user's own split keeps its test rows, and trains on nobody who is among them."""
     if cells.people is None:
-        return fold
-    is_tested = np.isin(cells.people[fold.train], cells.people[fold.test])
-    return Fold(fold.train[~is_tested], fold.test)
-
-
-def holdout(fraction: float, X: Any, cells: Cells, seed: int, name: str) -> Array:
-    """A mask of the held-out rows."""
-    held = held_out_rows(X, cells, number(name, fraction, 0, 1, "()"), seed)
-    if held.all() or not held.any():
-        raise ValueError(f"{name}={fraction} leaves no rows on one side: there are only {len(cells)} samples.")
-    return held
-
-
-def out_of_fold(folds: list[Fold], X: Any, n_rows: int, fit: Callable[[Array], Callable[[Any], Array]]) -> Array:
-    """Each row's score by a model that was not trained on it. `fit(rows)` returns the scoring function."""
-    order = np.concatenate([fold.test for fold in folds])
-    if not (np.bincount(order, minlength=n_rows) == 1).all():
-        raise ValueError("cv must hold out every row exactly once.")
-    scores = np.empty(n_rows)
-    scores[order] = np.concatenate([fit(train)(take_rows(X, test)) for train, test in folds])
-    return scores
+        return train
+    return train[~np.isin(cells.people[train], cells.people[test])]

@@ -1,132 +1,160 @@
-"""The compiled logistic learner for the reduction, on rows in memory or in Dask partitions."""
+"""The compiled logistic learner, fitted for one set of costs after another."""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
-from fairkernel.data.dask.partitions import Partitions
-from fairkernel.learners.trainer import signed_weights
-from fairkernel.linear.design import Design
-from fairkernel.linear.logloss import LogLoss, Loss
-from fairkernel.linear.newton import Newton
-from fairkernel.rules.decisions import CutoffClassifier
+from fairkernel.data.rows import Rows, Shard
+from fairkernel.data.shards import Shards
+from fairkernel.learners.learner import Part
+from fairkernel.linear.design import Design, choose_shift, design_matrix
+from fairkernel.linear.logloss import LogLoss
+from fairkernel.linear.newton import LogisticSettings, Newton
+from fairkernel.linear.objective import Objective
+from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.support.threads import serial_blas
 
-_PRECISION = 1e-12  # of the loss; any looser, and row order could move rows across a cut-off
+LOSS_PRECISION = 1e-12  # any looser, and row order could move rows across a cut-off
 
 
-@dataclass(frozen=True)
-class Shard:
-    """Rows that lie together in one process."""
-
+class DesignShard(NamedTuple):
     design: Design
     cells: Cells
 
-    def loss(self, cell_weights: Array) -> Loss:
-        return LogLoss(self.design, self.cells.expand(cell_weights))
 
-    def measurer(self, coef: Array) -> Callable[..., Array]:
-        margins = self.design.margins(coef)
-        return lambda function, *arguments: function(self.cells, margins, *arguments)
-
-
-def _loss_on_worker(shard: Shard, cell_weights: Array, method: str, *arguments: Any) -> Array:
-    with serial_blas():
-        return np.asarray(getattr(shard.loss(cell_weights), method)(*arguments))
+def common_shift(rows: Rows) -> Array:
+    """What to take off the columns in every shard, judged by the largest."""
+    _, shift = max(rows.shards.map(_proposed_shift).collect(), key=lambda proposal: proposal[0])
+    return shift
 
 
-def _measure_on_worker(shard: Shard, coef: Array, *arguments: Any) -> Array:
-    return shard.measurer(coef)(*arguments)
+def _proposed_shift(shard: Shard) -> tuple[int, Array]:
+    return len(shard.cells), choose_shift(shard.X)
 
 
-@dataclass(frozen=True)
-class RemoteShards:
-    """Shards on Dask workers. Only their sums come back."""
-
-    partitions: Partitions
-
-    def total(self, function: Callable[..., Array], *arguments: Any) -> Array:
-        first, *others = self.partitions.map(function, *arguments).compute()
-        return np.asarray(sum(others, first))
-
-    def loss(self, cell_weights: Array) -> Loss:
-        return _RemoteLoss(partial(self.total, _loss_on_worker, cell_weights))
-
-    def measurer(self, coef: Array) -> Callable[..., Array]:
-        return partial(self.total, _measure_on_worker, coef)
+def designs_of(rows: Rows, shift: Array) -> Shards[DesignShard]:
+    return rows.shards.map(_design, shift).keep()
 
 
-@dataclass(frozen=True)
-class _RemoteLoss:
-    call: Callable[..., Array]
-    in_memory = False
+def _design(shard: Shard, shift: Array) -> DesignShard:
+    return DesignShard(Design(design_matrix(shard.X), shift), shard.cells)
+
+
+def _as_matrix(shard: Shard) -> Shard:
+    return Shard(design_matrix(shard.X), shard.cells)
+
+
+def _is_sparse(shard: DesignShard) -> bool:
+    return shard.design.sparse
+
+
+def _loss(shard: DesignShard, objective: Objective) -> LogLoss:
+    return LogLoss(shard.design, objective.packed(shard.cells))
+
+
+def _scored(shard: DesignShard, coef: Array) -> tuple[Cells, Array]:
+    return shard.cells, shard.design.margins(coef)
+
+
+def _measure(scored: tuple[Cells, Array], function: Callable[..., Array], *arguments: Any) -> Array:
+    return function(*scored, *arguments)
+
+
+def _call_serially(loss: LogLoss, method: Callable[..., Array], *arguments: Any) -> Array:
+    with serial_blas():  # the shard may lie in another process
+        return method(loss, *arguments)
+
+
+class SummedLoss:
+    """The log-loss of all shards. Only its sums leave them."""
+
+    def __init__(self, shards: Shards[DesignShard], objective: Objective) -> None:
+        self._losses = shards.map(_loss, objective)
+        self.in_memory = shards.is_local
+
+    def _total(self, method: Callable[..., Array], *arguments: Any) -> Array:
+        return np.asarray(self._losses.total(_call_serially, method, *arguments))
 
     def column_counts(self) -> Array:
-        return self.call("column_counts")
+        return self._total(LogLoss.column_counts)
 
     def gradient_and_value(self, coef: Array) -> Array:
-        return self.call("gradient_and_value", coef)
+        return self._total(LogLoss.gradient_and_value, coef)
 
     def hessian(self, coef: Array, threshold: float) -> Array:
-        return self.call("hessian", coef, threshold)
+        return self._total(LogLoss.hessian, coef, threshold)
 
     def hessian_block(self, coef: Array, threshold: float, columns: Array) -> Array:
-        return self.call("hessian_block", coef, threshold, columns)
-
-    def hessian_root(self, coef: Array) -> Any:
-        raise NotImplementedError("The rows stay on the workers.")
+        return self._total(LogLoss.hessian_block, coef, threshold, columns)
 
     def hessian_diagonal(self, coef: Array) -> Array:
-        return self.call("hessian_diagonal", coef)
+        return self._total(LogLoss.hessian_diagonal, coef)
 
     def hessian_product(self, coef: Array, vector: Array) -> Array:
-        return self.call("hessian_product", coef, vector)
+        return self._total(LogLoss.hessian_product, coef, vector)
+
+    def hessian_root(self, coef: Array) -> Any:
+        return self._losses.only().hessian_root(coef)
+
+
+class _Fit(NamedTuple):
+    objective: Objective
+    parameters: Array
 
 
 class LogisticTrainer:
-    """Each fit starts from the earlier one with the nearest weights. `export` wraps weights and intercept."""
+    """Each fit starts from the earlier one with the nearest weights. `export` wraps its weights and intercept."""
 
     log_odds = True
 
     def __init__(
-        self,
-        newton: Newton,
-        totals: Array,
-        train: Shard | RemoteShards,
-        measured: Shard | RemoteShards,
-        export: Callable[[Array], CutoffClassifier],
-        mean_weight: float,
+        self, settings: LogisticSettings, part: Part, export: Callable[[Array], CutoffClassifier], mean_weight: float
     ) -> None:
-        self._newton, self._totals, self._train, self._measured = newton, totals, train, measured
+        self._part = part
         self._export = export
-        self._earlier: list[tuple[Array, Array]] = []
         self._mean_weight = mean_weight
+        self._totals = part.train.table.totals
+        matrices = part.train.map(_as_matrix)
+        self._shift = common_shift(matrices)
+        self.train = designs_of(matrices, self._shift)
+        self.newton = Newton(settings, self._shift, any(self.train.map(_is_sparse).collect()))
+        self._earlier: list[_Fit] = []
+        self._scored: Shards[tuple[Cells, Array]] | None = None
         self.fit_seconds: list[float] = []
 
+    @cached_property
+    def measured(self) -> Shards[DesignShard]:
+        is_training = self._part.measured is self._part.train
+        return self.train if is_training else designs_of(self._part.measured, self._shift)
+
     def fit(self, costs: Array) -> list[CutoffClassifier]:
-        if (weights := signed_weights(costs, self._totals)) is None:
+        objective = Objective.priced(costs, self._totals, self._mean_weight)
+        if objective is None:
             return []
-        distances = [float((self._totals * (weights - other) ** 2).sum()) for other, _ in self._earlier]
-        start = self._earlier[int(np.argmin(distances))][1] if distances else None
-        if start is not None and min(distances) == 0:
-            parameters = start
-        else:
-            started = time.perf_counter()
-            with serial_blas():
-                parameters = self._newton.fit(self._train.loss(weights * self._mean_weight), start, _PRECISION)
-            self._earlier.append((weights, parameters))
-            self.fit_seconds.append(time.perf_counter() - started)
-        self._coef = self._newton.coef(parameters)
-        self._measure: Callable[..., Array] | None = None
-        return [self._export(self._newton.original(parameters))]
+        self.parameters = self._solve(objective)
+        self._scored = None
+        return [self._export(self.newton.original(self.parameters))]
+
+    def _solve(self, objective: Objective) -> Array:
+        start = None
+        if self._earlier:
+            distances = [objective.distance(fit.objective, self._totals) for fit in self._earlier]
+            start = self._earlier[int(np.argmin(distances))].parameters
+            if min(distances) == 0:
+                return start
+        started = time.perf_counter()
+        with serial_blas():
+            parameters = self.newton.fit(SummedLoss(self.train, objective), start, LOSS_PRECISION)
+        self.fit_seconds.append(time.perf_counter() - started)
+        self._earlier.append(_Fit(objective, parameters))
+        return parameters
 
     def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
-        if self._measure is None:
-            self._measure = self._measured.measurer(self._coef)
-        return self._measure(function, *arguments)
+        if self._scored is None:
+            self._scored = self.measured.map(_scored, self.newton.coef(self.parameters))
+        return np.asarray(self._scored.total(_measure, function, *arguments))

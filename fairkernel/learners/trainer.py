@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-import numpy as np
-
 from fairkernel.arrays import Array
 
 
@@ -28,7 +26,8 @@ class FoldTrainer:
     """Trainers that each measure on rows of their own, as one."""
 
     def __init__(self, trainers: list[Trainer]) -> None:
-        self._trainers, self.log_odds = trainers, trainers[0].log_odds
+        self._trainers = trainers
+        self.log_odds = trainers[0].log_odds
 
     @property
     def fit_seconds(self) -> list[float]:
@@ -41,11 +40,3 @@ class FoldTrainer:
     def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
         first, *others = (trainer.measure(function, *arguments) for trainer in self._trainers)
         return sum(others, first)
-
-
-def signed_weights(costs: Array, totals: Array) -> Array | None:
-    """Each cell's training weight, positive for label 1, scaled to keep the total. None if one label is left."""
-    gains = -costs * totals
-    if not (gains.max() > 1e-12 * totals.sum() and gains.min() < -1e-12 * totals.sum()):
-        return None
-    return np.asarray(-costs * (totals.sum() / np.abs(gains).sum()))

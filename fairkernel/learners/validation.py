@@ -1,35 +1,82 @@
 """Which rows a model is trained on and which it is measured on. What is delivered is what was measured."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Cells
-from fairkernel.data.feature_names import FeatureColumns
-from fairkernel.data.people import may_hold_copies, people_per_label
+from fairkernel.data.people import may_hold_copies, people_per_label, with_copies, with_ids
+from fairkernel.data.rows import Rows, Shard
 from fairkernel.fairness.capacity import cannot_overfit, effective_rows, thinnest_cell
-from fairkernel.learners.folds import Fold, split_rows, with_people
-from fairkernel.learners.learner import Learner, Part
+from fairkernel.fairness.screening import name_unmeasured_groups
+from fairkernel.learners.folds import Fold, split_rows
+from fairkernel.learners.learner import Learner, Part, Target
 from fairkernel.support.errors import warn
+
+Model = TypeVar("Model")
+RateSizes = Callable[[CellTable], Array]  # the effective rows behind each constrained rate
 
 AUTO_FOLDS = 4  # each model then learns from three quarters of the rows
 MIN_ROWS_TO_SPLIT = 50  # fewer leave a fold too little to learn from or to measure
 _ENOUGH_MEASURED = 2500  # rows behind a rate bring its standard error to .01, the default tolerance
 
 
+def with_people(rows: Rows, *, thorough: bool = True) -> Rows:
+    """The rows, knowing which are one person: by their ids, or else because they are copies.
+
+    Where no rows are split, copies only widen the intervals, so a quick look that may miss a few is enough.
+    """
+    return rows.map(_with_people, thorough)
+
+
+def _with_people(shard: Shard, thorough: bool) -> Shard:
+    if shard.cells.people is not None:
+        return shard
+    if shard.ids is not None:
+        return replace(shard, cells=with_ids(shard.cells, shard.ids))
+    if thorough or may_hold_copies(shard.X, len(shard.cells)):
+        return replace(shard, cells=with_copies(shard.cells, shard.X, shard.target))
+    return shard
+
+
+def count_people(rows: Rows) -> Array:
+    """How many people have each class."""
+    return np.asarray(rows.total(_count_people))
+
+
+def _count_people(shard: Shard) -> Array:
+    return people_per_label(shard.cells)
+
+
+def _table_at(shard: Shard, positions: Array) -> CellTable | None:
+    return shard.cells.take(positions).table if len(positions) else None
+
+
 @dataclass(frozen=True)
 class Plan:
-    cells: Cells  # all the rows, with their people known
-    parts: list[Part]
-    folds: list[Fold]  # one for each part, or none if it is measured on its training rows
+    """Without folds, one model is trained and measured on all the rows."""
 
-    @property
-    def measured(self) -> Cells:
-        return self.cells.take(np.concatenate([fold.test for fold in self.folds])) if self.folds else self.cells
+    rows: Rows  # with their people known
+    folds: list[Fold]
+    make_part: Callable[[Fold | None], Part]
+
+    def parts(self) -> Iterator[Part]:
+        """One at a time, since each holds a copy of its rows."""
+        return map(self.make_part, self.folds) if self.folds else iter([self.make_part(None)])
+
+    @cached_property
+    def _tables(self) -> list[CellTable]:
+        return [self.rows.total(_table_at, fold.test) for fold in self.folds] or [self.rows.table]
+
+    @cached_property
+    def measured(self) -> CellTable:
+        return sum(self._tables[1:], self._tables[0])
 
     @property
     def measured_on(self) -> str:
@@ -38,8 +85,27 @@ class Plan:
     @property
     def shares(self) -> Array:
         """Each part's share of the measured weight, which is also its share of the delivered model."""
-        weights = np.array([part.measured_cells.totals.sum() for part in self.parts])
+        weights = np.array([table.totals.sum() for table in self._tables])
         return np.asarray(weights / weights.sum())
+
+    def measured_positions(self) -> Array:
+        """Of the measured rows, fold after fold."""
+        if not self.folds:
+            return np.arange(self.rows.table.n_rows)
+        return np.concatenate([fold.test.only() for fold in self.folds])
+
+    def measured_cells(self) -> Cells:
+        cells = self.rows.whole().cells
+        return cells.take(self.measured_positions()) if self.folds else cells
+
+    def out_of_fold(self, fit: Callable[[Part], Model], score: Callable[[Model, Any], Array]) -> tuple[list[Model], Array]:
+        """Each part's model, and the measured rows' scores by the model of their own fold."""
+        models = []
+        scores = []
+        for part in self.parts():
+            models.append(fit(part))
+            scores.append(score(models[-1], part.held.whole().X))
+        return models, np.concatenate(scores)
 
 
 @dataclass(frozen=True)
@@ -49,7 +115,7 @@ class Validation:
     setting: Any
     name: str
     seed: int
-    row_ids: Any = None
+    has_ids: bool = False
     single_model: bool = False
     guaranteed: bool = False  # margins rest on the measured rows, so there should be as many as possible
 
@@ -57,74 +123,54 @@ class Validation:
     def is_auto(self) -> bool:
         return isinstance(self.setting, str) and self.setting == "auto"
 
-    def count_people(self, cells: Cells, X: Any, target: Array | None = None) -> Cells:
-        """Where no rows are split, copies only widen the intervals, and a few more or less do not matter."""
-        if self.row_ids is None and not may_hold_copies(X, len(cells)):
-            return cells
-        return with_people(cells, X, self.row_ids, target)
-
-    def plan(
-        self,
-        learner: Learner,
-        X: Any,
-        cells: Cells,
-        target: Array,
-        rate_sizes: Callable[[Cells], Array],
-        *,
-        is_regression: bool = False,
-    ) -> Plan:
-        """`rate_sizes` gives the effective rows behind each constrained rate."""
-        compared = target if is_regression else None
+    def plan(self, learner: Learner, rows: Rows, target: Target, rate_sizes: RateSizes) -> Plan:
         if self.setting is None:
-            if self.guaranteed or self.row_ids is not None:
-                cells = self.count_people(cells, X, compared)
-            return Plan(cells, [learner.part(X, cells, target)], [])
+            if self.guaranteed or self.has_ids:
+                rows = with_people(rows, thorough=False)
+            return _plan(learner, rows, target, [])
         if self.is_auto and learner.n_parameters(0) < math.inf:
-            cells = self.count_people(cells, X, compared)
-            thinnest = thinnest_cell(cells, rate_sizes(cells))
-            if (part := _whole_if_safe(learner, X, cells, target, thinnest)) is not None:
-                return Plan(cells, [part], [])
-        if cells.people is None:
-            cells = with_people(cells, X, self.row_ids, compared)
-        folds = self._auto_folds(X, cells, rate_sizes) if self.is_auto else self._split(self.setting, X, cells)
+            rows = with_people(rows, thorough=False)
+            part = _whole_if_safe(learner, rows, target, thinnest_cell(rows.table, rate_sizes(rows.table)))
+            if part is not None:
+                return Plan(rows, [], lambda _: part)
+        rows = with_people(rows)
+        folds = self._auto_folds(rows, rate_sizes) if self.is_auto else self._split(self.setting, rows)
         if len(folds) > 1 and self.single_model:
-            raise ValueError(
-                f"randomized=False needs one model, so {self.name} must be a single split and not several folds."
-            )
-        parts = [learner.part(X, cells, target, *fold) for fold in folds] or [learner.part(X, cells, target)]
-        return Plan(cells, parts, folds)
+            raise ValueError(f"One model is delivered, so {self.name} must be a single split and not several folds.")
+        plan = _plan(learner, rows, target, folds)
+        name_unmeasured_groups(rows.table, plan.measured)
+        return plan
 
-    def _split(self, setting: Any, X: Any, cells: Cells) -> list[Fold]:
-        return split_rows(setting, X, cells, self.row_ids, self.seed, self.name)
+    def _split(self, setting: Any, rows: Rows) -> list[Fold]:
+        return split_rows(setting, rows, self.seed, self.name)
 
-    def _auto_folds(self, X: Any, cells: Cells, rate_sizes: Callable[[Cells], Array]) -> list[Fold]:
+    def _auto_folds(self, rows: Rows, rate_sizes: RateSizes) -> list[Fold]:
         """As many of the folds as it takes to measure the thinnest rate well. Each costs a fit per iteration."""
-        if not _can_be_split(cells):
+        people = count_people(rows)
+        if people.sum() < MIN_ROWS_TO_SPLIT or 1 in people:
             warn(
                 f"With under {MIN_ROWS_TO_SPLIT} distinct rows, or a label that only one has, none are held out. "
                 "A learner that memorises them would look fair."
             )
             return []
-        folds = self._split(AUTO_FOLDS, X, cells)
+        folds = self._split(AUTO_FOLDS, rows)
         if self.single_model:
             return folds[:1]
         if self.guaranteed:
             return folds
-        everyone = effective_rows(cells.totals.sum(keepdims=True), cells.squares.sum(keepdims=True))
-        thinnest = np.concatenate([rate_sizes(cells), everyone.ravel()]).min()
+        everyone = effective_rows(rows.table.totals.sum(keepdims=True), rows.table.squares.sum(keepdims=True))
+        thinnest = np.concatenate([rate_sizes(rows.table), everyone.ravel()]).min()
         return folds[: math.ceil(_ENOUGH_MEASURED * AUTO_FOLDS / thinnest)]
 
 
-def _whole_if_safe(learner: Learner, X: Any, cells: Cells, target: Array, thinnest: float) -> Part | None:
+def _plan(learner: Learner, rows: Rows, target: Target, folds: list[Fold]) -> Plan:
+    return Plan(rows, folds, lambda fold: learner.part(rows, target, fold))
+
+
+def _whole_if_safe(learner: Learner, rows: Rows, target: Target, thinnest: float) -> Part | None:
     """All the rows as one part, if the learner is too small to overfit the thinnest cell."""
     if not cannot_overfit(learner.n_parameters(0), thinnest):
         return None
-    part = learner.part(X, cells, target)  # only a Pipeline's fitted steps tell how many columns they make
-    n_columns = FeatureColumns.of(part.X).count or np.asarray(part.X).size // len(cells)
+    part = learner.part(rows, target)  # only a Pipeline's fitted steps tell how many columns they make
+    n_columns = part.train.columns.count or np.asarray(part.X).size // rows.table.n_rows
     return part if cannot_overfit(learner.n_parameters(n_columns), thinnest) else None
-
-
-def _can_be_split(cells: Cells) -> bool:
-    """Every fold's training rows must hold each label that there is."""
-    per_label = people_per_label(cells)
-    return bool(per_label.sum() >= MIN_ROWS_TO_SPLIT and 1 not in per_label)

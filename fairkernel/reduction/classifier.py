@@ -1,74 +1,131 @@
 """The exponentiated-gradient reduction for classifiers."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import replace
-from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from fairkernel.arrays import Array
-from fairkernel.fairness.constraints import Constraints
+from fairkernel.data.feature_names import FeatureColumns
+from fairkernel.data.rows import RowArguments
 from fairkernel.fairness.notes import remark_on
 from fairkernel.fairness.parity import Parity
-from fairkernel.learners.base import Classifier, accuracy, in_class_order, parity_of, row_arguments
+from fairkernel.learners.base import ConstrainedClassifier, or_logistic
+from fairkernel.learners.binary import score_method
 from fairkernel.learners.folds import ids_among
 from fairkernel.learners.learner import Learner
-from fairkernel.reduction.fitting import confident_solution, plain_means, searcher
-from fairkernel.reduction.pool import Pool
+from fairkernel.learners.problem import Problem, read_for
+from fairkernel.learners.trainer import FoldTrainer
+from fairkernel.learners.validation import Validation
+from fairkernel.reduction.base import Reduction
+from fairkernel.reduction.decision_task import DecisionTask
+from fairkernel.reduction.oracles import EVEN_ODDS, CutoffOracle
 from fairkernel.reduction.progress import Progress
-from fairkernel.reduction.results import classifier_attributes, warn_of_ending
+from fairkernel.reduction.result import FitResult, Member
 from fairkernel.reduction.search import Record
-from fairkernel.reduction.single import seek_single
-from fairkernel.reduction.tidy import with_least_lottery
-from fairkernel.reduction.training import Setup, learner_of, set_up, settings_of
-from fairkernel.rules.decisions import decide, mixture_mean
-from fairkernel.rules.lottery import lottery_attributes
-from fairkernel.support.arguments import seed
+from fairkernel.rules.batches import BatchNeeds
+from fairkernel.rules.cutoff_classifier import CutoffClassifier
+from fairkernel.rules.draws import decide
+from fairkernel.rules.lottery import Lottery, study_lottery
+from fairkernel.rules.row_sample import RowSample, sample_rows
+from fairkernel.rules.rule import Rule, mean_probability, mixture_rule
+from fairkernel.support.arguments import flag, number, seed
 from fairkernel.support.threads import thread_limit
 
 
-class ExponentiatedGradient(Classifier):
+class Setup(NamedTuple):
+    """What is known before the search. Only its task holds rows, until the oracle releases them."""
+
+    task: DecisionTask
+    columns: FeatureColumns
+    outcomes: Array
+    measured_on: str
+    seed: int
+
+
+class ExponentiatedGradient(Reduction, ConstrainedClassifier):
     """The least-error mixture of a learner's classifiers that meets a fairness constraint (Agarwal et al., 2018).
 
-    Parameters:
-        estimator: any classifier whose `fit` takes `sample_weight`. None is L2 logistic regression.
-        constraint: a criterion's name, or a list of them.
-        tolerance: the largest gap allowed.
-        ratio: the smallest ratio of two rates allowed, such as 0.8. It takes the place of `tolerance`.
-        compare: "pairwise" (between any two groups) or "overall" (each group against everyone).
-        method: "pooled", or "classic" for the paper's loop.
-        bound, learning_rate: the largest sum of the multipliers, and their step size.
-        validation: the rows that error and constraints are measured on. "auto" holds rows out unless the
-            learner is too small to overfit the thinnest cell;
-            or a fraction, a number of folds, a splitter, or None for the training rows.
-        randomized: False gives the best single classifier.
-        verbose: 1 logs notes, 2 each iteration, 3 the learner's own output too.
-        precision: stop when the error is estimated to be within this of the best, in the units of `error_`.
-        confidence: tighten the constraint so that it holds on new data with this probability.
-        intersectional: False constrains each column of `sensitive_features` by itself.
-        false_positive_cost, false_negative_cost: what each mistake adds to the error. If neither is given they are
-            the learner's class weights, or else 1. `error_costs_` holds the two that were used.
-        cutoff: the probability above which a learner selects. "auto" lets the pooled method choose.
-        callback: gets each entry of `history_` as it is made, and stops the fit by returning true.
-        weights_are: "frequencies" if a weight counts observed rows. Otherwise weights are taken as "sampling" weights,
-            whose intervals are wide enough under either meaning.
-        n_jobs: the most threads that the kernels use.
+    Parameters
+    ----------
+    estimator : classifier, optional
+        Any whose `fit` takes `sample_weight`. None is L2 logistic regression.
+    constraint : str or list of str
+        A criterion's name, or several.
+    tolerance : float
+        The largest gap allowed.
+    ratio : float, optional
+        The smallest ratio of two rates allowed, such as 0.8. It takes the place of `tolerance`.
+    compare : {"pairwise", "overall"}
+        Between any two groups, or each group against everyone.
+    method : {"pooled", "classic"}
+        "classic" is the paper's loop.
+    bound, learning_rate : float or "auto"
+        The largest sum of the multipliers, and their step size.
+    validation : "auto", float, int, splitter or None
+        The rows that error and constraints are measured on. "auto" holds rows out unless the learner is too small
+        to overfit the thinnest cell. Otherwise a share of the rows, a number of folds, a splitter, or None for the
+        training rows.
+    randomized : bool
+        False gives the best single classifier.
+    random_state : int or None
+        Seeds the splits, the lottery and an unseeded learner.
+    verbose : int
+        1 logs notes, 2 each iteration, 3 the learner's own output too.
+    max_iter : int
+        The most iterations. Each is one fit per fold.
+    precision : float
+        Stop when the error is estimated to be within this of the best, in the units of `error_`.
+    confidence : float, optional
+        Tighten the constraint so that it holds on new data with this probability.
+    intersectional : bool
+        False constrains each column of `sensitive_features` by itself.
+    false_positive_cost, false_negative_cost : float, optional
+        What each mistake adds to the error. If neither is given they are the learner's class weights, or else 1.
+    cutoff : float or "auto"
+        The probability above which a learner selects. "auto" lets the pooled method choose.
+    pos_label : label, optional
+        The label that counts as selected. Needed unless the labels are 0/1, -1/1 or booleans.
+    callback : callable, optional
+        Gets each entry of `history_` as it is made, and stops the fit by returning true.
+    n_jobs : int, optional
+        The most threads that the kernels use.
+    weights_are : {"auto", "frequencies", "sampling"}
+        "frequencies" if a weight counts observed rows. Otherwise intervals are wide enough under either meaning.
 
-    Attributes:
-        status_: "converged", "max_iter" (also when the callback stopped it) or "infeasible".
-        error_, violation_: the expected error and the largest gap, on the rows named by `measured_on_`
-            ("training", "holdout" or "cross-validation"). `violation_interval_` is a 95% interval.
-        predictors_, weights_: the mixture, as `CutoffClassifier`s.
-        history_: per iteration the `error`, `violation`, `gap`, `bound`, `multipliers` and `cell_weights`,
-            which have the axes (`strata_`, `groups_`, label) and are positive where the learner is taught 1.
-        n_fits_, bound_, gap_: the learner fits made, the bound used, and the final gap estimate.
+    Attributes
+    ----------
+    status_ : str
+        "converged", "max_iter" (also when the callback stopped it) or "infeasible".
+    error_, violation_ : float
+        The expected error and the largest gap, on the rows named by `measured_on_`.
+    violation_interval_ : (float, float)
+        A 95% interval for the largest gap in the population.
+    measured_on_ : str
+        "training", "holdout" or "cross-validation".
+    error_costs_ : (float, float)
+        The costs of a false positive and a false negative that were used.
+    lottery_share_ : float
+        The share of the training rows, by weight, that is decided by lot. It comes from a sample.
+    predictors_, weights_ : list of CutoffClassifier, array of shape (n_members,)
+        The mixture.
+    history_ : list of dict
+        Per iteration the `error`, `violation`, `optimality_gap`, `bound`, `multipliers` and `cell_weights`, which
+        have the axes (`strata_`, `groups_`, label) and are positive where the learner is taught to select.
+    optimality_gap_ : float
+        An estimate of the error that a longer search could save. It is not a gap between groups.
+    n_fits_, bound_ : int, float
+        The learner's fits, and the bound that was used.
     """
 
     __module__ = "fairkernel"
     __metadata_request__predict: ClassVar = {"row_ids": True}
+
+    predictors_: list[CutoffClassifier]
+    lottery_share_: float
+    batch_needs_: BatchNeeds | None
+    seed_: int
 
     def __init__(
         self,
@@ -97,14 +154,28 @@ class ExponentiatedGradient(Classifier):
         n_jobs: int | None = None,
         weights_are: str = "auto",
     ) -> None:
-        self.estimator, self.constraint, self.tolerance = estimator, constraint, tolerance
-        self.ratio, self.compare, self.method = ratio, compare, method
-        self.bound, self.learning_rate, self.validation = bound, learning_rate, validation
-        self.randomized, self.random_state, self.verbose = randomized, random_state, verbose
-        self.max_iter, self.precision, self.confidence = max_iter, precision, confidence
-        self.intersectional, self.cutoff, self.pos_label = intersectional, cutoff, pos_label
-        self.false_positive_cost, self.false_negative_cost = false_positive_cost, false_negative_cost
-        self.callback, self.n_jobs = callback, n_jobs
+        self.estimator = estimator
+        self.constraint = constraint
+        self.tolerance = tolerance
+        self.ratio = ratio
+        self.compare = compare
+        self.method = method
+        self.bound = bound
+        self.learning_rate = learning_rate
+        self.validation = validation
+        self.randomized = randomized
+        self.random_state = random_state
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.precision = precision
+        self.confidence = confidence
+        self.intersectional = intersectional
+        self.false_positive_cost = false_positive_cost
+        self.false_negative_cost = false_negative_cost
+        self.cutoff = cutoff
+        self.pos_label = pos_label
+        self.callback = callback
+        self.n_jobs = n_jobs
         self.weights_are = weights_are
 
     def fit(
@@ -118,21 +189,105 @@ class ExponentiatedGradient(Classifier):
         row_ids: Any = None,
         **fit_params: Any,
     ) -> "ExponentiatedGradient":
-        """`sensitive_features` is required, and rows with the same `row_ids` stay in one fold.
+        """Find the mixture.
 
-        Other keywords go to the learner's `fit`.
+        Parameters
+        ----------
+        X : array, frame, sparse matrix or list, of n_rows
+            It goes to the learner as it is.
+        y : array of shape (n_rows,)
+            Two labels.
+        sensitive_features : array or frame, of n_rows
+            Required. Several columns give their intersections.
+        sample_weight : array of shape (n_rows,), optional
+            Not negative.
+        control_features : array or frame, of n_rows, optional
+            The strata within which groups are compared.
+        row_ids : array of shape (n_rows,), optional
+            Rows with one id are one person, and stay in one fold.
+        **fit_params
+            For the learner's `fit`.
         """
         row_ids, fit_params = ids_among(self.validation, row_ids, fit_params, self.estimator)
-        rows = row_arguments(X, y, sensitive_features, sample_weight, control_features) | {"row_ids": row_ids}
+        arguments = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
         model_seed = seed(self.random_state)
-        fit_reduction(self, parity_of(self), rows, learner_of(self, fit_params, model_seed), model_seed)
+        learner = Learner(or_logistic(self.estimator), model_seed, fit_params, verbose=self.verbose)
+        self._fit(arguments, learner, self._parity(), model_seed)
         return self
 
+    def _fit(self, arguments: RowArguments, learner: Learner, parity: Parity, model_seed: int) -> tuple[Setup, FitResult]:
+        settings = self._search_settings()
+        with thread_limit(self.n_jobs), Progress(self.verbose, self.callback) as progress:
+            setup, sample = self._set_up(arguments, learner, parity, model_seed)
+            progress.note(f"Constraining {len(setup.task.constraints)} rates, measured on {setup.measured_on} rows.")
+            result = setup.task.driver(settings).fit(progress)
+            lottery = study_lottery(rule_of(result), sample, result.constraints, model_seed)
+        self._store(setup, result, lottery)
+        if self.randomized:
+            advice = "Raise bound or the tolerance."
+        else:
+            advice = "No useful single classifier meets it; allow randomized decisions or raise the tolerance."
+        result.warn_unless_converged(self.max_iter, advice)
+        remark_on(result.means, result.plain_means, result.constraints, setup.task.measured.totals)
+        return setup, result
+
+    def _set_up(self, arguments: RowArguments, learner: Learner, parity: Parity, model_seed: int) -> tuple[Setup, RowSample]:
+        randomized = flag("randomized", self.randomized)
+        cutoff = self._fixed_cutoff(parity)
+        learner.require_refits()
+        learner.require_weights()
+        method = score_method(learner, probabilities=parity.of_scores or cutoff not in (None, EVEN_ODDS))
+        validation = Validation(
+            self.validation,
+            "validation",
+            model_seed,
+            has_ids=arguments.row_ids is not None,
+            single_model=not randomized,
+            guaranteed=parity.confidence is not None,
+        )
+        rows = read_for(learner, arguments, self.pos_label, self.weights_are, takes_dask=True)
+        problem = Problem.of(learner, method, rows, parity, validation)
+        plan = problem.plan
+        trainer = FoldTrainer([problem.learner.trainer(part) for part in plan.parts()])
+        oracle = CutoffOracle(trainer, plan.measured, plan.shares, cutoff, with_scores=parity.of_scores)
+        task = DecisionTask(oracle, problem.parity, plan.measured, randomized=randomized)
+        setup = Setup(task, rows.columns, problem.learner.outcomes, plan.measured_on, model_seed)
+        return setup, sample_rows(rows, model_seed)
+
+    def _fixed_cutoff(self, parity: Parity) -> float | None:
+        """None leaves the choice to the search."""
+        if not (isinstance(self.cutoff, str) and self.cutoff == "auto"):
+            return number("cutoff", self.cutoff, 0, 1, "()")
+        # A fair score must also be the one that decides.
+        return EVEN_ODDS if self.method == "classic" or parity.of_scores else None
+
+    def _store(self, setup: Setup, result: FitResult, lottery: Lottery) -> None:
+        self._record_columns(setup.columns)
+        self._record_labels(setup.outcomes)
+        self.groups_ = setup.task.measured.layout.groups
+        self.strata_ = setup.task.measured.layout.strata
+        self.error_costs_ = tuple(setup.task.parity.error_costs.tolist())
+        self.measured_on_ = setup.measured_on
+        self.seed_ = setup.seed
+        self.predictors_ = list(map(_predictor, result.members))
+        self.weights_ = np.array([member.weight for member in result.members])
+        self.status_ = result.status
+        self.error_ = result.error
+        self.violation_ = result.violation
+        self.violation_interval_ = result.violation_interval
+        self.optimality_gap_ = result.optimality_gap
+        self.bound_ = result.bound
+        self.history_ = result.history
+        self.n_iter_ = len(result.history)
+        self.n_fits_ = len(result.fit_seconds)
+        self.lottery_share_ = lottery.share
+        self.batch_needs_ = lottery.needs
+
     def decision_proba(self, X: Any) -> Array:
-        """Each row's chance of a positive decision. This is not a risk score."""
+        """Each row's chance of a positive decision, of shape (n_rows,). This is not a risk score."""
         self._check_input(X)
         with thread_limit(self.n_jobs):
-            return mixture_mean(self.predictors_, self.weights_, X)
+            return mixture_rule(self.predictors_, self.weights_).chances(X)
 
     def predict(self, X: Any, row_ids: Any = None) -> Array:
         """Decisions that depend on the seed and on each row's values, or on its entry in `row_ids`.
@@ -142,60 +297,26 @@ class ExponentiatedGradient(Classifier):
         """
         chances = self.decision_proba(X)
         with thread_limit(self.n_jobs):
-            return np.asarray(
-                self.outcomes_.take(decide(chances, X, row_ids, self.seed_, needs=vars(self).get("batch_needs_")))
-            )
+            return np.asarray(self.outcomes_.take(decide(chances, X, row_ids, self.seed_, needs=self.batch_needs_)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`, for a batch of any size."""
         decisions = decide(self.decision_proba(X), X, None, self.seed_)
-        return accuracy(self, y, self.outcomes_.take(decisions), sample_weight)
+        return self._accuracy(y, self.outcomes_.take(decisions), sample_weight)
 
     @available_if(lambda self: "mean_score_parity" in np.atleast_1d(self.constraint).tolist())
     def predict_proba(self, X: Any) -> Array:
-        """With `mean_score_parity` only: the score that meets it, in the order of `classes_`."""
+        """With `mean_score_parity` only: the score that meets it, of shape (n_rows, 2) in the order of `classes_`."""
         self._check_input(X)
         with thread_limit(self.n_jobs):
-            return in_class_order(mixture_mean(self.predictors_, self.weights_, X, of_scores=True), self)
+            return self._in_class_order(mean_probability(self.predictors_, self.weights_, X))
 
 
-def fit_reduction(
-    model: ExponentiatedGradient,
-    parity: Parity,
-    rows: dict[str, Any],
-    learner: Learner,
-    model_seed: int,
-) -> tuple[Constraints, Setup]:
-    """Fit the model in place. Return the constraints that its multipliers belong to, and what it was fitted with."""
-    settings = settings_of(model)
-    with thread_limit(model.n_jobs), closing(Progress(model.verbose, model.callback)) as progress:
-        setup = set_up(model, parity, rows, learner, model_seed)
-        parity = setup.parity
-        progress.error_scale = parity.cost_scale
-        constraints = parity.constraints(setup.layout, setup.totals, setup.squares)
-        settings = replace(settings, precision=parity.solver_precision(settings.precision, constraints))
-        progress.note(f"Constraining {len(constraints)} rates, measured on {setup.attributes['measured_on_']} rows.")
-        pool = Pool(constraints)
-        pilot = partial(setup.oracle.plain_means, constraints.unit_costs)
-        solve = searcher(pool, setup.oracle, settings, progress)
-        solution, constraints = confident_solution(constraints, parity.confidence, pilot, solve)
-        if not model.randomized:
-            more_fits = model.max_iter if model.method == "pooled" and not progress.stopped else 0
-            solution = seek_single(setup.oracle, pool, constraints, solution, more_fits, settings.precision)
-        elif model.method == "pooled":
-            solution = with_least_lottery(solution, pool, constraints, settings.precision)
-        fitted = classifier_attributes(solution, setup.oracle.answers, setup.shares, constraints, parity)
-        chances = mixture_mean(fitted["predictors_"], fitted["weights_"], setup.sample.X)
-        fitted |= lottery_attributes(setup.sample, chances, constraints, model_seed)
-        model._set_fitted(setup.attributes | fitted | {"n_fits_": setup.n_fits})
-        progress.note(
-            f"Ended as {model.status_} after {model.n_fits_} fits, with a violation of {model.violation_:.4f}."
-        )
-    advice = (
-        "Raise bound or the tolerance."
-        if model.randomized
-        else "No useful single classifier meets it; allow randomized decisions or raise the tolerance."
-    )
-    warn_of_ending(model, progress.stopped, advice)
-    remark_on(solution.means, plain_means(pool, constraints), constraints, setup.totals)
-    return constraints, setup
+def _predictor(member: Member) -> CutoffClassifier:
+    if member.model is None:
+        return CutoffClassifier(None, "constant", member.cutoff)
+    return CutoffClassifier(member.model.learner, member.model.method, member.cutoff, member.model.labels)
+
+
+def rule_of(result: FitResult) -> Rule:
+    return mixture_rule(list(map(_predictor, result.members)), np.array([member.weight for member in result.members]))

@@ -1,99 +1,113 @@
 """A learner that gives scores, as an oracle: each cut-off on them is one more classifier for free."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
 from fairkernel.arrays import Array
+from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Cells
 from fairkernel.learners.trainer import Trainer
 from fairkernel.reduction.cutoffs import Grid, measure_grid
+from fairkernel.reduction.pool import CONSTANT
+from fairkernel.reduction.result import Member
+from fairkernel.reduction.search import Solution
+
+EVEN_ODDS = 0.5
 
 
-class PluginTrainer:
-    """The best rule for any costs follows from each row's chances of being in each cell, with no fit."""
+class _Fit(NamedTuple):
+    """What one call of the oracle made."""
 
-    log_odds = True
-
-    def __init__(self, cells: Cells, chances: Array) -> None:
-        self._cells = cells
-        self._chances = chances
-        self.fit_seconds: list[float] = []
-
-    def fit(self, costs: Array) -> list[Any]:
-        gains = -costs.ravel()
-        self._scores = np.einsum("ij,j->i", self._chances, gains)
-        return [gains]
-
-    def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
-        return function(self._cells, self._scores, *arguments)
+    models: list[Any]  # one per fold, or none for a constant
+    cutoffs: Array  # one for each row of the answer
 
 
 def _probability_sums(cells: Cells, scores: Array, log_odds: bool) -> Array:
     return cells.sums(expit(scores) if log_odds else scores)
 
 
-@dataclass
-class Answer:
-    models: list[Any]  # none for a constant
-    cutoffs: Array
-
-
 class CutoffOracle:
-    """`cutoff` is the one probability at which to cut, or None to offer many."""
+    """Fits for the search's costs, and answers with the weight that each cut-off selects in each cell.
 
-    def __init__(self, trainer: Trainer, totals: Array, cutoff: float | None) -> None:
-        self.trainer, self._totals, self._cutoff = trainer, totals, cutoff
-        self.answers: list[Answer] = []
+    `measured` is the table of the measured rows, and `shares` are the folds' shares of them. `cutoff` is the one
+    probability at which to cut, or None to offer many. `with_scores` adds the sums of the probabilities.
+    """
+
+    def __init__(
+        self, trainer: Trainer, measured: CellTable, shares: Array, cutoff: float | None = None, with_scores: bool = False
+    ) -> None:
+        self._trainer = trainer
+        self._measured = measured
+        self._shares = shares
+        self._cutoff = cutoff
+        self._with_scores = with_scores
+        self._fits = {CONSTANT: _Fit([], np.array([np.inf, -np.inf]))}
+        self._n_calls = 0
+        self.fit_seconds: list[float] = []
+        self.n_constant_answers = 0
 
     def __call__(self, costs: Array) -> Array:
-        with_scores = costs.ndim == 4
-        row_costs = costs.sum(axis=0) if with_scores else costs
-        fitted = self.trainer.fit(row_costs)
-        if not fitted:  # the costs agree in sign, so a constant is best
-            everybody = bool((row_costs * self._totals).sum() < 0)
-            self.answers.append(Answer([], np.array([-np.inf if everybody else np.inf])))
-            return np.broadcast_to(self._totals * everybody, costs.shape)
-        cutoffs, sums = self._grid(row_costs.size)
-        # Of the cut-offs that select the same rows, keep the one nearest the learner's own.
-        order = np.argsort(np.abs(cutoffs - self._natural()), kind="stable")
-        kept = order[np.unique(sums.sum(axis=(1, 2, 3))[order], return_index=True)[1]]
-        self.answers.append(Answer(fitted, cutoffs[kept]))
-        if not with_scores:
-            return sums[kept]
-        scores = self.trainer.measure(_probability_sums, self.trainer.log_odds)
-        return np.stack(np.broadcast_arrays(sums[kept], scores), axis=1)
+        fit, sums = self._answer(costs)
+        self._fits[self._n_calls] = fit
+        self._n_calls += 1
+        self.n_constant_answers += not fit.models
+        return sums
 
     def plain_means(self, costs: Array) -> Array:
         """The cell means of the best classifier for these costs. It is no answer, but its fit serves the next."""
-        sums = CutoffOracle(self.trainer, self._totals, self._cutoff)(costs).reshape(-1, *costs.shape)
+        _, sums = self._answer(costs)
         best = sums[np.tensordot(sums, costs, costs.ndim).argmin()]
-        return np.asarray(best / np.where(self._totals > 0, self._totals, 1.0)).ravel()
+        return self._measured.means(best).ravel()
 
-    def _natural(self) -> float:
-        cutoff = self._cutoff or 0.5
-        return float(logit(cutoff)) if self.trainer.log_odds else cutoff
+    @property
+    def models(self) -> list[Any]:
+        return [model for fit in self._fits.values() for model in fit.models]
 
-    def _grid(self, n_cells: int) -> Grid:
+    def members(self, solution: Solution) -> list[Member]:
+        """The solution's classifiers. The folds of a fit share its weight."""
+        members = []
+        for (call, row), weight in zip(solution.members, solution.weights.tolist(), strict=True):
+            fit = self._fits[call]
+            cutoff = float(fit.cutoffs[row])
+            shared = zip(fit.models, self._shares.tolist(), strict=True) if fit.models else [(None, 1.0)]
+            members += [Member(model, weight * share, cutoff) for model, share in shared]
+        return members
+
+    def release_rows(self) -> None:
+        """Keep the fitted models only. There can be no further call."""
+        del self._trainer
+
+    def _answer(self, costs: Array) -> tuple[_Fit, Array]:
+        row_costs = costs.sum(axis=0) if self._with_scores else costs
+        models = self._trainer.fit(row_costs)
+        self.fit_seconds = self._trainer.fit_seconds
+        if not models:  # the costs agree in sign, so a constant is best
+            everybody = bool((row_costs * self._measured.totals).sum() < 0)
+            sums = np.broadcast_to(self._measured.totals * everybody, (1, *costs.shape))
+            return _Fit([], np.array([-np.inf if everybody else np.inf])), sums
+        cutoffs, sums = self._distinct(self._grid())
+        if self._with_scores:
+            scores = self._trainer.measure(_probability_sums, self._trainer.log_odds)
+            sums = np.stack(np.broadcast_arrays(sums, scores), axis=1)
+        return _Fit(models, cutoffs), sums
+
+    def _natural_cutoff(self) -> float:
+        probability = self._cutoff or EVEN_ODDS
+        return float(logit(probability)) if self._trainer.log_odds else probability
+
+    def _grid(self) -> Grid:
+        trainer = self._trainer
         if self._cutoff is None:
-            return measure_grid(self.trainer.measure, self._natural(), not self.trainer.log_odds, n_cells)
-        cutoffs = np.array([self._natural()])
-        return Grid(cutoffs, self.trainer.measure(Cells.sums_above, cutoffs))
+            return measure_grid(trainer.measure, self._natural_cutoff(), not trainer.log_odds, self._measured.totals.size)
+        cutoffs = np.array([self._natural_cutoff()])
+        return Grid(cutoffs, trainer.measure(Cells.sums_above, cutoffs))
 
-
-def members_of(
-    answers: list[Answer], members: list[tuple[int, int]], weights: Array, shares: Array
-) -> list[tuple[Any, float, float]]:
-    """A mixture as (model or None for a constant, cut-off, weight). A fit's folds take these `shares` of its weight."""
-    result = []
-    for (call, row), weight in zip(members, weights.tolist(), strict=True):
-        answer = answers[call] if call >= 0 else Answer([], np.array([np.inf, -np.inf]))
-        cutoff = float(answer.cutoffs[row])
-        if len(answer.models) > 1:
-            result += [(model, cutoff, weight * share) for model, share in zip(answer.models, shares, strict=True)]
-        else:
-            result.append((answer.models[0] if answer.models else None, cutoff, weight))
-    return result
+    def _distinct(self, grid: Grid) -> Grid:
+        """Of the cut-offs that select the same rows, the one nearest the learner's own."""
+        nearest_first = np.argsort(np.abs(grid.cutoffs - self._natural_cutoff()), kind="stable")
+        selected = grid.sums.sum(axis=(1, 2, 3))
+        _, firsts = np.unique(selected[nearest_first], return_index=True)
+        kept = nearest_first[firsts]
+        return Grid(grid.cutoffs[kept], grid.sums[kept])

@@ -1,34 +1,51 @@
-"""A fitted model's lottery as its attributes: how many rows it decides, and what it needs of a call."""
+"""A fitted rule's lottery: how many rows it decides, and what it needs of a call."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.columns import frozen
 from fairkernel.data.features import row_hashes
 from fairkernel.fairness.constraints import Constraints
-from fairkernel.rules.batches import batch_needs
-from fairkernel.rules.decisions import CutoffClassifier, lot_hashes, scores_of, snapped
+from fairkernel.rules.batches import BatchNeeds, batch_needs
+from fairkernel.rules.cutoff_classifier import CutoffClassifier, LearnerScores, Visit
+from fairkernel.rules.draws import lot_hashes
 from fairkernel.rules.row_sample import RowSample, Sampled
+from fairkernel.rules.rule import Rule
 
 
-def lottery_attributes(
-    sample: RowSample, chances: Array, constraints: Constraints, seed: int, *, by_group: bool = False
-) -> dict[str, Any]:
-    """`chances` are the model's for the sample. With `by_group`, its draws depend on the group as well."""
-    by_lot = np.flatnonzero((chances > 0) & (chances < 1))
-    hashes = lot_hashes(sample.X, by_lot, len(chances), sample.rows.codes // 2 if by_group else None)
-    return _attributes(sample.rows, chances, hashes, constraints, seed)
+class Lottery(NamedTuple):
+    share: float  # of the training rows, by weight
+    needs: BatchNeeds | None
 
 
-def _attributes(rows: Sampled, chances: Array, hashes: Array, constraints: Constraints, seed: int) -> dict[str, Any]:
-    by_lot = (chances > 0) & (chances < 1)
+def study_lottery(rule: Rule, sample: RowSample, constraints: Constraints, seed: int, *, by_slot: bool = False) -> Lottery:
+    """With `by_slot`, the rule's cut-offs and its draws depend on the stratum and group as well."""
+    slots = frozen(sample.slots) if by_slot else None
+    chances = rule.chances(sample.X, slots)
+    hashes = lot_hashes(sample.X, np.flatnonzero(_is_by_lot(chances)), len(chances), slots)
+    return _lottery(sample.rows, chances, hashes, constraints, seed)
+
+
+def _is_by_lot(chances: Array) -> Array:
+    return (chances > 0) & (chances < 1)
+
+
+def _lottery(rows: Sampled, chances: Array, hashes: Array, constraints: Constraints, seed: int) -> Lottery:
     total = rows.weights.sum()
-    return {
-        "lottery_share_": float(rows.weights[by_lot].sum() / total) if total else 0.0,
-        "batch_needs_": batch_needs(rows, chances, hashes, constraints, seed),
-    }
+    share = float(rows.weights[_is_by_lot(chances)].sum() / total) if total else 0.0
+    return Lottery(share, batch_needs(rows, chances, hashes, constraints, seed))
+
+
+class _KnownScores(NamedTuple):
+    columns: list[Array]
+
+    def visit(self, X: Any, visit: Visit) -> None:
+        for position, scores in enumerate(self.columns):
+            visit(position, slice(None), frozen(scores))
 
 
 class ScoredSample:
@@ -38,16 +55,13 @@ class ScoredSample:
         self._rows = sample.rows
         self._hashes = row_hashes(sample.X)
         self._learners = [model.learner for model in models]
-        self._scores = scores_of(models, sample.X)
+        self._scores = np.empty((len(models), len(self._hashes)))
+        LearnerScores(models).visit(sample.X, lambda model, rows, scores: np.copyto(self._scores[model, rows], scores))
 
-    def attributes(
-        self, predictors: Sequence[CutoffClassifier], weights: Array, constraints: Constraints, seed: int
-    ) -> dict[str, Any]:
-        """As `lottery_attributes`."""
-        scores = dict(zip(map(id, self._learners), self._scores, strict=True))
-        chances = np.zeros(len(self._hashes))
-        for predictor, weight in zip(predictors, weights, strict=True):
-            own = 0.0 if predictor.learner is None else scores[id(predictor.learner)]
-            chances += weight * (own > predictor.cutoff)
-        chances = snapped(chances)
-        return _attributes(self._rows, chances, self._hashes[(chances > 0) & (chances < 1)], constraints, seed)
+    def study(self, rule: Rule, constraints: Constraints, seed: int) -> Lottery:
+        """As `study_lottery`, for a mixture of those fits."""
+        assert isinstance(rule.scores, LearnerScores)
+        by_learner = dict(zip(map(id, self._learners), self._scores, strict=True))
+        known = _KnownScores([by_learner[id(scorer.learner)] for scorer in rule.scores.scorers])
+        chances = replace(rule, scores=known).chances(self._hashes)
+        return _lottery(self._rows, chances, self._hashes[_is_by_lot(chances)], constraints, seed)

@@ -1,6 +1,8 @@
-"""The format number that every pickle of ours carries."""
+"""The format number that every pickle of ours carries, and the steps from older formats."""
 
 from typing import Any
+
+State = dict[str, Any]  # an object's attributes by name
 
 FORMAT = 2
 _KEY = "fairkernel_format"
@@ -12,19 +14,21 @@ class Stored:
     Subclasses set `__module__` to a public module, so that a pickle still opens after the class has moved.
     """
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         return {**self.__dict__, _KEY: FORMAT}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         attributes = dict(state)
-        version = attributes.pop(_KEY, None)
-        if version not in range(1, FORMAT + 1):
+        stored_version = attributes.pop(_KEY, None)
+        if stored_version not in range(1, FORMAT + 1):
             raise ValueError(
-                f"This {type(self).__name__} was stored in format {version}, and this release of "
+                f"This {type(self).__name__} was stored in format {stored_version}, and this release of "
                 f"fairkernel reads formats up to {FORMAT}. Upgrade fairkernel."
             )
-        self.__dict__.update(attributes if version == FORMAT else self._migrate(attributes, version))
+        for version in range(stored_version, FORMAT):
+            attributes = self._migrate(attributes, version)
+        self.__dict__.update(attributes)
 
-    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        """The attributes of an older format as those of today's."""
+    def _migrate(self, state: State, version: int) -> State:
+        """One step: the attributes of format `version` as those of the next."""
         return state

@@ -1,0 +1,70 @@
+"""What a learner minimises for one set of costs: a log-loss in which each cell has a label to learn and a weight."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
+
+SELECTING_COSTS = np.array([1.0, -1.0])  # times the error costs: what selecting a negative and a positive row costs
+_NEGLIGIBLE = 1e-12  # of all the weight: a label with less than this is rounding
+
+
+class RowTerms(NamedTuple):
+    """Each row's weighted loss, and its first two derivatives by the row's log-odds."""
+
+    value: Array
+    gradient: Array
+    curvature: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """Both arrays have the shape of the cells. A row's weight is its own times its cell's."""
+
+    labels: Array  # True where the learner is to select
+    weights: Array
+
+    @classmethod
+    def priced(cls, costs: Array, totals: Array, mean_weight: float = 1.0) -> "Objective | None":
+        """For the cost of selecting one unit of weight in each cell. None if only one label would be left.
+
+        The weights average `mean_weight`, so that the learner's penalties keep their strength.
+        """
+        gains = -costs * totals
+        if min(gains.max(), -gains.min()) <= _NEGLIGIBLE * totals.sum():
+            return None
+        return cls(costs < 0, np.abs(costs) * (totals.sum() / np.abs(gains).sum()) * mean_weight)
+
+    @classmethod
+    def of_true_labels(cls, class_weights: Array, shape: tuple[int, ...]) -> "Objective":
+        """The plain log-loss."""
+        return cls(np.broadcast_to([False, True], shape), np.broadcast_to(class_weights, shape))
+
+    @property
+    def _signed(self) -> Array:
+        return np.where(self.labels, self.weights, -self.weights)
+
+    def distance(self, other: "Objective", totals: Array) -> float:
+        """The summed squared difference of the rows' weights, in which a flipped label counts as a change of sign."""
+        return float((totals * (self._signed - other._signed) ** 2).sum())
+
+    def row_labels(self, cells: Cells) -> Array:
+        return np.asarray(self.labels.ravel().astype(np.int8).take(cells.codes))
+
+    def row_weights(self, cells: Cells) -> Array:
+        return cells.expand(self.weights)
+
+    def packed(self, cells: Cells) -> Array:
+        """Labels and weights in one column, as the kernels take them: the sign of a weight is its row's label."""
+        return cells.expand(self._signed)
+
+    def terms(self, cells: Cells, margins: Array) -> RowTerms:
+        labels = self.row_labels(cells)
+        weights = self.row_weights(cells)
+        chances = expit(margins)
+        value = weights * (np.logaddexp(0, margins) - margins * labels)
+        return RowTerms(value, weights * (chances - labels), weights * chances * (1 - chances))

@@ -1,0 +1,75 @@
+"""Post-processing without groups at prediction time.
+
+Given each row's chances of being in each cell, the best rule for any costs selects where the expected gain is
+positive. So the reduction's search runs with no further fit.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
+from fairkernel.learners.problem import Problem
+from fairkernel.postprocessing.cell_model import fit_cell_model
+from fairkernel.postprocessing.form import Form, PostResult
+from fairkernel.reduction.decision_task import DecisionTask
+from fairkernel.reduction.oracles import CutoffOracle
+from fairkernel.reduction.progress import Progress
+from fairkernel.reduction.search import Settings
+
+_MOST_CHANCES = 1 << 28  # rows times cells in a model of the cells: 2 GB
+# An iteration fits nothing here, so the search can afford to go further than the reduction's.
+_SETTINGS = Settings(max_iter=500, precision=3e-4)
+
+
+class _PlugInTrainer:
+    """Its model for any costs is just the gain of selecting in each cell."""
+
+    log_odds = True
+
+    def __init__(self, cells: Cells, chances: Array) -> None:
+        self._cells = cells
+        self._chances = chances
+        self.fit_seconds: list[float] = []
+
+    def fit(self, costs: Array) -> list[Any]:
+        gains = -costs.ravel()
+        self._scores = np.einsum("ij,j->i", self._chances, gains)
+        return [gains]
+
+    def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        return function(self._cells, self._scores, *arguments)
+
+
+def fit_plug_in(problem: Problem) -> PostResult:
+    plan = problem.plan
+    cells = plan.measured_cells()
+    if len(cells) * cells.size > _MOST_CHANCES:
+        raise ValueError(f"With use_groups=False, rows times cells is past the limit of {_MOST_CHANCES:,}.")
+    models, chances = plan.out_of_fold(
+        partial(fit_cell_model, problem.learner), lambda model, X: model.all_chances(X, cells.size)
+    )
+    # Class weights tilt the learner's chances, and the costs would count them a second time.
+    class_weights = problem.learner.class_weights
+    untilt = np.resize(1 / np.where(class_weights > 0, class_weights, 1.0), cells.size)
+    chances *= untilt
+
+    oracle = CutoffOracle(_PlugInTrainer(cells, chances), plan.measured, shares=np.ones(1))
+    with Progress() as progress:
+        result = DecisionTask(oracle, problem.parity, plan.measured).driver(_SETTINGS).fit(progress)
+    gains = [np.zeros(cells.size) if member.model is None else member.model * untilt for member in result.members]
+    form = Form(
+        estimators=[model.of_cells for model in models],
+        scorers=[model.of_labels for model in models],
+        fold_shares=plan.shares,
+        cutoffs=np.array([member.cutoff for member in result.members]),
+        weights=np.array([member.weight for member in result.members]),
+        cell_gains=np.array(gains),
+        known_cells=[model.known_cells for model in models],
+    )
+    return PostResult(
+        form, result.status, result.means, result.plain_means, result.constraints, problem.parity, plan.rows, plan.measured_on
+    )

@@ -1,0 +1,39 @@
+"""Post-processing with groups at prediction time: cut-offs for each stratum and group."""
+
+from functools import partial
+
+import numpy as np
+
+from fairkernel.data.columns import frozen
+from fairkernel.fairness.confidence import better_constant, solve_confidently
+from fairkernel.postprocessing.form import Form, PostResult
+from fairkernel.postprocessing.slot_curves import refuse_backwards, slot_curves, unconstrained_means
+from fairkernel.postprocessing.sources import GIVEN, Scored
+from fairkernel.postprocessing.thresholds import best_thresholds
+from fairkernel.reduction.search import ROUNDING
+
+
+def fit_slot_cutoffs(scored: Scored) -> PostResult:
+    cells = scored.cells
+    constraints = scored.parity.constraints(cells.table)
+    curves = slot_curves(cells, frozen(scored.scores))
+    if scored.measured_on == GIVEN:  # our own fits cannot run backwards
+        assert scored.rows.outcomes is not None
+        refuse_backwards(curves, cells, scored.rows.outcomes)
+    plain_means = unconstrained_means(curves, cells, constraints)
+    solve = partial(best_thresholds, cells, curves)
+    best, tightened = solve_confidently(constraints, scored.parity.confidence, lambda: plain_means, solve)
+    if better_constant(tightened, best.means) is not None:
+        no_signal = slot_curves(cells, frozen(np.zeros(len(cells))))
+        tightened = constraints
+        best = best_thresholds(cells, no_signal, constraints)
+    form = Form(
+        estimators=[scorer.learner for scorer in scored.scorers],
+        scorers=scored.scorers,
+        fold_shares=scored.fold_shares,
+        cutoffs=best.cutoffs.reshape(*cells.layout.shape, -1),
+        weights=best.weights.reshape(*cells.layout.shape, -1),
+        score_sign=scored.sign,
+    )
+    status = "converged" if tightened.worst_excess(best.means) <= ROUNDING else "infeasible"
+    return PostResult(form, status, best.means, plain_means, constraints, scored.parity, scored.rows, scored.measured_on)

@@ -1,0 +1,74 @@
+"""The driver's task for yes-or-no decisions."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.data.cell_table import CellTable
+from fairkernel.fairness.confidence import better_constant, solve_confidently
+from fairkernel.fairness.constraints import Constraints
+from fairkernel.fairness.parity import Parity
+from fairkernel.reduction.driver import Driver, Solve, Solved
+from fairkernel.reduction.oracles import CutoffOracle
+from fairkernel.reduction.pool import CONSTANT, Pool
+from fairkernel.reduction.result import Member, Units
+from fairkernel.reduction.search import Settings, Solution
+from fairkernel.reduction.single import seek_single
+from fairkernel.reduction.tidy import with_least_lottery
+
+
+class DecisionTask:
+    """`measured` is the table of the rows that the oracle measures. Unless `randomized`, one member is delivered."""
+
+    def __init__(self, oracle: CutoffOracle, parity: Parity, measured: CellTable, *, randomized: bool = True) -> None:
+        self.oracle = oracle
+        self.parity = parity
+        self.measured = measured
+        self.constraints = parity.constraints(measured)
+        self.units = Units(error=parity.cost_scale)
+        self._randomized = randomized
+
+    def driver(self, settings: Settings) -> Driver:
+        """The user's precision is in the units of their costs."""
+        return Driver(self, replace(settings, precision=self.parity.solver_precision(settings.precision, self.constraints)))
+
+    @property
+    def fit_seconds(self) -> list[float]:
+        return self.oracle.fit_seconds
+
+    @cached_property
+    def _pilot_means(self) -> Array:
+        return self.oracle.plain_means(self.constraints.unit_costs)
+
+    def with_margins(self, constraints: Constraints, solve: Solve) -> Solved:
+        solution, tightened = solve_confidently(constraints, self.parity.confidence, lambda: self._pilot_means, solve)
+        row = better_constant(tightened, solution.means)
+        if row is None:
+            return Solved(solution, tightened)
+        means = constraints.constant_means()[row]
+        constant = replace(
+            solution,
+            members=[(CONSTANT, row)],
+            weights=np.ones(1),
+            means=means,
+            error=float(constraints.errors(means)),
+            violation=0.0,
+            status="converged",
+        )
+        return Solved(constant, constraints)
+
+    def finish(self, solved: Solved, pool: Pool, settings: Settings, more_fits: int) -> Solution:
+        """The paper's loop delivers what it found, with no further fit and no other mixture."""
+        solution, constraints = solved
+        if not self._randomized:
+            budget = 0 if settings.classic else more_fits
+            return seek_single(self.oracle, pool, constraints, solution, budget, settings.precision)
+        return solution if settings.classic else with_least_lottery(solution, pool, constraints, settings.precision)
+
+    def members(self, solution: Solution) -> list[Member]:
+        return self.oracle.members(solution)
+
+    def violation_interval(self, solved: Solved) -> tuple[float, float]:
+        return solved.constraints.violation_interval(solved.solution.means)
