@@ -1,11 +1,17 @@
 """Rebuild docs/api.md from the docstrings, and the README's plot: `python docs/build.py`."""
 
 import inspect
+from itertools import groupby
 from pathlib import Path
+
+import griffe
 
 import fairkernel as fk
 
 HERE = Path(__file__).parent
+
+# Results are made by the library, so their constructors are not shown; nor are those of errors.
+RESULTS = ("Report", "Frontier", "Solution", "Constraints", "Dataset")
 
 
 def _signature(function) -> str:
@@ -18,30 +24,69 @@ def _signature(function) -> str:
     return str(signature.replace(parameters=parameters, return_annotation=signature.empty))
 
 
-def _text(value) -> str:
-    """The docstring, with each entry of an indented section as a list item."""
+def _items(entries) -> str:
+    """A Markdown list. Neighbours with the same type and description, as from `a, b : int`, share an item."""
     lines = []
-    for line in (inspect.getdoc(value) or "").splitlines():
-        is_entry = line.startswith("    ") and not line.startswith("     ")
-        lines.append("- " + line.lstrip() if is_entry else line + "\n" * (line in ("Parameters:", "Attributes:")))
+    for (annotation, description), alike in groupby(entries, lambda entry: (entry.annotation, entry.description)):
+        names = [f"`{entry.name}`" for entry in alike if getattr(entry, "name", "")]
+        heading = ", ".join(names)
+        if annotation:
+            heading = f"{heading} ({annotation})" if heading else str(annotation)
+        text = " ".join(description.split())
+        lines.append("- " + ": ".join(filter(None, [heading, text])))
     return "\n".join(lines)
 
 
+def _section(section) -> str:
+    if isinstance(section, griffe.DocstringSectionText):
+        return section.value
+    if isinstance(section, griffe.DocstringSectionAdmonition):
+        return f"{section.title}: {section.value.description}"
+    if isinstance(section, griffe.DocstringSectionExamples):
+        return "\n\n".join(f"```text\n{text}\n```" for _, text in section.value)
+    return f"{section.kind.value.capitalize()}:\n\n{_items(section.value)}"
+
+
+def _text(value) -> str:
+    """A numpydoc docstring as Markdown."""
+    docstring = griffe.Docstring(inspect.getdoc(value) or "")
+    return "\n\n".join(map(_section, docstring.parse("numpy", warnings=False)))
+
+
+def _members(cls) -> dict:
+    """The public attributes of a class and of its bases in this package, as they were defined."""
+    members = {}
+    for owner in cls.__mro__:
+        if owner.__module__.partition(".")[0] != "fairkernel":
+            continue
+        for name, raw in vars(owner).items():
+            if not name.startswith(("_", "set_")):  # scikit-learn adds a set_*_request for each method
+                members.setdefault(name, raw)
+    return members
+
+
+def _member_entries(cls) -> list[str]:
+    entries = []
+    for name, raw in _members(cls).items():
+        if cls is fk.Constraints and not isinstance(raw, classmethod):
+            continue
+        member = getattr(cls, name)
+        is_property = isinstance(raw, property)
+        if (is_property or callable(member)) and member.__doc__:
+            signature = "" if is_property else _signature(member)
+            entries.append(f"**`.{name}{signature}`**\n{_text(member)}")
+    return entries
+
+
 def _entry(name: str, value, prefix: str = "") -> list[str]:
-    # Results are made by the library, so their constructors are not shown; nor are those of errors.
-    is_called = not inspect.isclass(value) or not (
-        issubclass(value, Exception) or name in ("Report", "Frontier", "Solution", "Constraints", "Dataset")
-    )
-    parts = [f"### {name}", f"`{prefix}{name}{_signature(value)}`" if is_called else "", _text(value)]
-    for member, raw in vars(value).items() if inspect.isclass(value) else ():
-        is_listed = name != "Constraints" or isinstance(raw, classmethod)
-        if (
-            not member.startswith(("_", "set_"))
-            and is_listed
-            and (callable(found := getattr(value, member)) or isinstance(raw, property))
-            and found.__doc__
-        ):
-            parts.append(f"**`.{member}{'' if isinstance(raw, property) else _signature(found)}`**\n{_text(found)}")
+    is_class = inspect.isclass(value)
+    is_result = is_class and (issubclass(value, Exception) or name in RESULTS)
+    parts = [f"### {name}"]
+    if not is_result:
+        parts.append(f"`{prefix}{name}{_signature(value)}`")
+    parts.append(_text(value))
+    if is_class:
+        parts += _member_entries(value)
     return parts
 
 

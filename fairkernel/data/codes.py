@@ -10,6 +10,7 @@ from fairkernel.arrays import Array
 from fairkernel.data.columns import MissingValueError, frozen, is_missing, library
 from fairkernel.kernels.encoding import factorize, pair_codes
 from fairkernel.support.threads import fill_blocks, map_blocks, row_blocks
+from fairkernel.support.versions import polars_category_labels
 
 MAX_GROUPS = 65_536
 MAX_FLOAT_GROUPS = 1_000  # past this, a float column is a measurement and not a category
@@ -140,7 +141,7 @@ def _from_polars(column: Any, name: str) -> Array | Coded:
         # The codes index a dictionary that the whole process shares, so it may be far larger than this column.
         codes, physical = _from_integers(column.to_physical().to_numpy(), name, guess=False)
         labels = polars.Series(physical, dtype=column.to_physical().dtype)
-        return Coded(codes, _polars_labels(column, labels))
+        return Coded(codes, polars_category_labels(column, labels))
     if getattr(column.dtype, "time_zone", None):
         return _zoned_times(column, name)
     return np.asarray(column.to_numpy())
@@ -154,12 +155,6 @@ def _zoned_times(column: Any, name: str) -> Coded:
     # Python's times end at microseconds. Finer ones stay NumPy's, or they would merge.
     labels = [time if utc == utc.astype("M8[us]") else utc for time, utc in zip(zoned, coded.labels, strict=True)]
     return Coded(coded.codes, labels)
-
-
-def _polars_labels(column: Any, physical: Any) -> list[Any]:
-    if hasattr(physical.cat, "to"):
-        return list(physical.cat.to(column.dtype, strict=False))
-    return list(column.cat.get_categories().gather(physical))
 
 
 def _from_arrow(column: Any, name: str) -> Array | Coded:

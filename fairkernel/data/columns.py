@@ -1,13 +1,21 @@
 """Users' containers read as plain NumPy columns. No dataframe library is imported unless its data arrives."""
 
+import sys
 from collections.abc import Hashable, Mapping
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import combinations
 from typing import Any, cast
 
 import numpy as np
 
 from fairkernel.arrays import Array
+
+# The largest weight lies between these, so that the squares of weights stay within floating point.
+_LEAST_WEIGHT = 1e-100
+_MOST_WEIGHT = 1e100
+
+_frame_types: dict[type, bool] = {}  # narwhals' answers, since asking each time would slow small calls
 
 
 class MissingValueError(ValueError):
@@ -20,7 +28,10 @@ class MissingValueError(ValueError):
 
 
 def library(value: Any) -> str:
-    """Which of the known dataframe libraries the value belongs to, or ""."""
+    """Which of the known dataframe libraries the value belongs to, or "".
+
+    narwhals has no predicate for a pandas Categorical or an Arrow array, so this goes by the type's package.
+    """
     return _library_of(cast(Hashable, type(value)))
 
 
@@ -33,7 +44,39 @@ def _library_of(kind: Any) -> str:
 
 
 def is_frame(value: Any) -> bool:
-    return bool(library(value)) and hasattr(type(value), "columns")
+    """Whether the value is a table of named columns from one of those libraries."""
+    kind = type(value)
+    if kind not in _frame_types:
+        if not library(value):
+            return False
+        _frame_types[kind] = _ask_narwhals_if_frame(value)
+    return _frame_types[kind]
+
+
+def _ask_narwhals_if_frame(value: Any) -> bool:
+    from narwhals import dependencies
+
+    if dependencies.is_pandas_dataframe(value):
+        return True
+    if dependencies.is_polars_dataframe(value) or dependencies.is_polars_lazyframe(value):
+        return True
+    if dependencies.is_pyarrow_table(value):
+        return True
+    return library(value) == "pyarrow" and isinstance(value, dependencies.get_pyarrow().RecordBatch)
+
+
+def is_sparse(value: Any) -> bool:
+    """Whether the value is a SciPy sparse matrix or array. None can exist before `scipy.sparse` is imported."""
+    if type(value) is np.ndarray or "scipy.sparse" not in sys.modules:
+        return False
+    return bool(_issparse()(value))
+
+
+@cache
+def _issparse() -> Any:
+    from scipy.sparse import issparse
+
+    return issparse
 
 
 def column_names(frame: Any) -> list[Any]:
@@ -94,16 +137,21 @@ def check_rows(**arguments: Any) -> int:
     n_rows = max(lengths.values(), default=0)
     if not n_rows:
         raise ValueError(f"There are no rows: {', '.join(lengths or arguments)} must not be empty.")
-    titles = list(indexes)
-    for position, first in enumerate(titles):
-        for second in titles[position + 1 :]:
-            a, b = indexes[first], indexes[second]
-            if not a.equals(b) and a.nlevels == b.nlevels and a.isin(b).all() and b.isin(a).all():
-                raise ValueError(
-                    f"The pandas indexes of {first} and {second} hold the same labels in a different order. "
-                    "Align them with .loc, or pass .to_numpy() to match rows by position."
-                )
+    if len(indexes) > 1:
+        _check_index_order(indexes)
     return n_rows
+
+
+def _check_index_order(indexes: dict[str, Any]) -> None:
+    """Rows are matched by position, which is surely a mistake if pandas would match them otherwise."""
+    for (first, own), (second, other) in combinations(indexes.items(), 2):
+        if own.equals(other) or own.nlevels != other.nlevels:
+            continue
+        if own.isin(other).all() and other.isin(own).all():
+            raise ValueError(
+                f"The pandas indexes of {first} and {second} hold the same labels in a different order. "
+                "Align them with .loc, or pass .to_numpy() to match rows by position."
+            )
 
 
 def split_columns(value: Any, name: str) -> list[Any]:
@@ -127,7 +175,7 @@ def split_columns(value: Any, name: str) -> list[Any]:
             raise ValueError(f"The rows of {name} differ in length.") from error
     if library(value):
         return [value]
-    if hasattr(value, "toarray"):
+    if is_sparse(value):
         raise TypeError(f"{name} must be dense, not a sparse matrix.")
     if np.ma.is_masked(value):
         raise MissingValueError(name, int(np.nonzero(value.mask)[0][0]))
@@ -180,6 +228,6 @@ def row_weights(sample_weight: Any, *, allow_zero_total: bool = False) -> Array 
     largest = weights.max()
     if largest == 0 and not allow_zero_total:
         raise ValueError("Every sample_weight is zero, which leaves no rows.")
-    if largest and not 1e-100 < largest < 1e100:  # their squares must stay within floating point
+    if largest and not _LEAST_WEIGHT < largest < _MOST_WEIGHT:
         raise ValueError(f"The largest sample_weight is {largest:g}. Rescale it to between 1e-100 and 1e100.")
     return weights

@@ -10,16 +10,21 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.columns import MissingValueError, frozen, is_frame, is_missing, library, row_count, split_columns
+from fairkernel.data.columns import (
+    MissingValueError,
+    frozen,
+    is_frame,
+    is_missing,
+    library,
+    row_count,
+    split_columns,
+)
+from fairkernel.data.columns import is_sparse as is_sparse
 from fairkernel.data.group_columns import read_group_columns
 from fairkernel.data.values import equal_number, naive_utc, parts, plain
 from fairkernel.kernels.encoding import hash_dense, hash_sparse, spread_uniforms
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import fill_blocks
-
-
-def is_sparse(X: Any) -> bool:
-    return hasattr(type(X), "tocsr")
 
 
 def canonical_csr(X: Any) -> Any:

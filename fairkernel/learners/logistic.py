@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from fairkernel.arrays import Array
 from fairkernel.linear.newton import LogisticSettings
 from fairkernel.support.arguments import number
+from fairkernel.support.versions import inverse_strength
 
 
 def logistic_settings(estimator: Any) -> LogisticSettings | None:
@@ -19,19 +20,10 @@ def logistic_settings(estimator: Any) -> LogisticSettings | None:
     penalises_intercept = estimator.solver == "liblinear"
     if not is_l2 or penalises_intercept:
         return None
-    C = _inverse_strength(estimator)
+    C = inverse_strength(estimator)
     if C is None or np.inf == C:
         return None
     return LogisticSettings(number("C", C, 0, ends="()"), bool(estimator.fit_intercept))
-
-
-def _inverse_strength(estimator: Any) -> Any:
-    """From scikit-learn 1.10 the strength is alpha = 1 / C. It refuses both at once, and is left to say so."""
-    C = getattr(estimator, "C", "deprecated")
-    alpha = getattr(estimator, "alpha", 1.0)
-    if C != "deprecated":
-        return C if alpha == 1 else None
-    return 1 / alpha if number("alpha", alpha, 0) else np.inf
 
 
 def fitted_logistic(template: Any, coef: Array, columns: dict[str, Any], classes: Array) -> Any:
