@@ -110,7 +110,8 @@ def api_reference() -> str:
 
 def draw_frontier() -> None:
     train, _ = fk.datasets.load_adult()
-    ax, rows = None, {"sensitive_features": train.sensitive["sex"]}
+    ax = None
+    rows = {"sensitive_features": train.sensitive["sex"]}
     for criterion in ("demographic_parity", "equalized_odds"):
         curve = fk.frontier(None, train.X, train.y, constraint=criterion, **rows)
         ax = fk.plot.frontier(curve, label=f"{criterion.replace('_', ' ')} ({curve.n_fits} fits)", ax=ax)

@@ -16,7 +16,9 @@ from fairkernel.datasets import load_adult
 def main() -> None:
     argparse.ArgumentParser(prog="python -m fairkernel", description=__doc__).parse_args()
     train, test = load_adult()
-    X, y, sex = train.X, train.y, train.sensitive["sex"]
+    X = train.X
+    y = train.y
+    sex = train.sensitive["sex"]
     print(
         f"Adult: {len(train):,} training and {len(test):,} test rows. Test gaps are between women and men.\n",
         flush=True,

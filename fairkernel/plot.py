@@ -9,7 +9,9 @@ from fairkernel.assessment.report import Report
 from fairkernel.data.cells import read_cells
 from fairkernel.data.columns import numbers
 
-_BLUE, _RED, _GREY = "#2166ac", "#d6604d", "#9a9a9a"
+_BLUE = "#2166ac"
+_RED = "#d6604d"
+_GREY = "#9a9a9a"
 _MOST_GROUPS = 60
 _MOST_POINTS = 20_000
 
@@ -79,7 +81,8 @@ def rates(
 
 def frontier(curve: Any, *, label: str | None = None, ax: Any = None) -> Any:
     """Error against the measured gap. Draw several curves on one `ax`, each with a `label`, to compare them."""
-    ax, order = _axes(ax), np.argsort(curve.tolerances)
+    ax = _axes(ax)
+    order = np.argsort(curve.tolerances)
     ax.plot(curve.violations[order], curve.errors[order], "o-", markersize=4, label=label)
     ax.set_xlabel("largest gap between groups")
     ax.set_ylabel(f"error on {curve.measured_on} rows")
@@ -94,7 +97,8 @@ def history(model: Any, *, ax: Any = None) -> Any:
     """How a reduction's error, violation and gap estimate moved from fit to fit."""
     if not model.history_ or "error" not in model.history_[0]:
         raise ValueError("history needs a reduction that has made iterations of its own.")
-    ax, steps = _axes(ax), np.arange(1, len(model.history_) + 1)
+    ax = _axes(ax)
+    steps = np.arange(1, len(model.history_) + 1)
     for key, title, colour in (
         ("error", "error", _BLUE),
         ("violation", "violation", _RED),
@@ -111,7 +115,8 @@ def history(model: Any, *, ax: Any = None) -> Any:
 
 def influence(weigher: Any, *, sample_weight: Any = None, ax: Any = None) -> Any:
     """Each training row's influence on the gap and on the loss. Pass the `sample_weight` that `fit` was given."""
-    ax, trained = _axes(ax, 4.5), ~weigher.validation_mask_
+    ax = _axes(ax, 4.5)
+    trained = ~weigher.validation_mask_
     removed = trained & (
         weigher.sample_weight_ < (1 if sample_weight is None else numbers(sample_weight, "sample_weight")) * (1 - 1e-9)
     )
@@ -138,7 +143,8 @@ def influence(weigher: Any, *, sample_weight: Any = None, ax: Any = None) -> Any
 def sampling(y: Any, scores: Any, rows: Any, *, sensitive_features: Any, pos_label: Any = None, ax: Any = None) -> Any:
     """Where, along the score, each group's copied and dropped rows lie. `rows` are the sampled row numbers."""
     cells = read_cells(y, sensitive_features, None, None, pos_label, scores=scores)
-    values, counts = numbers(scores, "scores"), np.bincount(rows, minlength=len(cells))
+    values = numbers(scores, "scores")
+    counts = np.bincount(rows, minlength=len(cells))
     ax = _axes(ax, 1.6 + 0.55 * min(cells.size, 40))
     _name_rows(
         ax, [f"{label_text(group)}, {label}" for group in cells.layout.groups for label in ("negative", "positive")]

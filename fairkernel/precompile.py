@@ -25,7 +25,10 @@ def warmup() -> None:
     Run it while building a container image, on the kind of processor that will run the image.
     """
     data = make_biased(20_000, 4)
-    X, y, groups, scores = data.X, data.y, data.sensitive["group"], data.X[:, 1]
+    X = data.X
+    y = data.y
+    groups = data.sensitive["group"]
+    scores = data.X[:, 1]
     weightings = None, np.full(len(y), 0.5)
     with warnings.catch_warnings(action="ignore", category=FairnessWarning):
         for truth, decisions, codes in product(_LABEL_TYPES, _LABEL_TYPES, _CODE_TYPES):
@@ -44,8 +47,10 @@ def warmup() -> None:
         for outcome in (y, np.where(groups == 0, np.arange(len(y)) == groups.argmin(), y)):
             preferential_sample(outcome, scores, sensitive_features=groups)
         for dtype, index, weights in product((np.float64, np.float32), (np.int32, np.int64), weightings):
-            dense, sparse = X.astype(dtype), csr_array(np.where(X > 0, X, 0).astype(dtype))
-            sparse.indices, sparse.indptr = sparse.indices.astype(index), sparse.indptr.astype(index)
+            dense = X.astype(dtype)
+            sparse = csr_array(np.where(X > 0, X, 0).astype(dtype))
+            sparse.indices = sparse.indices.astype(index)
+            sparse.indptr = sparse.indptr.astype(index)
             for features in (dense, np.tile(dense, 8), np.where(X > 1, dense, 0), sparse):
                 rows = {"sensitive_features": groups, "sample_weight": weights}
                 ExponentiatedGradient(method="classic", max_iter=3).fit(features, y, **rows).predict(features)

@@ -85,7 +85,8 @@ def assess_many(
     grouping = Grouping.read(sensitive_features, control_features)
     slots, layout = encode_slots(grouping.sensitive, grouping.control, weights)
     named: dict[str, Any] = {} if y_true is None else {"y_true": y_true}
-    given, columns = (*named, "y_pred"), [] if y_pred is None else split_columns(y_pred, "y_pred")
+    given = (*named, "y_pred")
+    columns = [] if y_pred is None else split_columns(y_pred, "y_pred")
     encoded, _ = encode_labels(
         pos_label, **named, **{f"y_pred column {at}": column for at, column in enumerate(columns)}
     )
@@ -116,7 +117,8 @@ def _cutoff_tables(cells: Cells, scores: Array, cutoffs: Array) -> dict[float, d
     def confusions(weights: Array | None) -> Array:
         bins = Cells(cells.codes, None if weights is None else frozen(weights), cells.layout).bins(scores, cutoffs)
         # Both sides are summed, since a difference would leave rounding dust where no row lies.
-        below, above = bins[:, :-1].cumsum(axis=1), bins[:, :0:-1].cumsum(axis=1)[:, ::-1]
+        below = bins[:, :-1].cumsum(axis=1)
+        above = bins[:, :0:-1].cumsum(axis=1)[:, ::-1]
         return np.stack([below.T, above.T], axis=-1).reshape(-1, *cells.shape, 2)
 
     if (weights := cells.weights) is None:

@@ -36,7 +36,8 @@ def _count(mask: list[float], needs: tuple[str, ...] = _DECISIONS) -> Metric:
 
 
 def _proportion(hits: list[float], base: list[float], needs: tuple[str, ...] = _DECISIONS) -> Metric:
-    top, bottom = np.array(hits, float), np.array(base, float)
+    top = np.array(hits, float)
+    bottom = np.array(base, float)
     return Metric(needs, "weight", lambda table: divide(_masked(table, top), _masked(table, bottom)), top, bottom)
 
 

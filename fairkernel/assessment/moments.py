@@ -28,7 +28,9 @@ class GroupMoments(Stored):
     __module__ = "fairkernel"
 
     def __init__(self, *, pos_label: Any = None, cutoff: float | None = None, task: str = "classification") -> None:
-        self.pos_label, self.cutoff, self.task = pos_label, cutoff, task
+        self.pos_label = pos_label
+        self.cutoff = cutoff
+        self.task = task
         self._state: dict[str, Any] | None = None  # the table as plain data, which is what a pickle may hold
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:

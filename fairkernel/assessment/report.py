@@ -88,7 +88,8 @@ class Report(Measurements):
         ]
 
     def _flag_undefined(self, name: str, undefined: Array, within_strata: bool) -> bool:
-        layout, places = self._table.layout, np.argwhere(undefined).tolist()
+        layout = self._table.layout
+        places = np.argwhere(undefined).tolist()
         if places:
             texts = [layout.describe(*at) if within_strata else f"group {layout.groups[at[1]]!r}" for at in places]
             warn(f"{name} is undefined (NaN) for {listing(texts)}: there are no rows of the kind that it needs.")
@@ -161,7 +162,8 @@ class Report(Measurements):
         """The largest pairwise gap, with the metric, the two groups and the stratum behind it."""
         if (tables := self._compared(name, "pairwise", skip_undefined)) is None:
             return Extremes(np.nan, name, None, None, None)
-        found, layout = [], self._table.layout
+        found = []
+        layout = self._table.layout
         for metric, values in tables.items():
             low, high = self._ends(metric, values, "pairwise")
             stratum = _largest_at(high - low)
@@ -181,7 +183,8 @@ class Report(Measurements):
             return Decomposition(np.nan, np.nan, np.nan, None, None)
         metric = max(names, key=lambda metric: np.ptp(pooled[metric]))
         pair = [int(pooled[metric].argmin()), int(pooled[metric].argmax())]
-        rates, weights = (self._values(metric)[:, pair], base_weight(self._sums, self._mean_metric(metric))[:, pair])
+        rates = self._values(metric)[:, pair]
+        weights = base_weight(self._sums, self._mean_metric(metric))[:, pair]
         common = np.nansum(rates, axis=1) / np.maximum((weights > 0).sum(axis=1), 1)
         low, high = pooled[metric][pair].tolist()
         scale = max(abs(low), abs(high))
@@ -265,7 +268,8 @@ class Report(Measurements):
         key_of = dict(zip(self.groups, keys, strict=True))
         result = {}
         for name in self._default_metrics() if metrics is None else metrics:
-            values, occupied = self._values(name), self._occupied()
+            values = self._values(name)
+            occupied = self._occupied()
             defined = not np.isnan(values[occupied]).any()
             compared = defined and len(self.groups) > 1
             extremes = self.extremes(name) if compared else Extremes(0.0 if defined else np.nan, name, None, None, None)

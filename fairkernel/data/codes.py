@@ -86,7 +86,8 @@ def _from_bytes(values: Array, name: str) -> Coded:
     if values.dtype == np.longdouble:  # its padding bytes are arbitrary
         values = values.astype(np.float64)
     words = frozen(values).view(np.uint8 if values.itemsize % 4 else np.uint32).reshape(len(values), -1)
-    first_rows, codes = np.empty(min(limit, len(values)), np.int64), np.empty(len(values), np.int32)
+    first_rows = np.empty(min(limit, len(values)), np.int64)
+    codes = np.empty(len(values), np.int32)
     found = factorize(words, np.zeros(2 << len(first_rows).bit_length(), np.int32), first_rows, codes)
     if found < 0:
         raise TooManyValuesError(name, limit)

@@ -21,7 +21,8 @@ _frame_types: dict[type, bool] = {}  # narwhals' answers, since asking each time
 class MissingValueError(ValueError):
     def __init__(self, name: str, row: int) -> None:
         super().__init__(name, row)
-        self.name, self.row = name, row
+        self.name = name
+        self.row = row
 
     def __str__(self) -> str:
         return f"{self.name} has a missing value (None or NaN) at row {self.row}, counting from 0. Drop or fill it."
@@ -122,7 +123,8 @@ def row_count(value: Any, name: str) -> int:
 
 def check_rows(**arguments: Any) -> int:
     """Check that the arguments that are not None describe the same rows in the same order. Return how many."""
-    lengths, indexes = {}, {}
+    lengths = {}
+    indexes = {}
     for name, value in arguments.items():
         if value is None:
             continue

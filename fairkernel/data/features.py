@@ -96,7 +96,8 @@ def _as_numbers(values: Any) -> Array:
 
 def row_hashes(X: Any) -> Array:
     """A hash of each row's values, whatever container or numeric type holds them."""
-    hashes, first_column = np.zeros(row_count(X, "X"), np.uint64), 0
+    hashes = np.zeros(row_count(X, "X"), np.uint64)
+    first_column = 0
     if is_sparse(X):
         matrix = canonical_csr(X)
         data = frozen(matrix.data.astype(np.float64, copy=False))
@@ -142,6 +143,7 @@ def _missing_rows(column: Any) -> Array:
 
 def uniforms(hashes: Array, seed: int, *, spread: bool = True) -> Array:
     """A number in [0, 1) per row, fixed by its hash and the seed. With `spread`, equal rows spread out evenly."""
-    out, table = np.empty(len(hashes)), np.zeros(spread << (len(hashes) * 3 // 2).bit_length(), np.uint32)
+    out = np.empty(len(hashes))
+    table = np.zeros(spread << (len(hashes) * 3 // 2).bit_length(), np.uint32)
     checked(-spread_uniforms(hashes, np.uint64(seed), table, out))
     return out

@@ -45,7 +45,8 @@ def _matched(raw: Array, negative: Any, positive: Any) -> Array | None:
     """The column as 0/1, if it holds nothing but these two numbers."""
     if raw.itemsize == 1 and (negative, positive) == (0, 1):
         return raw if raw.view(np.uint8).max() <= 1 else None
-    out, (no, yes) = np.empty(len(raw), np.int8), np.array([[negative], [positive]], raw.dtype)
+    out = np.empty(len(raw), np.int8)
+    no, yes = np.array([[negative], [positive]], raw.dtype)
     others = fill_blocks(lambda values, block: match_labels(values, no, yes, block), raw, out, size=1 << 19)
     return None if others else frozen(out)
 
@@ -109,7 +110,8 @@ def check_vocabulary(seen: set[Any], pos_label: Any, names: str) -> None:
         raise ValueError(f"The labels in {names} are {_show(seen)}. Pass pos_label to say which is positive.")
     # One label alone can be the negative one, unless it is pos_label spelled another way.
     spelled = {(isinstance(label, str), str(label).strip().casefold()) for label in seen}
-    is_text, text = isinstance(pos_label, str), str(pos_label).strip().casefold()
+    is_text = isinstance(pos_label, str)
+    text = str(pos_label).strip().casefold()
     if pos_label not in seen and (len(seen) > 1 or any(a != is_text or b == text for a, b in spelled)):
         raise ValueError(f"pos_label={pos_label!r} is not among the labels in {names}: {_show(seen)}.")
 

@@ -13,7 +13,8 @@ _SIGMAS = 3.5  # how far a bracket reaches to each side of the sample's estimate
 
 
 def _mark(cells: Array, scores: Array, quotas: Array) -> tuple[Array, Array]:
-    near, edges = np.empty(len(cells), np.uint8), np.empty((len(quotas), 2))
+    near = np.empty(len(cells), np.uint8)
+    edges = np.empty((len(quotas), 2))
     checked(mark_nearest(frozen(cells), frozen(scores), quotas, np.empty(len(cells)), near, edges))
     return near, edges
 
@@ -23,10 +24,14 @@ def _brackets(cells: Array, scores: Array, counts: Array, quotas: Array) -> Arra
     n_rows = len(cells)
     n_sampled = min(int(0.9 * n_rows ** (2 / 3) * len(counts) ** (1 / 3)), n_rows // 4)
     # One row from each equal stretch, at a varying place, so that no periodic row order fools the sample.
-    stride, steps = n_rows // n_sampled, np.arange(n_sampled)
+    stride = n_rows // n_sampled
+    steps = np.arange(n_sampled)
     rows = steps * n_rows // n_sampled + ((steps * steps * 2654435761) >> 16) % stride
-    cells, scores = cells[rows], np.fmax(scores[rows], -np.inf)  # the pass below reports NaN
-    sizes, shares = np.bincount(cells, minlength=len(counts)), quotas / np.maximum(counts, 1)
+    # the pass below reports NaN
+    cells = cells[rows]
+    scores = np.fmax(scores[rows], -np.inf)
+    sizes = np.bincount(cells, minlength=len(counts))
+    shares = quotas / np.maximum(counts, 1)
     reach = _SIGMAS * np.sqrt(sizes * shares * (1 - shares)) + _SIGMAS
     ranks = [np.rint(sizes * shares + side * reach).astype(np.int64) for side in (-1, 1)]
     brackets = np.hstack([_mark(cells, scores, rank)[1] for rank in ranks])
@@ -42,10 +47,12 @@ def nearest_rows(cells: Array, scores: Array, counts: Array, quotas: Array) -> A
     Ties go to the earlier row. One pass sets aside the few rows near each cell's edge; only they are ranked.
     """
     if len(cells) > _SMALL:
-        brackets, near = _brackets(cells, scores, counts, quotas), np.empty(len(cells), np.uint8)
+        brackets = _brackets(cells, scores, counts, quotas)
+        near = np.empty(len(cells), np.uint8)
 
         def split(rows: slice) -> tuple[Array, Array, Array, Array]:
-            below, inside = (private_table((len(counts),), np.int64), np.empty(rows.stop - rows.start, np.int32))
+            below = private_table((len(counts),), np.int64)
+            inside = np.empty(rows.stop - rows.start, np.int32)
             work = private_table(brackets.shape)
             listed = split_by_bracket(cells[rows], scores[rows], rows.start, brackets, work, near[rows], below, inside)
             if listed < 0:

@@ -24,7 +24,8 @@ def roc_points(
     Each cut-off lies between two neighbouring distinct scores. Neighbours count as one score if they differ by
     less than `dust` times their size, which is taken to be at least `least_size`. Returns the number of points, or -1.
     """
-    i, j = len(negatives) - 1, len(positives) - 1
+    i = len(negatives) - 1
+    j = len(positives) - 1
     if len(out) < i + j + 3 or out.shape[1] != 3:
         return -1
     if negative_weights is not None and len(negative_weights) != i + 1:
@@ -42,7 +43,8 @@ def roc_points(
         if score != previous and not is_dust:
             middle = 0.5 * score + 0.5 * previous
             out[points, 0] = middle if middle < previous or points == 0 else score
-            out[points, 1], out[points, 2] = negative_total, positive_total
+            out[points, 1] = negative_total
+            out[points, 2] = positive_total
             points += 1
             run_start = score
         previous = score
@@ -52,7 +54,9 @@ def roc_points(
         else:
             negative_total += 1.0 if negative_weights is None else negative_weights[i]
             i -= 1
-    out[points, 0], out[points, 1], out[points, 2] = -np.inf, negative_total, positive_total
+    out[points, 0] = -np.inf
+    out[points, 1] = negative_total
+    out[points, 2] = positive_total
     return points + 1
 
 
@@ -67,8 +71,10 @@ def hull_side(points: Array, side: float, out: Array) -> int:
     size = 0
     for point in range(len(points)):
         while size >= 2:
-            first, middle = out[size - 2], out[size - 1]
-            across, up = points[middle, 1] - points[first, 1], points[middle, 2] - points[first, 2]
+            first = out[size - 2]
+            middle = out[size - 1]
+            across = points[middle, 1] - points[first, 1]
+            up = points[middle, 2] - points[first, 2]
             turn = across * (points[point, 2] - points[first, 2]) - up * (points[point, 1] - points[first, 1])
             if side * turn < 0:
                 break
@@ -86,10 +92,15 @@ def summarise_curve(points: Array, depth: float) -> tuple[float, float, float]:
     """
     if len(points) < 2 or points.shape[1] != 3 or not points[-1, 2] > 0:
         return np.nan, np.nan, np.nan
-    negatives, positives = points[-1, 1], points[-1, 2]
-    top, area, widest, caught = depth * (negatives + positives), 0.0, 0.0, 0.0
+    negatives = points[-1, 1]
+    positives = points[-1, 2]
+    top = depth * (negatives + positives)
+    area = 0.0
+    widest = 0.0
+    caught = 0.0
     for point in range(1, len(points)):
-        across, up = points[point, 1] - points[point - 1, 1], points[point, 2] - points[point - 1, 2]
+        across = points[point, 1] - points[point - 1, 1]
+        up = points[point, 2] - points[point - 1, 2]
         area += across * (points[point, 2] - 0.5 * up)
         widest = max(widest, abs(points[point, 2] * negatives - points[point, 1] * positives))
         room = top - points[point - 1, 1] - points[point - 1, 2]

@@ -22,7 +22,9 @@ def match_labels(values: Array, negative: Array, positive: Array, out: Array) ->
     """
     if len(out) != len(values) or len(negative) != 1 or len(positive) != 1:
         return len(values)
-    no, yes, others = negative[0], positive[0], 0
+    no = negative[0]
+    yes = positive[0]
+    others = 0
     for i in range(len(values)):
         out[i] = values[i] == yes
         others += (values[i] != yes) & (values[i] != no)
@@ -48,14 +50,16 @@ def factorize(words: Array, table: Array, first_rows: Array, out: Array) -> int:
     """
     if len(out) != len(words) or len(table) <= len(first_rows):
         return -1
-    mask, found = np.uint64(len(table) - 1), 0
+    mask = np.uint64(len(table) - 1)
+    found = 0
     for i in range(len(words)):
         digest = np.uint64(0)
         for word in words[i]:
             digest = digest * np.uint64(0x9E3779B97F4A7C15) + np.uint64(word)
         slot = _mix(digest) & mask
         while table[slot]:
-            first, differences = first_rows[table[slot] - 1], 0
+            first = first_rows[table[slot] - 1]
+            differences = 0
             for j in range(words.shape[1]):
                 differences += words[first, j] != words[i, j]
             if not differences:
@@ -112,7 +116,8 @@ def spread_uniforms(hashes: Array, seed: np.uint64, table: Array, out: Array) ->
     """
     if len(out) != len(hashes) or 0 < len(table) <= len(hashes):
         return len(hashes)
-    mask, salt = np.uint64(len(table) - 1), _mix(seed + np.uint64(0x9E3779B97F4A7C15))
+    mask = np.uint64(len(table) - 1)
+    salt = _mix(seed + np.uint64(0x9E3779B97F4A7C15))
     for i in range(len(hashes)):
         digest = _mix(hashes[i] ^ salt)
         out[i] = (digest >> np.uint64(11)) * 2.0**-53
@@ -143,7 +148,9 @@ def compress_rows(X: Array, shift: Array, data: Array, indices: Array, indptr: A
             return -1
         for j in range(d):
             value = X[i, j] - shift[j]
-            data[used], indices[used] = value, j  # always written and rarely kept: no branch to mispredict
+            # always written and rarely kept: no branch to mispredict
+            data[used] = value
+            indices[used] = j
             used += np.uint64(value != 0)
         indptr[i + 1] = used
     return np.int64(used)  # type: ignore[return-value]

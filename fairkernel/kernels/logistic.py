@@ -34,19 +34,28 @@ def _fits(rows: Rows, n: int, d: int) -> bool:
 
 @simd_kernel
 def _dot_rows(rows: Rows, start: int, coef: Array, out: Array) -> int:
-    d, refused = len(coef) - 1, 0
+    d = len(coef) - 1
+    refused = 0
     if isinstance(rows, tuple):
         if len(rows) == 2:
             for i in range(len(out)):
                 out[i] = coef[d]
-            columns, first = rows[0], rows[1][0] + start
+            columns = rows[0]
+            first = rows[1][0] + start
             for j in range(0, d - 3, 4):  # four columns at a time keep more reads from memory under way
-                p, q, r, s = columns[j][first:], columns[j + 1][first:], columns[j + 2][first:], columns[j + 3][first:]
-                a, b, c, e = coef[j], coef[j + 1], coef[j + 2], coef[j + 3]
+                p = columns[j][first:]
+                q = columns[j + 1][first:]
+                r = columns[j + 2][first:]
+                s = columns[j + 3][first:]
+                a = coef[j]
+                b = coef[j + 1]
+                c = coef[j + 2]
+                e = coef[j + 3]
                 for i in range(len(out)):
                     out[i] += a * p[i] + b * q[i] + c * r[i] + e * s[i]
             for j in range(d - d % 4, d):
-                p, a = columns[j][first:], coef[j]
+                p = columns[j][first:]
+                a = coef[j]
                 for i in range(len(out)):
                     out[i] += a * p[i]
             return 0
@@ -61,7 +70,9 @@ def _dot_rows(rows: Rows, start: int, coef: Array, out: Array) -> int:
                 total += data[np.uint64(entry)] * coef[column]
             out[i] = total
         return refused
-    block, n, i = rows[start:], len(out), 0
+    block = rows[start:]
+    n = len(out)
+    i = 0
     while i + 4 <= n:  # four rows share each load of coef
         a = b = c = e = 0.0
         for j in range(d):
@@ -69,7 +80,10 @@ def _dot_rows(rows: Rows, start: int, coef: Array, out: Array) -> int:
             b += block[i + 1, j] * coef[j]
             c += block[i + 2, j] * coef[j]
             e += block[i + 3, j] * coef[j]
-        out[i], out[i + 1], out[i + 2], out[i + 3] = a + coef[d], b + coef[d], c + coef[d], e + coef[d]
+        out[i] = a + coef[d]
+        out[i + 1] = b + coef[d]
+        out[i + 2] = c + coef[d]
+        out[i + 3] = e + coef[d]
         i += 4
     for last in range(i, n):
         total = coef[d]
@@ -81,14 +95,18 @@ def _dot_rows(rows: Rows, start: int, coef: Array, out: Array) -> int:
 
 @simd_kernel
 def _add_rows(rows: Rows, start: int, factors: Array, out: Array) -> int:
-    d, n, refused, total = len(out) - 1, len(factors), 0, 0.0
+    d = len(out) - 1
+    n = len(factors)
+    refused = 0
+    total = 0.0
     for i in range(n):
         total += factors[i]
     out[d] += total
     if isinstance(rows, tuple):
         if len(rows) == 2:
             for j in range(d):
-                values, total = rows[0][j][rows[1][0] + start :], 0.0
+                values = rows[0][j][rows[1][0] + start :]
+                total = 0.0
                 for i in range(n):
                     total += factors[i] * values[i]
                 out[j] += total
@@ -103,9 +121,13 @@ def _add_rows(rows: Rows, start: int, factors: Array, out: Array) -> int:
                     break
                 out[column] += factor * data[np.uint64(entry)]
         return refused
-    block, i = rows[start:], 0
+    block = rows[start:]
+    i = 0
     while i + 4 <= n:  # four rows share each store to out
-        a, b, c, e = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+        a = factors[i]
+        b = factors[i + 1]
+        c = factors[i + 2]
+        e = factors[i + 3]
         for j in range(d):
             out[j] += a * block[i, j] + b * block[i + 1, j] + c * block[i + 2, j] + e * block[i + 3, j]
         i += 4
@@ -171,7 +193,9 @@ def logistic_gradient(
     signed_weights: (n,). margins, residuals: (n,) float64, receive each row's log-odds and the derivative of
     its loss by them. out: (d + 2,) float64.
     """
-    n, d, refused = len(signed_weights), len(coef) - 1, 0
+    n = len(signed_weights)
+    d = len(coef) - 1
+    refused = 0
     if not _fits(rows, n, d) or len(margins) != n or len(residuals) != n or len(out) != d + 2:
         return max(n, 1)
     for start in range(0, n, _chunk(rows)):
@@ -205,7 +229,9 @@ def logistic_hessian(rows: Rows, curvatures: Array, out: Array) -> int:
     Rows of zero curvature are skipped, which is how to subsample. CSR indices must ascend within a row.
     curvatures: (n,). out: (d + 1, d + 1) float64.
     """
-    n, d, refused = len(curvatures), len(out) - 1, 0
+    n = len(curvatures)
+    d = len(out) - 1
+    refused = 0
     if not _fits(rows, n, d) or out.shape[1] != d + 1:
         return max(n, 1)
     for i in range(n):
@@ -248,7 +274,8 @@ def influence_scores(rows: Rows, residuals: Array, directions: Array, out: Array
     With `directions[k]` the inverse Hessian times a quantity's gradient, that is the change in the quantity
     when row i is removed. residuals: (n,). directions: (k, d + 1). out: (k, n) float64.
     """
-    n, refused = len(residuals), 0
+    n = len(residuals)
+    refused = 0
     if not _fits(rows, n, directions.shape[1] - 1) or out.shape != (len(directions), n):
         return max(n, 1)
     for start in range(0, n, _chunk(rows)):

@@ -17,7 +17,9 @@ Registers = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 @kernel
 def _count_packed(registers: Registers, cell: int | np.int64, use_all: bool) -> Registers:
     a, b, c, d = registers
-    one, zero, which = np.uint64(1) << np.uint64(8 * (cell & 7)), np.uint64(0), cell >> 3
+    one = np.uint64(1) << np.uint64(8 * (cell & 7))
+    zero = np.uint64(0)
+    which = cell >> 3
     if not use_all:
         return a + one, b, c, d
     return (
@@ -42,14 +44,20 @@ def group_counts(y_true: Array, y_pred: Array, groups: Array, out: Array) -> int
     n = len(groups)
     if len(y_true) != n or len(y_pred) != n or out.shape[1] != 2 or out.shape[2] != 2:
         return max(n, len(y_true), len(y_pred))
-    n_groups, done, refused, zero = np.uint64(len(out)), 0, 0, np.uint64(0)
+    n_groups = np.uint64(len(out))
+    done = 0
+    refused = 0
+    zero = np.uint64(0)
     for most in (2, 8):
         few = min(len(out), most)
         while done + _PACKED_ROWS <= n:
-            registers, others = (zero, zero, zero, zero), zero
+            registers = (zero, zero, zero, zero)
+            others = zero
             for step in range(_PACKED_ROWS):
                 row = np.uint64(done + step)
-                is_true, is_selected, code = y_true[row] == 1, y_pred[row] == 1, np.int64(groups[row])
+                is_true = y_true[row] == 1
+                is_selected = y_pred[row] == 1
+                code = np.int64(groups[row])
                 not_binary = (is_true != y_true[row]) | (is_selected != y_pred[row])
                 others |= np.uint64(not_binary | (code != groups[row]) | (np.uint64(code) >= np.uint64(few)))
                 registers = _count_packed(registers, 4 * code + 2 * is_true + is_selected, most > 2)
@@ -59,7 +67,9 @@ def group_counts(y_true: Array, y_pred: Array, groups: Array, out: Array) -> int
                 out[cell >> 2, (cell >> 1) & 1, cell & 1] += _unpacked(registers, cell)
             done += _PACKED_ROWS
     for i in range(np.uint64(done), np.uint64(n)):
-        true, pred, group = np.int64(y_true[i]), np.int64(y_pred[i]), np.int64(groups[i])
+        true = np.int64(y_true[i])
+        pred = np.int64(y_pred[i])
+        group = np.int64(groups[i])
         whole = true == y_true[i] and pred == y_pred[i] and group == groups[i]  # free for integer arrays
         if whole and np.uint64(true | pred) < np.uint64(2) and np.uint64(group) < n_groups:
             out[np.uint64(group), np.uint64(true), np.uint64(pred)] += 1
@@ -71,11 +81,15 @@ def group_counts(y_true: Array, y_pred: Array, groups: Array, out: Array) -> int
 @kernel
 def cell_counts(cells: Array, out: Array) -> int:
     """Count rows into `out[cell]`. cells: (n,) integer codes. out: (n_cells,) int64."""
-    n, done, refused, zero = len(cells), 0, 0, np.uint64(0)
+    n = len(cells)
+    done = 0
+    refused = 0
+    zero = np.uint64(0)
     for most in (8, 32):
         few = min(len(out), most)
         while done + _PACKED_ROWS <= n:
-            registers, others = (zero, zero, zero, zero), zero
+            registers = (zero, zero, zero, zero)
+            others = zero
             for step in range(_PACKED_ROWS):
                 code = np.int64(cells[np.uint64(done + step)])
                 others |= np.uint64(np.uint64(code) >= np.uint64(few))
@@ -103,9 +117,12 @@ def group_weights(y_true: Array, y_pred: Array, groups: Array, weights: Array, o
     n = len(groups)
     if len(y_true) != n or len(y_pred) != n or len(weights) != n or out.shape[1:] != (2, 2, 4):
         return max(n, len(y_true), len(y_pred), len(weights))
-    n_groups, refused = np.uint64(len(out)), 0
+    n_groups = np.uint64(len(out))
+    refused = 0
     for i in range(n):
-        true, pred, group = (np.uint64(y_true[i] == 1), np.uint64(y_pred[i] == 1), np.uint64(np.int64(groups[i])))
+        true = np.uint64(y_true[i] == 1)
+        pred = np.uint64(y_pred[i] == 1)
+        group = np.uint64(np.int64(groups[i]))
         weight = weights[i]
         if true == y_true[i] and pred == y_pred[i] and group < n_groups and 0 <= weight < np.inf:
             out[group, true, pred, 0] += weight
@@ -128,7 +145,8 @@ def cell_sums(cells: Array, values: Array | None, weights: Array | None, out: Ar
         return max(n, len(values))
     if weights is not None and len(weights) != n:
         return max(n, len(weights))
-    n_cells, refused = np.uint64(len(out)), 0
+    n_cells = np.uint64(len(out))
+    refused = 0
     for i in range(n):
         cell = np.uint64(np.int64(cells[i]))
         if cell < n_cells:
@@ -144,15 +162,18 @@ def cutoff_sums(cells: Array, scores: Array, weights: Array | None, cutoffs: Arr
 
     cells: (n,) integer codes. scores, weights: (n,). cutoffs: (k,) ascending. out: (n_cells, k + 1) float64.
     """
-    n, k = len(cells), len(cutoffs)
+    n = len(cells)
+    k = len(cutoffs)
     if len(scores) != n or k == 0 or out.shape[1] != k + 1:
         return max(n, len(scores))
     if weights is not None and len(weights) != n:
         return max(n, len(weights))
-    n_cells, refused = np.uint64(len(out)), 0
+    n_cells = np.uint64(len(out))
+    refused = 0
     per_unit = (k - 1) / (cutoffs[-1] - cutoffs[0]) if cutoffs[-1] > cutoffs[0] else 0.0
     for i in range(n):
-        cell, score = np.uint64(np.int64(cells[i])), scores[i]
+        cell = np.uint64(np.int64(cells[i]))
+        score = scores[i]
         if cell >= n_cells or score != score:
             refused += 1
             continue
@@ -174,14 +195,17 @@ def score_sums(cells: Array, scores: Array, weights: Array | None, out: Array) -
     An odd cell holds positives. The bins divide [0, 1] evenly, and one more takes scores outside it.
     cells: (n,) integer codes. scores, weights: (n,). out: (n_cells, n_bins + 1, 4) float64.
     """
-    n, n_bins = len(cells), out.shape[1] - 1
+    n = len(cells)
+    n_bins = out.shape[1] - 1
     if len(scores) != n or n_bins < 1 or out.shape[2] != 4:
         return max(n, len(scores))
     if weights is not None and len(weights) != n:
         return max(n, len(weights))
-    n_cells, refused = np.uint64(len(out)), 0
+    n_cells = np.uint64(len(out))
+    refused = 0
     for i in range(n):
-        cell, score = np.uint64(np.int64(cells[i])), np.float64(scores[i])
+        cell = np.uint64(np.int64(cells[i]))
+        score = np.float64(scores[i])
         if cell >= n_cells or score != score:
             refused += 1
             continue

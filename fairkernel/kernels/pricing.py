@@ -26,18 +26,23 @@ def price_columns(
     if len(costs) != n or len(out) != n or not len(duals) == len(scales) == len(activity) == k or not len(work):
         return int(n)
     for start in range(0, n, len(work)):
-        prices, own_costs = out[start : start + len(work)], costs[start:]
+        prices = out[start : start + len(work)]
+        own_costs = costs[start:]
         for j in range(len(prices)):
-            prices[j], work[j] = cost_factor * own_costs[j], 1e-100
+            prices[j] = cost_factor * own_costs[j]
+            work[j] = 1e-100
         for row in range(k):
-            entries, scale, dual = matrix[row][start:], scales[row], duals[row]
+            entries = matrix[row][start:]
+            scale = scales[row]
+            dual = duals[row]
             for j in range(len(prices)):
                 prices[j] += dual * (entries[j] * scale)
                 work[j] += abs(entries[j] * scale)
         for j in range(len(prices)):
             prices[j] /= work[j]
         for row in range(k):
-            entries, total = matrix[row][start:], 0.0
+            entries = matrix[row][start:]
+            total = 0.0
             for j in range(len(prices)):
                 total += entries[j] * (prices[j] < 0)
             activity[row] += total * scales[row]
@@ -70,14 +75,17 @@ def split_bundles(
         return -1
     found = 0
     for j in range(n):
-        parent, side = np.uint64(bundles[j]), np.uint64(prices[j] < 0)
+        parent = np.uint64(bundles[j])
+        side = np.uint64(prices[j] < 0)
         if parent >= np.uint64(len(children)):
             return -1
-        bundle, alone = children[parent, side], abs(prices[j]) < near
+        bundle = children[parent, side]
+        alone = abs(prices[j]) < near
         if alone or bundle < 0:
             if found == len(out):
                 return -1
-            bundle, found = found, found + 1
+            bundle = found
+            found = found + 1
             if not alone:
                 children[parent, side] = bundle
         bundles[j] = bundle

@@ -18,9 +18,11 @@ def _split_four(cells: Array, scores: Array, edges: Array, near: Array) -> tuple
     """
     lows = edges[0, 0], edges[1, 0], edges[2, 0], edges[3, 0]
     highs = edges[0, 1], edges[1, 1], edges[2, 1], edges[3, 1]
-    counts, bad = np.uint64(0), 0
+    counts = np.uint64(0)
+    bad = 0
     for i in range(len(cells)):
-        cell, score = np.int64(cells[i]), scores[i]
+        cell = np.int64(cells[i])
+        score = scores[i]
         bad += (np.uint64(cell) > np.uint64(3)) | (score - score != 0)
         key = score if cell & 1 else -score
         low = (lows[3] if cell & 1 else lows[2]) if cell & 2 else (lows[1] if cell & 1 else lows[0])
@@ -41,16 +43,19 @@ def split_by_bracket(
     work: (n_cells, 4) float64 scratch. near: (n,) uint8, receives the marks. below: (n_cells,) int64, their
     counts are added. inside: (n,) integer, receives positions within this block.
     """
-    n, n_cells = len(cells), len(brackets)
+    n = len(cells)
+    n_cells = len(brackets)
     if len(scores) != n or len(near) != n or len(inside) < n or len(below) != n_cells:
         return -1
     if brackets.shape[1] != 4 or work.shape != brackets.shape:
         return -1
-    listed, stretch = np.uint64(0), 512 + 16 * n_cells
+    listed = np.uint64(0)
+    stretch = 512 + 16 * n_cells
     for start in range(0, n, stretch):
         stop = min(start + stretch, n)
         for code in range(n_cells):  # settle the ties for the whole stretch, so that rows need only their keys
-            low, high = brackets[code, 0], brackets[code, 2]
+            low = brackets[code, 0]
+            high = brackets[code, 2]
             work[code, 0] = np.nextafter(low, np.inf) if first_row + stop <= brackets[code, 1] else low
             work[code, 1] = np.nextafter(high, np.inf) if first_row + start < brackets[code, 3] else high
             work[code, 2] = 2.0 * (code & 1) - 1.0
@@ -67,11 +72,13 @@ def split_by_bracket(
                 near[i] &= 1
             continue
         for i in range(np.uint64(start), np.uint64(stop)):
-            cell, score = np.uint64(np.int64(cells[i])), scores[i]
+            cell = np.uint64(np.int64(cells[i]))
+            score = scores[i]
             if cell >= np.uint64(n_cells) or score - score != 0:
                 return -1
             key = score * work[cell, 2]
-            is_below, before_end = key < work[cell, 0], key < work[cell, 1]
+            is_below = key < work[cell, 0]
+            before_end = key < work[cell, 1]
             near[i] = is_below
             below[cell] += is_below
             inside[listed] = i
@@ -82,14 +89,17 @@ def split_by_bracket(
 @kernel
 def _select(keys: Array, rank: int) -> float:
     """The key of that rank. Reorders `keys`."""
-    low, high, state = 0, len(keys), 12345
+    low = 0
+    high = len(keys)
+    state = 12345
     while True:
         state = (state * 48271) % 2147483647
         pivot = keys[low + state % (high - low)]
         less = low
         for i in range(low, high):  # swaps always, so there is no branch to mispredict
             key = keys[np.uint64(i)]
-            keys[np.uint64(i)], keys[np.uint64(less)] = keys[np.uint64(less)], key
+            keys[np.uint64(i)] = keys[np.uint64(less)]
+            keys[np.uint64(less)] = key
             less += key < pivot
         if rank < less:
             high = less
@@ -97,7 +107,8 @@ def _select(keys: Array, rank: int) -> float:
         equal = less
         for i in range(less, high):
             key = keys[np.uint64(i)]
-            keys[np.uint64(i)], keys[np.uint64(equal)] = keys[np.uint64(equal)], key
+            keys[np.uint64(i)] = keys[np.uint64(equal)]
+            keys[np.uint64(equal)] = key
             equal += key == pivot
         if rank < equal:
             return pivot  # type: ignore[no-any-return]
@@ -112,7 +123,8 @@ def mark_nearest(cells: Array, scores: Array, quotas: Array, work: Array, out: A
     out: (n,) uint8. edges: (n_cells, 2) float64, receives the (key, position) of each cell's first row that is
     not marked, or (infinity, 0) if it has none.
     """
-    n, n_cells = len(cells), len(quotas)
+    n = len(cells)
+    n_cells = len(quotas)
     if len(scores) != n or len(work) < n or len(out) != n or edges.shape != (n_cells, 2):
         return -1
     for cell in range(n_cells):
@@ -130,12 +142,14 @@ def mark_nearest(cells: Array, scores: Array, quotas: Array, work: Array, out: A
         edges[code, 1] += 1
     start = 0
     for cell in range(n_cells):
-        keys, quota = work[start : int(edges[cell, 1])], max(quotas[cell], 0)
+        keys = work[start : int(edges[cell, 1])]
+        quota = max(quotas[cell], 0)
         start += len(keys)
         edge = _select(keys, quota) if quota < len(keys) else np.inf
         for key in keys:
             quota -= key < edge
-        edges[cell, 0], edges[cell, 1] = edge, -1 - quota
+        edges[cell, 0] = edge
+        edges[cell, 1] = -1 - quota
     for i in range(n):
         code = np.uint64(cells[i])
         key = scores[i] * (2.0 * (code & np.uint64(1)) - 1.0)
@@ -153,7 +167,9 @@ def copy_counts(cells: Array, near: Array, copies: Array, out: Array) -> int:
     """Write `copies[cell, near]` for each row and return the total. copies: (n_cells, 2). Others: (n,)."""
     if len(near) != len(cells) or len(out) != len(cells) or copies.shape[1] != 2:
         return -1
-    total, packed, bad = 0, np.uint64(0), 0
+    total = 0
+    packed = np.uint64(0)
+    bad = 0
     if len(copies) == 4:  # two groups: the table fits in the bytes of a register, so that the loop vectorises
         for entry in range(8):
             packed |= np.uint64(copies[entry >> 1, entry & 1]) << np.uint64(8 * entry)
@@ -179,7 +195,8 @@ def copy_counts(cells: Array, near: Array, copies: Array, out: Array) -> int:
 @kernel
 def repeat_rows(counts: Array, first_row: int, out: Array) -> int:
     """Write each row's number `counts[row]` times and return how many were written. out: (counts.sum(),)."""
-    written, room = 0, len(out)
+    written = 0
+    room = len(out)
     for i in range(len(counts)):
         count = np.int64(counts[i])
         if np.uint64(count) <= np.uint64(4) and written + 4 <= room:

@@ -12,7 +12,8 @@ def add_votes(scores: Array, parts: Array | None, cutoffs: Array, weights: Array
 
     scores, out: (n,). parts: (n,) integer codes, or None for all 0. cutoffs, weights: (n_parts, k).
     """
-    n, refused = len(scores), 0
+    n = len(scores)
+    refused = 0
     if len(out) != n or cutoffs.shape != weights.shape:
         return n
     if parts is not None and len(parts) != n:

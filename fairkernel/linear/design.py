@@ -106,8 +106,10 @@ class Design:
             matrix = matrix.toarray()
         build: Callable[[slice], Rows]
         if is_sparse(matrix):
-            self.sparse, work = True, matrix.nnz
-            data, indices = _floats(matrix.data), frozen(matrix.indices)
+            self.sparse = True
+            work = matrix.nnz
+            data = _floats(matrix.data)
+            indices = frozen(matrix.indices)
 
             def build(span: slice) -> Rows:
                 return data, indices, frozen(matrix.indptr[span.start : span.stop + 1])
@@ -116,7 +118,8 @@ class Design:
             self.sparse = self.n_rows > _SAMPLE_ROWS and _sparse_enough(density, matrix)
             work = matrix.size * (density if self.sparse else 0.25)
             # Short rows do not fill a vector register, so a narrow X is worth a copy by columns if that is small.
-            by_column, is_narrow = matrix.flags.f_contiguous, self.n_columns < 32 and matrix.nbytes <= 1 << 27
+            by_column = matrix.flags.f_contiguous
+            is_narrow = self.n_columns < 32 and matrix.nbytes <= 1 << 27
 
             def build(span: slice) -> Rows:
                 if self.sparse:
@@ -132,9 +135,12 @@ class Design:
         self.blocks = map_blocks(lambda span: Block(span, build(span)), spans)
 
     def _compress(self, dense: Array) -> Rows:
-        pieces, indptr, used = [], np.zeros(len(dense) + 1, np.int32), 0
+        pieces = []
+        indptr = np.zeros(len(dense) + 1, np.int32)
+        used = 0
         step = max((1 << 18) // self.n_columns, 1)
-        data, indices = np.empty(step * self.n_columns), np.empty(step * self.n_columns, np.int32)
+        data = np.empty(step * self.n_columns)
+        indices = np.empty(step * self.n_columns, np.int32)
         for start in range(0, len(dense), step):
             ends = indptr[start : start + step + 1]
             n_entries = checked(compress_rows(_floats(dense[start : start + step]), self.shift, data, indices, ends))

@@ -37,7 +37,8 @@ class LogLoss:
     in_memory = True
 
     def __init__(self, design: Design, signed_weights: Array) -> None:
-        self.design, self.signed_weights = design, signed_weights
+        self.design = design
+        self.signed_weights = signed_weights
         self.residuals = np.empty(design.n_rows)
         self._coef = np.empty(0)
 
@@ -75,7 +76,8 @@ class LogLoss:
     def hessian(self, coef: Array, threshold: float) -> Array:
         """Rows with less curvature than `threshold` are sampled in proportion to it. 0 gives the exact sum."""
         self.move_to(coef)
-        size, blocks = len(coef), self.design.blocks
+        size = len(coef)
+        blocks = self.design.blocks
 
         def add_up(lane: list[Block]) -> Array:
             out = np.zeros((size, size))
@@ -84,7 +86,8 @@ class LogLoss:
                 if (dense := dense_view(rows)) is None or size < _BLAS_FROM_COLUMNS:
                     check_columns(logistic_hessian(rows, curvatures, out))
                     continue
-                chosen, step = np.flatnonzero(curvatures), max((1 << 16) // size, 512)
+                chosen = np.flatnonzero(curvatures)
+                step = max((1 << 16) // size, 512)
                 for start in range(0, len(chosen), step):
                     some = chosen[start : start + step]
                     roots = np.sqrt(curvatures[some])

@@ -24,12 +24,15 @@ def target_sizes(cells: Cells, strength: float, max_copies: int | None) -> Array
 
 def resample(cells: Cells, scores: Array, sizes: Array, return_counts: bool) -> Array:
     """A cell that shrinks loses its nearest rows. One that grows takes whole copies, then its nearest once more."""
-    counts, wanted = cells.counts.ravel(), sizes.ravel()
-    shrinks, (whole, extra) = wanted < counts, np.divmod(wanted, np.maximum(counts, 1))
+    counts = cells.counts.ravel()
+    wanted = sizes.ravel()
+    shrinks = wanted < counts
+    whole, extra = np.divmod(wanted, np.maximum(counts, 1))
     near = nearest_rows(cells.codes, scores, counts, np.where(shrinks, counts - wanted, extra))
     copies = np.where(shrinks[:, None], [1, 0], whole[:, None] + [0, 1])
     narrow = not return_counts and copies.max() < 256  # less memory to write and read back
-    per_row, blocks = np.empty(len(cells), np.uint8 if narrow else np.int64), row_blocks(len(cells))
+    per_row = np.empty(len(cells), np.uint8 if narrow else np.int64)
+    blocks = row_blocks(len(cells))
     totals = map_blocks(lambda rows: checked(copy_counts(cells.codes[rows], near[rows], copies, per_row[rows])), blocks)
     if return_counts:
         return per_row

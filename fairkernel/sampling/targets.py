@@ -28,10 +28,12 @@ def require_rows(totals: Array, expected: Array, layout: Layout) -> None:
 
 def whole_sizes(counts: Array, expected: Array, layout: Layout, max_copies: int | None = None) -> Array:
     """Round the positives and give the negatives the rest, so that each group keeps its size."""
-    group_sizes, positives = counts.sum(axis=2), np.rint(expected[..., 1]).astype(np.int64)
+    group_sizes = counts.sum(axis=2)
+    positives = np.rint(expected[..., 1]).astype(np.int64)
     if max_copies is not None:
         most = min(whole_number("max_copies", max_copies, 1), int(counts.sum())) * counts
-        wanted, positives = positives, np.clip(positives, group_sizes - most[..., 0], most[..., 1])
+        wanted = positives
+        positives = np.clip(positives, group_sizes - most[..., 0], most[..., 1])
         if capped := np.argwhere(wanted != positives).tolist():
             names = listing([layout.describe(*slot) for slot in capped])
             warn(f"max_copies={max_copies} leaves {names} short of parity.")

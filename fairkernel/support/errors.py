@@ -13,9 +13,11 @@ class FairnessWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn from the caller's own line, so that each place in their program is reported."""
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame and frame.f_globals.get("__name__", "").startswith("fairkernel."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, FairnessWarning, stacklevel=level)
 
 
