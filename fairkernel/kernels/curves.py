@@ -5,7 +5,9 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.kernels._compile import kernel
 
-_LONGEST_RUN = 1000.0  # in dusts. Near neighbours that stretch further are a dense range of scores, and not one score
+_LONGEST_RUN = (
+    1000.0  # in tolerances. Near neighbours that stretch further are a dense range of scores, and not one score
+)
 
 
 @kernel
@@ -14,7 +16,7 @@ def roc_points(
     positives: Array,
     negative_weights: Array | None,
     positive_weights: Array | None,
-    dust: float,
+    tolerance: float,
     least_size: float,
     out: Array,
 ) -> int:
@@ -22,7 +24,8 @@ def roc_points(
 
     negatives, positives: ascending scores. The weights follow their order. out: (rows + 1, 3) float64.
     Each cut-off lies between two neighbouring distinct scores. Neighbours count as one score if they differ by
-    less than `dust` times their size, which is taken to be at least `least_size`. Returns the number of points, or -1.
+    less than `tolerance` times their size, which is taken to be at least `least_size`.
+    Returns the number of points, or -1.
     """
     i = len(negatives) - 1
     j = len(positives) - 1
@@ -38,9 +41,9 @@ def roc_points(
     while i >= 0 or j >= 0:
         is_positive = i < 0 or (j >= 0 and positives[j] > negatives[i])
         score = positives[j] if is_positive else negatives[i]
-        reach = dust * max(abs(score), least_size)
-        is_dust = previous - score < reach and run_start - score < _LONGEST_RUN * reach
-        if score != previous and not is_dust:
+        reach = tolerance * max(abs(score), least_size)
+        is_tied = previous - score < reach and run_start - score < _LONGEST_RUN * reach
+        if score != previous and not is_tied:
             middle = 0.5 * score + 0.5 * previous
             out[points, 0] = middle if middle < previous or points == 0 else score
             out[points, 1] = negative_total

@@ -5,6 +5,9 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.kernels._compile import kernel
 
+_GOLDEN_FRACTION = 0.6180339887498949  # its multiples, modulo 1, spread more evenly than any other number's
+_GOLDEN_BITS = 0x9E3779B97F4A7C15  # the same fraction of 2 ** 64, the usual multiplier in hashes
+
 
 @kernel
 def _mix(bits: np.uint64) -> np.uint64:
@@ -55,7 +58,7 @@ def factorize(words: Array, table: Array, first_rows: Array, out: Array) -> int:
     for i in range(len(words)):
         digest = np.uint64(0)
         for word in words[i]:
-            digest = digest * np.uint64(0x9E3779B97F4A7C15) + np.uint64(word)
+            digest = digest * np.uint64(_GOLDEN_BITS) + np.uint64(word)
         slot = _mix(digest) & mask
         while table[slot]:
             first = first_rows[table[slot] - 1]
@@ -79,7 +82,7 @@ def factorize(words: Array, table: Array, first_rows: Array, out: Array) -> int:
 def _entry_hash(value: float, column: int) -> np.uint64:
     """Zero hashes to zero, so that dense and sparse rows agree. All NaNs hash alike."""
     bits = np.float64(value).view(np.uint64) if value == value else np.uint64(1)
-    digest = _mix(bits + np.uint64(column + 1) * np.uint64(0x9E3779B97F4A7C15))
+    digest = _mix(bits + np.uint64(column + 1) * np.uint64(_GOLDEN_BITS))
     return np.uint64(0) if value == 0 else digest
 
 
@@ -117,17 +120,17 @@ def spread_uniforms(hashes: Array, seed: np.uint64, table: Array, out: Array) ->
     if len(out) != len(hashes) or 0 < len(table) <= len(hashes):
         return len(hashes)
     mask = np.uint64(len(table) - 1)
-    salt = _mix(seed + np.uint64(0x9E3779B97F4A7C15))
+    salt = _mix(seed + np.uint64(_GOLDEN_BITS))
     for i in range(len(hashes)):
         digest = _mix(hashes[i] ^ salt)
-        out[i] = (digest >> np.uint64(11)) * 2.0**-53
+        out[i] = (digest >> np.uint64(11)) * 2.0**-53  # the top 53 bits, which a float64 holds exactly
         if not len(table):
             continue
         slot = digest & mask
         while table[slot] and hashes[table[slot] - 1] != hashes[i]:
             slot = (slot + np.uint64(1)) & mask
         if table[slot]:
-            out[i] = (out[table[slot] - 1] + 0.6180339887498949) % 1.0
+            out[i] = (out[table[slot] - 1] + _GOLDEN_FRACTION) % 1.0
         table[slot] = i + 1
     return 0
 

@@ -11,6 +11,20 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.kernels._compile import kernel, simd_kernel
 
+# Rows taken at a time. Sparse rows are short and columns are read in runs, so more of those fit in cache.
+_DENSE_CHUNK = 128
+_TUPLE_CHUNK = 1024
+
+# exp(-m) is a Taylor series at m / 2 ** _SQUARINGS, squared that many times. The lengths give an error of 1e-13.
+_LARGEST_MARGIN = 48.0  # exp(-48) is lost when added to 1
+_SQUARINGS = 7
+_EXP_DIVISOR = 2.0**_SQUARINGS
+_EXP_TERMS = 13
+_ATANH_DEGREE = 27
+
+_TINY = 1e-300  # keeps a row without weight from dividing by zero
+_GOLDEN_STEP = 2654435769  # 2 ** 32 over the golden ratio: its multiples spread evenly, and stand in for random draws
+
 Rows = Array | tuple[Array, Array, Array] | tuple[Array, tuple[int, int]]
 
 
@@ -18,8 +32,8 @@ Rows = Array | tuple[Array, Array, Array] | tuple[Array, tuple[int, int]]
 def _chunk(rows: Rows) -> int:
     """How many rows to take at a time, so that they stay in cache between two uses."""
     if isinstance(rows, tuple):
-        return 1024
-    return 128
+        return _TUPLE_CHUNK
+    return _DENSE_CHUNK
 
 
 @kernel
@@ -146,25 +160,41 @@ def _loss_terms(margins: Array, signed_weights: Array, residuals: Array) -> floa
     loss = 0.0
     for i in range(len(margins)):
         weight = signed_weights[i]
-        wrongness = -margins[i] if weight > 0 else margins[i]
-        x = min(abs(wrongness), 48.0) / -128.0
+        wrong_margin = -margins[i] if weight > 0 else margins[i]
+        x = min(abs(wrong_margin), _LARGEST_MARGIN) / -_EXP_DIVISOR
         tail = 1.0
-        for term in range(13, 0, -1):
+        for term in range(_EXP_TERMS, 0, -1):
             tail = 1.0 + tail * x * (1.0 / term)
-        for _ in range(7):
+        for _ in range(_SQUARINGS):
             tail *= tail  # ends as exp(-|margin|)
         z = tail / (2.0 + tail)
         series = 0.0
-        for term in range(27, 0, -2):
+        for term in range(_ATANH_DEGREE, 0, -2):
             series = series * z * z + 1.0 / term  # log(1 + tail) = 2 atanh(z)
-        loss += abs(weight) * (0.5 * (wrongness + abs(wrongness)) + 2.0 * z * series)
-        residuals[i] = -weight * (1.0 if wrongness > 0 else tail) / (1.0 + tail)
+        loss += abs(weight) * (0.5 * (wrong_margin + abs(wrong_margin)) + 2.0 * z * series)
+        residuals[i] = -weight * (1.0 if wrong_margin > 0 else tail) / (1.0 + tail)
     return loss
 
 
 @kernel
 def row_margins(rows: Rows, coef: Array, out: Array) -> int:
-    """Write `X @ coef[:-1] + coef[-1]`. out: (n,) float64."""
+    """Write `X @ coef[:-1] + coef[-1]`.
+
+    Parameters
+    ----------
+    rows : ndarray of shape (n, d) or tuple
+        A C-ordered X, `(data, indices, indptr)` of a CSR matrix, or `(X.T, (start, stop))` for those rows of a
+        Fortran-ordered X.
+    coef : ndarray of shape (d + 1,)
+        The intercept is last.
+    out : float64 ndarray of shape (n,)
+        Receives the margins.
+
+    Returns
+    -------
+    int
+        The number of rows or entries refused. 0 means success.
+    """
     if not _fits(rows, len(out), len(coef) - 1):
         return max(len(out), 1)
     refused = 0
@@ -175,7 +205,22 @@ def row_margins(rows: Rows, coef: Array, out: Array) -> int:
 
 @kernel
 def weighted_row_sum(rows: Rows, factors: Array, out: Array) -> int:
-    """Add `factors @ X` into `out[:-1]` and `factors.sum()` into `out[-1]`. factors: (n,). out: (d + 1,)."""
+    """Add `factors @ X` into `out[:-1]` and `factors.sum()` into `out[-1]`.
+
+    Parameters
+    ----------
+    rows : ndarray of shape (n, d) or tuple
+        As in `row_margins`.
+    factors : ndarray of shape (n,)
+        What each row is multiplied by.
+    out : ndarray of shape (d + 1,)
+        The sums are added to it.
+
+    Returns
+    -------
+    int
+        The number of rows or entries refused. 0 means success.
+    """
     if not _fits(rows, len(factors), len(out) - 1):
         return max(len(factors), 1)
     refused = 0
@@ -190,8 +235,25 @@ def logistic_gradient(
 ) -> int:
     """In one pass, add the weighted log-loss into `out[-1]` and its gradient into `out[:-1]`.
 
-    signed_weights: (n,). margins, residuals: (n,) float64, receive each row's log-odds and the derivative of
-    its loss by them. out: (d + 2,) float64.
+    Parameters
+    ----------
+    rows : ndarray of shape (n, d) or tuple
+        As in `row_margins`.
+    signed_weights : ndarray of shape (n,)
+        Positive for a row of label 1, and negative for label 0.
+    coef : ndarray of shape (d + 1,)
+        The intercept is last.
+    margins : float64 ndarray of shape (n,)
+        Receives each row's log-odds.
+    residuals : float64 ndarray of shape (n,)
+        Receives the derivative of each row's loss by its log-odds.
+    out : float64 ndarray of shape (d + 2,)
+        The gradient and then the loss are added to it.
+
+    Returns
+    -------
+    int
+        The number of rows or entries refused. 0 means success.
     """
     n = len(signed_weights)
     d = len(coef) - 1
@@ -208,16 +270,30 @@ def logistic_gradient(
 
 @kernel
 def row_curvatures(signed_weights: Array, residuals: Array, threshold: float, out: Array) -> int:
-    """Write each row's second derivative by its margin, from the residuals of `logistic_gradient`.
+    """Write the second derivative of each row's loss by its margin.
 
-    A curvature below `threshold` becomes the threshold or 0, at the odds that keep its mean. All arrays: (n,).
+    Parameters
+    ----------
+    signed_weights : ndarray of shape (n,)
+        Positive for a row of label 1, and negative for label 0.
+    residuals : ndarray of shape (n,)
+        From `logistic_gradient`.
+    threshold : float
+        A curvature below it becomes the threshold or 0, at the odds that keep its mean.
+    out : ndarray of shape (n,)
+        Receives the curvatures.
+
+    Returns
+    -------
+    int
+        The number of rows refused. 0 means success.
     """
     if len(signed_weights) != len(out) or len(residuals) != len(out):
         return max(len(out), 1)
     for i in range(len(out)):
         miss = abs(residuals[i])
-        curvature = max(miss - miss * miss / max(abs(signed_weights[i]), 1e-300), 0.0)
-        draw = (((i + 1) * 2654435769) & 0xFFFFFFFF) * 2.0**-32
+        curvature = max(miss - miss * miss / max(abs(signed_weights[i]), _TINY), 0.0)
+        draw = (((i + 1) * _GOLDEN_STEP) & 0xFFFFFFFF) * 2.0**-32
         out[i] = max(curvature, threshold) if curvature > draw * threshold else 0.0
     return 0
 
@@ -226,8 +302,19 @@ def row_curvatures(signed_weights: Array, residuals: Array, threshold: float, ou
 def logistic_hessian(rows: Rows, curvatures: Array, out: Array) -> int:
     """Add `curvature * outer(x, x)` of each row, with a 1 appended to x, into the lower triangle of `out`.
 
-    Rows of zero curvature are skipped, which is how to subsample. CSR indices must ascend within a row.
-    curvatures: (n,). out: (d + 1, d + 1) float64.
+    Parameters
+    ----------
+    rows : ndarray of shape (n, d) or tuple
+        As in `row_margins`. CSR indices must ascend within a row.
+    curvatures : ndarray of shape (n,)
+        Rows of zero curvature are skipped, which is how to subsample.
+    out : float64 ndarray of shape (d + 1, d + 1)
+        Only its lower triangle is touched.
+
+    Returns
+    -------
+    int
+        The number of rows or entries refused. 0 means success.
     """
     n = len(curvatures)
     d = len(out) - 1
@@ -271,8 +358,22 @@ def logistic_hessian(rows: Rows, curvatures: Array, out: Array) -> int:
 def influence_scores(rows: Rows, residuals: Array, directions: Array, out: Array) -> int:
     """Write `out[k, i] = residuals[i] * (x_i . directions[k])`, with a 1 appended to x_i.
 
-    With `directions[k]` the inverse Hessian times a quantity's gradient, that is the change in the quantity
-    when row i is removed. residuals: (n,). directions: (k, d + 1). out: (k, n) float64.
+    Parameters
+    ----------
+    rows : ndarray of shape (n, d) or tuple
+        As in `row_margins`.
+    residuals : ndarray of shape (n,)
+        From `logistic_gradient`.
+    directions : ndarray of shape (k, d + 1)
+        If one is the inverse Hessian times a quantity's gradient, its scores are the changes in that quantity when
+        each row is removed.
+    out : float64 ndarray of shape (k, n)
+        Receives the scores.
+
+    Returns
+    -------
+    int
+        The number of rows or entries refused. 0 means success.
     """
     n = len(residuals)
     refused = 0

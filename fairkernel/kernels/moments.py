@@ -19,7 +19,7 @@ def _count_packed(registers: Registers, cell: int | np.int64, use_all: bool) -> 
     a, b, c, d = registers
     one = np.uint64(1) << np.uint64(8 * (cell & 7))
     zero = np.uint64(0)
-    which = cell >> 3
+    which = cell >> 3  # a register holds eight cells
     if not use_all:
         return a + one, b, c, d
     return (
@@ -39,7 +39,19 @@ def _unpacked(registers: Registers, cell: int) -> np.int64:
 def group_counts(y_true: Array, y_pred: Array, groups: Array, out: Array) -> int:
     """Count rows into `out[group, true, pred]`.
 
-    y_true, y_pred: (n,) of 0 or 1. groups: (n,) integer codes. out: (n_groups, 2, 2) int64.
+    Parameters
+    ----------
+    y_true, y_pred : ndarray of shape (n,)
+        0 or 1.
+    groups : ndarray of shape (n,)
+        Integer codes.
+    out : int64 ndarray of shape (n_groups, 2, 2)
+        The counts are added to it.
+
+    Returns
+    -------
+    int
+        The number of rows refused. 0 means success.
     """
     n = len(groups)
     if len(y_true) != n or len(y_pred) != n or out.shape[1] != 2 or out.shape[2] != 2:
@@ -48,7 +60,7 @@ def group_counts(y_true: Array, y_pred: Array, groups: Array, out: Array) -> int
     done = 0
     refused = 0
     zero = np.uint64(0)
-    for most in (2, 8):
+    for most in (2, 8):  # the groups that one register holds, and then four
         few = min(len(out), most)
         while done + _PACKED_ROWS <= n:
             registers = (zero, zero, zero, zero)
@@ -80,12 +92,25 @@ def group_counts(y_true: Array, y_pred: Array, groups: Array, out: Array) -> int
 
 @kernel
 def cell_counts(cells: Array, out: Array) -> int:
-    """Count rows into `out[cell]`. cells: (n,) integer codes. out: (n_cells,) int64."""
+    """Count rows into `out[cell]`.
+
+    Parameters
+    ----------
+    cells : ndarray of shape (n,)
+        Integer codes.
+    out : int64 ndarray of shape (n_cells,)
+        The counts are added to it.
+
+    Returns
+    -------
+    int
+        The number of rows refused. 0 means success.
+    """
     n = len(cells)
     done = 0
     refused = 0
     zero = np.uint64(0)
-    for most in (8, 32):
+    for most in (8, 32):  # the cells that one register holds, and then four
         few = min(len(out), most)
         while done + _PACKED_ROWS <= n:
             registers = (zero, zero, zero, zero)
@@ -111,8 +136,21 @@ def cell_counts(cells: Array, out: Array) -> int:
 def group_weights(y_true: Array, y_pred: Array, groups: Array, weights: Array, out: Array) -> int:
     """Add to `out[group, true, pred]` the weight, its square, a row if it has weight, and its fractional part.
 
-    y_true, y_pred: (n,) of 0 or 1. groups: (n,) integer codes. weights: (n,) finite and not negative.
-    out: (n_groups, 2, 2, 4) float64.
+    Parameters
+    ----------
+    y_true, y_pred : ndarray of shape (n,)
+        0 or 1.
+    groups : ndarray of shape (n,)
+        Integer codes.
+    weights : ndarray of shape (n,)
+        Finite and not negative.
+    out : float64 ndarray of shape (n_groups, 2, 2, 4)
+        The sums are added to it.
+
+    Returns
+    -------
+    int
+        The number of rows refused. 0 means success.
     """
     n = len(groups)
     if len(y_true) != n or len(y_pred) != n or len(weights) != n or out.shape[1:] != (2, 2, 4):
@@ -136,9 +174,21 @@ def group_weights(y_true: Array, y_pred: Array, groups: Array, weights: Array, o
 
 @kernel
 def cell_sums(cells: Array, values: Array | None, weights: Array | None, out: Array) -> int:
-    """Add `values * weights` into `out[cell]`. Either may be None, which stands for ones.
+    """Add `values * weights` into `out[cell]`.
 
-    cells: (n,) integer codes. values, weights: (n,). out: (n_cells,) float64.
+    Parameters
+    ----------
+    cells : ndarray of shape (n,)
+        Integer codes.
+    values, weights : ndarray of shape (n,) or None
+        None stands for ones.
+    out : float64 ndarray of shape (n_cells,)
+        The sums are added to it.
+
+    Returns
+    -------
+    int
+        The number of rows refused. 0 means success.
     """
     n = len(cells)
     if values is not None and len(values) != n:
@@ -158,9 +208,25 @@ def cell_sums(cells: Array, values: Array | None, weights: Array | None, out: Ar
 
 @kernel
 def cutoff_sums(cells: Array, scores: Array, weights: Array | None, cutoffs: Array, out: Array) -> int:
-    """Add each row's weight into `out[cell, how many cut-offs lie below its score]`. NaN is refused.
+    """Add each row's weight into `out[cell, how many cut-offs lie below its score]`.
 
-    cells: (n,) integer codes. scores, weights: (n,). cutoffs: (k,) ascending. out: (n_cells, k + 1) float64.
+    Parameters
+    ----------
+    cells : ndarray of shape (n,)
+        Integer codes.
+    scores : ndarray of shape (n,)
+        A row with NaN is refused.
+    weights : ndarray of shape (n,) or None
+        None stands for ones.
+    cutoffs : ndarray of shape (k,)
+        Ascending.
+    out : float64 ndarray of shape (n_cells, k + 1)
+        The weights are added to it.
+
+    Returns
+    -------
+    int
+        The number of rows refused. 0 means success.
     """
     n = len(cells)
     k = len(cutoffs)
@@ -192,8 +258,21 @@ def cutoff_sums(cells: Array, scores: Array, weights: Array | None, cutoffs: Arr
 def score_sums(cells: Array, scores: Array, weights: Array | None, out: Array) -> int:
     """Add weight, score, squared error and log-loss, all weighted, into `out[cell, bin of the score]`.
 
-    An odd cell holds positives. The bins divide [0, 1] evenly, and one more takes scores outside it.
-    cells: (n,) integer codes. scores, weights: (n,). out: (n_cells, n_bins + 1, 4) float64.
+    Parameters
+    ----------
+    cells : ndarray of shape (n,)
+        Integer codes. An odd cell holds positives.
+    scores : ndarray of shape (n,)
+        A row with NaN is refused.
+    weights : ndarray of shape (n,) or None
+        None stands for ones.
+    out : float64 ndarray of shape (n_cells, n_bins + 1, 4)
+        The bins divide [0, 1] evenly, and the last one takes the scores outside it.
+
+    Returns
+    -------
+    int
+        The number of rows refused. 0 means success.
     """
     n = len(cells)
     n_bins = out.shape[1] - 1

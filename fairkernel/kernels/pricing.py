@@ -5,6 +5,9 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.kernels._compile import kernel, simd_kernel
 
+_LEAST_SIZE = 1e-100  # keeps a column of zeros from dividing by zero
+_GOLDEN_STEP = 2654435769  # 2 ** 32 over the golden ratio: its multiples spread evenly, and stand in for random draws
+
 
 @simd_kernel
 def price_columns(
@@ -30,7 +33,7 @@ def price_columns(
         own_costs = costs[start:]
         for j in range(len(prices)):
             prices[j] = cost_factor * own_costs[j]
-            work[j] = 1e-100
+            work[j] = _LEAST_SIZE
         for row in range(k):
             entries = matrix[row][start:]
             scale = scales[row]
@@ -54,7 +57,7 @@ def draw_columns(prices: Array, reach: float, floor: float, out: Array) -> int:
     """List each column with probability `reach / max(abs(price), floor)`, as far as `out` has room. Return how many."""
     listed = 0
     for j in range(len(prices)):
-        draw = (((j + 1) * 2654435769) & 0xFFFFFFFF) * 2.0**-32
+        draw = (((j + 1) * _GOLDEN_STEP) & 0xFFFFFFFF) * 2.0**-32
         if max(abs(prices[j]), floor) * draw < reach and listed < len(out):
             out[listed] = j
             listed += 1

@@ -9,6 +9,17 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.kernels._compile import kernel
 
+# Ties are settled per cell for a stretch of rows, which must be long enough to repay that.
+_LEAST_STRETCH = 512
+_STRETCH_PER_CELL = 16
+
+# Pivots come from the MINSTD generator, so that sorted input is no worst case. Any seed would do.
+_MINSTD_MULTIPLIER = 48271
+_MINSTD_MODULUS = 2147483647
+_PIVOT_SEED = 12345
+
+_FEW_COPIES = 4  # nearly every row has at most so many, and they take one vector store
+
 
 @kernel
 def _split_four(cells: Array, scores: Array, edges: Array, near: Array) -> tuple[np.uint64, int]:
@@ -36,12 +47,32 @@ def _split_four(cells: Array, scores: Array, edges: Array, near: Array) -> tuple
 def split_by_bracket(
     cells: Array, scores: Array, first_row: int, brackets: Array, work: Array, near: Array, below: Array, inside: Array
 ) -> int:
-    """Mark the rows below their cell's bracket, list those inside it, and return how many are listed.
+    """Mark the rows below their cell's bracket, and list those inside it.
 
-    cells: (n,) integer codes. scores: (n,) finite. brackets: (n_cells, 4) float64, the (key, row) where the
-    bracket starts and the (key, row) after its end; among equal keys it may be widened by a stretch of rows.
-    work: (n_cells, 4) float64 scratch. near: (n,) uint8, receives the marks. below: (n_cells,) int64, their
-    counts are added. inside: (n,) integer, receives positions within this block.
+    Parameters
+    ----------
+    cells : ndarray of shape (n,)
+        Integer codes.
+    scores : ndarray of shape (n,)
+        Finite. A row's key is its score in an odd cell, and minus its score in an even one.
+    first_row : int
+        The row number at which this block starts.
+    brackets : float64 ndarray of shape (n_cells, 4)
+        The (key, row) where the bracket starts, and the (key, row) after its end. Among equal keys it may be widened
+        by a stretch of rows.
+    work : float64 ndarray of shape (n_cells, 4)
+        Scratch space.
+    near : uint8 ndarray of shape (n,)
+        Receives the marks.
+    below : int64 ndarray of shape (n_cells,)
+        The counts of the marks are added to it.
+    inside : integer ndarray of shape (n,)
+        Receives the list, as positions within this block.
+
+    Returns
+    -------
+    int
+        How many rows are listed, or -1 if the input is refused.
     """
     n = len(cells)
     n_cells = len(brackets)
@@ -50,7 +81,7 @@ def split_by_bracket(
     if brackets.shape[1] != 4 or work.shape != brackets.shape:
         return -1
     listed = np.uint64(0)
-    stretch = 512 + 16 * n_cells
+    stretch = _LEAST_STRETCH + _STRETCH_PER_CELL * n_cells
     for start in range(0, n, stretch):
         stop = min(start + stretch, n)
         for code in range(n_cells):  # settle the ties for the whole stretch, so that rows need only their keys
@@ -91,9 +122,9 @@ def _select(keys: Array, rank: int) -> float:
     """The key of that rank. Reorders `keys`."""
     low = 0
     high = len(keys)
-    state = 12345
+    state = _PIVOT_SEED
     while True:
-        state = (state * 48271) % 2147483647
+        state = (state * _MINSTD_MULTIPLIER) % _MINSTD_MODULUS
         pivot = keys[low + state % (high - low)]
         less = low
         for i in range(low, high):  # swaps always, so there is no branch to mispredict
@@ -119,9 +150,25 @@ def _select(keys: Array, rank: int) -> float:
 def mark_nearest(cells: Array, scores: Array, quotas: Array, work: Array, out: Array, edges: Array) -> int:
     """Mark in `out` the `quotas[cell]` rows of each cell that are nearest the boundary, by selection.
 
-    cells: (n,) integer codes. scores: (n,) without NaN. quotas: (n_cells,) integers. work: (n,) float64 scratch.
-    out: (n,) uint8. edges: (n_cells, 2) float64, receives the (key, position) of each cell's first row that is
-    not marked, or (infinity, 0) if it has none.
+    Parameters
+    ----------
+    cells : ndarray of shape (n,)
+        Integer codes.
+    scores : ndarray of shape (n,)
+        Without NaN. The nearest rows have the lowest scores in an odd cell, and the highest in an even one.
+    quotas : integer ndarray of shape (n_cells,)
+        How many rows to mark in each cell.
+    work : float64 ndarray of shape (n,)
+        Scratch space.
+    out : uint8 ndarray of shape (n,)
+        Receives the marks.
+    edges : float64 ndarray of shape (n_cells, 2)
+        Receives the (key, position) of each cell's first row that is not marked, or (infinity, 0) if it has none.
+
+    Returns
+    -------
+    int
+        0, or -1 if the input is refused.
     """
     n = len(cells)
     n_cells = len(quotas)
@@ -135,7 +182,9 @@ def mark_nearest(cells: Array, scores: Array, quotas: Array, work: Array, out: A
         edges[np.uint64(cells[i]), 1] += 1
     start = 0
     for cell in range(n_cells):
-        start, edges[cell, 1] = start + int(edges[cell, 1]), start
+        count = int(edges[cell, 1])
+        edges[cell, 1] = start
+        start += count
     for i in range(n):
         code = np.uint64(cells[i])
         work[np.uint64(edges[code, 1])] = scores[i] * (2.0 * (code & np.uint64(1)) - 1.0)
@@ -164,7 +213,24 @@ def mark_nearest(cells: Array, scores: Array, quotas: Array, work: Array, out: A
 
 @kernel
 def copy_counts(cells: Array, near: Array, copies: Array, out: Array) -> int:
-    """Write `copies[cell, near]` for each row and return the total. copies: (n_cells, 2). Others: (n,)."""
+    """Write `copies[cell, near]` for each row.
+
+    Parameters
+    ----------
+    cells : ndarray of shape (n,)
+        Integer codes.
+    near : ndarray of shape (n,)
+        The marks from `mark_nearest`.
+    copies : integer ndarray of shape (n_cells, 2)
+        How often an unmarked and a marked row of each cell appear.
+    out : integer ndarray of shape (n,)
+        Receives the counts.
+
+    Returns
+    -------
+    int
+        The total of the counts, or -1 if the input is refused.
+    """
     if len(near) != len(cells) or len(out) != len(cells) or copies.shape[1] != 2:
         return -1
     total = 0
@@ -194,13 +260,28 @@ def copy_counts(cells: Array, near: Array, copies: Array, out: Array) -> int:
 
 @kernel
 def repeat_rows(counts: Array, first_row: int, out: Array) -> int:
-    """Write each row's number `counts[row]` times and return how many were written. out: (counts.sum(),)."""
+    """Write each row's number `counts[row]` times.
+
+    Parameters
+    ----------
+    counts : integer ndarray of shape (n,)
+        How often each row appears.
+    first_row : int
+        The row number at which this block starts.
+    out : integer ndarray of shape (counts.sum(),)
+        Receives the row numbers.
+
+    Returns
+    -------
+    int
+        How many were written, or -1 if a count is negative or they do not fit.
+    """
     written = 0
     room = len(out)
     for i in range(len(counts)):
         count = np.int64(counts[i])
-        if np.uint64(count) <= np.uint64(4) and written + 4 <= room:
-            for copy in range(4):  # the next row overwrites the spare copies: no branch on the count
+        if np.uint64(count) <= np.uint64(_FEW_COPIES) and written + _FEW_COPIES <= room:
+            for copy in range(_FEW_COPIES):  # the next row overwrites the spare copies: no branch on the count
                 out[np.uint64(written + copy)] = first_row + i
         elif 0 <= count <= room - written:
             for copy in range(count):
