@@ -53,9 +53,12 @@ def main() -> None:
             seconds.append(time.perf_counter() - started)
         compiling += max(seconds[0] - seconds[-1], 0.0)
         report = fk.assess(test.y, model.predict(test.X), sensitive_features=test.sensitive["sex"])
-        selection, true, false = map(report.gap, ("selection_rate", "true_positive_rate", "false_positive_rate"))
+        accuracy = report.overall("accuracy")
+        selection = report.gap("selection_rate")
+        tpr = report.gap("true_positive_rate")
+        fpr = report.gap("false_positive_rate")
         print(
-            f"{name:<31}{report.overall('accuracy'):>9.4f}{selection:>15.4f}{true:>9.4f}{false:>9.4f}{seconds[-1]:>9.3f}",
+            f"{name:<31}{accuracy:>9.4f}{selection:>15.4f}{tpr:>9.4f}{fpr:>9.4f}{seconds[-1]:>9.3f}",
             flush=True,
         )
     print(

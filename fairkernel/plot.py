@@ -12,8 +12,11 @@ from fairkernel.data.columns import numbers
 _BLUE = "#2166ac"
 _RED = "#d6604d"
 _GREY = "#9a9a9a"
-_MOST_GROUPS = 60
-_MOST_POINTS = 20_000
+_MOST_ROWS = 120  # labelled rows that stay readable in one figure
+_MOST_POINTS = 20_000  # more would only cover each other, and be slow to draw
+_LONGEST_NAME = 48  # characters; longer names would squeeze the plot
+_ROUNDING = 1e-9  # a weight that fell by a smaller part was kept
+_JITTER = 0.35  # of the distance between rows, so that neighbouring bands do not touch
 
 
 def _axes(ax: Any, height: float = 4.0) -> Any:
@@ -26,12 +29,12 @@ def _axes(ax: Any, height: float = 4.0) -> Any:
 
 
 def _name_rows(ax: Any, names: list[str]) -> None:
-    if len(names) > 2 * _MOST_GROUPS:
+    if len(names) > _MOST_ROWS:
         raise ValueError(f"{len(names)} rows would not be readable in one plot. Merge groups, or select some.")
     # Names are users' text: no $...$ mathematics and no TeX.
     ax.set_yticks(
         range(len(names)),
-        [name if len(name) <= 48 else name[:47] + "…" for name in names],
+        [name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…" for name in names],
         parse_math=False,
         usetex=False,
     )
@@ -51,10 +54,29 @@ def _thinned(rows: Any) -> Any:
 def rates(
     report: Report, metric: str = "selection_rate", *, level: float = 0.95, weights_are: str = "auto", ax: Any = None
 ) -> Any:
-    """Each group's rate with its interval, beside the overall rate. `weights_are` is that of `Report.interval`."""
+    """Each group's rate with its interval, beside the overall rate.
+
+    Parameters
+    ----------
+    report : Report
+        From `assess`.
+    metric : str
+        A rate or `mean_score`.
+    level : float
+        The confidence level.
+    weights_are : str
+        As in `Report.interval`.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+    """
     values = report.by_group(metric)
     low, high = report.group_intervals(metric, level, weights_are=weights_are).T
-    ax = _axes(ax, 1.6 + 0.3 * min(len(values), 2 * _MOST_GROUPS))
+    ax = _axes(ax, 1.6 + 0.3 * min(len(values), _MOST_ROWS))
     _name_rows(
         ax,
         [
@@ -80,7 +102,22 @@ def rates(
 
 
 def frontier(curve: Any, *, label: str | None = None, ax: Any = None) -> Any:
-    """Error against the measured gap. Draw several curves on one `ax`, each with a `label`, to compare them."""
+    """Error against the measured gap.
+
+    Parameters
+    ----------
+    curve : Frontier
+        From `fairkernel.frontier`.
+    label : str, optional
+        Its name in the legend. Draw several curves on one `ax` to compare them.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+    """
     ax = _axes(ax)
     order = np.argsort(curve.tolerances)
     ax.plot(curve.violations[order], curve.errors[order], "o-", markersize=4, label=label)
@@ -94,7 +131,20 @@ def frontier(curve: Any, *, label: str | None = None, ax: Any = None) -> Any:
 
 
 def history(model: Any, *, ax: Any = None) -> Any:
-    """How a reduction's error, violation and gap estimate moved from fit to fit."""
+    """How a reduction's error, violation and optimality gap moved from fit to fit.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted reduction, such as `ExponentiatedGradient`.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+    """
     if not model.history_ or "error" not in model.history_[0]:
         raise ValueError("history needs a reduction that has made iterations of its own.")
     ax = _axes(ax)
@@ -114,12 +164,26 @@ def history(model: Any, *, ax: Any = None) -> Any:
 
 
 def influence(weigher: Any, *, sample_weight: Any = None, ax: Any = None) -> Any:
-    """Each training row's influence on the gap and on the loss. Pass the `sample_weight` that `fit` was given."""
+    """Each training row's influence on the gap and on the loss.
+
+    Parameters
+    ----------
+    weigher : InfluenceReweigher
+        A fitted one.
+    sample_weight : array-like of shape (n_rows,), optional
+        The weights that `fit` was given.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+    """
     ax = _axes(ax, 4.5)
     trained = ~weigher.validation_mask_
-    removed = trained & (
-        weigher.sample_weight_ < (1 if sample_weight is None else numbers(sample_weight, "sample_weight")) * (1 - 1e-9)
-    )
+    given = 1 if sample_weight is None else numbers(sample_weight, "sample_weight")
+    removed = trained & (weigher.sample_weight_ < given * (1 - _ROUNDING))
     ax.axhline(0, color="black", linewidth=0.5)
     ax.axvline(0, color="black", linewidth=0.5)
     for mask, title, colour in ((trained & ~removed, "kept", _GREY), (removed, "weight removed", _RED)):
@@ -141,7 +205,28 @@ def influence(weigher: Any, *, sample_weight: Any = None, ax: Any = None) -> Any
 
 
 def sampling(y: Any, scores: Any, rows: Any, *, sensitive_features: Any, pos_label: Any = None, ax: Any = None) -> Any:
-    """Where, along the score, each group's copied and dropped rows lie. `rows` are the sampled row numbers."""
+    """Where, along the score, each group's copied and dropped rows lie.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The labels.
+    scores : array-like of shape (n_rows,)
+        Higher for the positive label.
+    rows : array-like of shape (n_sampled,)
+        The sampled row numbers, as from `preferential_sample`.
+    sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
+        Each row's group. Several columns give their intersections.
+    pos_label : object, optional
+        The positive label. Labels other than 0/1, -1/1 and booleans need it.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+    """
     cells = read_cells(y, sensitive_features, None, None, pos_label, scores=scores)
     values = numbers(scores, "scores")
     counts = np.bincount(rows, minlength=len(cells))
@@ -149,7 +234,7 @@ def sampling(y: Any, scores: Any, rows: Any, *, sensitive_features: Any, pos_lab
     _name_rows(
         ax, [f"{label_text(group)}, {label}" for group in cells.layout.groups for label in ("negative", "positive")]
     )
-    heights = cells.codes + np.random.default_rng(0).uniform(-0.35, 0.35, len(cells))
+    heights = cells.codes + np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(cells))
     for mask, title, colour in (
         (counts == 1, "kept", _GREY),
         (counts > 1, "copied", _BLUE),

@@ -16,6 +16,7 @@ from fairkernel.sampling.resample import preferential_sample
 from fairkernel.support.errors import FairnessWarning
 
 _LABEL_TYPES = np.int8, np.int32, np.int64, np.float64
+_N_ROWS = 20_000  # enough to reach the kernels that small inputs skip
 _CODE_TYPES = np.int8, np.int16, np.int32, np.int64
 
 
@@ -24,7 +25,7 @@ def warmup() -> None:
 
     Run it while building a container image, on the kind of processor that will run the image.
     """
-    data = make_biased(20_000, 4)
+    data = make_biased(_N_ROWS, n_features=4)
     X = data.X
     y = data.y
     groups = data.sensitive["group"]

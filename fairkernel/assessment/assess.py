@@ -10,14 +10,15 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.assessment.report import Report
 from fairkernel.assessment.scores import Scores
-from fairkernel.assessment.table import Grouping, Options, confusion_sums, counted_sums, tabulate, tabulate_part
+from fairkernel.assessment.sums import Sums, confusion_sums, counted_sums
+from fairkernel.assessment.table import Grouping, Options, RowArguments, tabulate, tabulate_part
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import check_rows, column_names, frozen, is_frame, numbers, row_weights, split_columns
 from fairkernel.data.dask.partitions import Partitions, any_dask
 from fairkernel.data.groups import combine, encode_slots
 from fairkernel.data.labels import encode_labels
 
-_MOST_TABLES = 5_000_000
+_MOST_TABLES = 5_000_000  # confusion matrices in one call; with weights they take 640 MB
 
 
 def assess(
@@ -34,10 +35,33 @@ def assess(
 ) -> Report:
     """Measure decisions, scores or both in each group.
 
-    `y_true` may be None when outcomes are unknown. Labels other than 0/1, -1/1 and booleans need `pos_label`.
-    With `cutoff`, the decisions are `y_score > cutoff`. Several columns of `sensitive_features` give their
-    intersections, and `control_features` the strata within which groups are compared. `task="regression"` takes
-    real-valued `y_pred` and `y_true`. The arguments may be Dask collections with the same partitions.
+    The row arguments may be Dask collections with the same partitions.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_rows,), optional
+        The outcomes, or None if they are unknown.
+    y_pred : array-like of shape (n_rows,), optional
+        The decisions.
+    sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
+        Each row's group. Several columns give their intersections.
+    y_score : array-like of shape (n_rows,), optional
+        Scores, higher for the positive label.
+    sample_weight : array-like of shape (n_rows,), optional
+        Weights, none negative.
+    control_features : array-like of shape (n_rows,) or (n_rows, n_columns), optional
+        The strata within which groups are compared.
+    pos_label : object, optional
+        The positive label. Labels other than 0/1, -1/1 and booleans need it.
+    cutoff : float, optional
+        Makes the decisions `y_score > cutoff`.
+    task : str
+        "classification", or "regression" for real-valued `y_pred` and `y_true`.
+
+    Returns
+    -------
+    Report
+        The metrics of each group, and the gaps between them.
     """
     columns = {
         "y_true": y_true,
@@ -70,6 +94,30 @@ def assess_many(
     """One report per column of `y_pred` (a dict, frame or 2-D array), or per cut-off on `y_score`.
 
     The groups are read once, and all cut-offs take one pass. The reports hold the metrics of decisions.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_rows,), optional
+        The outcomes, or None if they are unknown.
+    y_pred : dict, frame or array of shape (n_rows, n_models), optional
+        One column of decisions per model.
+    sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
+        Each row's group. Several columns give their intersections.
+    y_score : array-like of shape (n_rows,), optional
+        Scores to cut, in place of `y_pred`.
+    cutoffs : sequence of float, optional
+        Each makes the decisions `y_score > cutoff`.
+    sample_weight : array-like of shape (n_rows,), optional
+        Weights, none negative.
+    control_features : array-like of shape (n_rows,) or (n_rows, n_columns), optional
+        The strata within which groups are compared.
+    pos_label : object, optional
+        The positive label. Labels other than 0/1, -1/1 and booleans need it.
+
+    Returns
+    -------
+    dict
+        A `Report` for each column's name or position, or for each cut-off.
     """
     if (y_pred is None) == (y_score is None) or (y_score is None) != (cutoffs is None):
         raise ValueError("Pass either y_pred with several columns, or y_score with cutoffs.")
@@ -84,17 +132,14 @@ def assess_many(
     weights = row_weights(sample_weight)
     grouping = Grouping.read(sensitive_features, control_features)
     slots, layout = encode_slots(grouping.sensitive, grouping.control, weights)
-    named: dict[str, Any] = {} if y_true is None else {"y_true": y_true}
+    named: RowArguments = {} if y_true is None else {"y_true": y_true}
     given = (*named, "y_pred")
     columns = [] if y_pred is None else split_columns(y_pred, "y_pred")
-    encoded, _ = encode_labels(
-        pos_label, **named, **{f"y_pred column {at}": column for at, column in enumerate(columns)}
-    )
+    predictions = {f"y_pred column {position}": column for position, column in enumerate(columns)}
+    encoded, _ = encode_labels(pos_label, **named, **predictions)
     truth = encoded.pop(0) if named else frozen(np.zeros(n_rows, np.int8))
     if y_pred is not None:
-        keys = (
-            y_pred if isinstance(y_pred, Mapping) else column_names(y_pred) if is_frame(y_pred) else range(len(columns))
-        )
+        keys = _column_keys(y_pred, len(columns))
         tables = {
             key: confusion_sums(truth, decisions, slots, weights, layout)
             for key, decisions in zip(keys, encoded, strict=True)
@@ -106,23 +151,40 @@ def assess_many(
             raise ValueError(f"cutoffs times strata times groups is past the limit of {_MOST_TABLES:,}.")
         scores = Scores.read(y_score)
         rounded = scores.rounded(wanted)
-        cells = Cells(combine(slots, truth, 2), weights, layout)
+        cells = Cells(combine(slots, truth, layout.n_classes), weights, layout)
         at_cutoffs = _cutoff_tables(cells, scores.values, np.unique(rounded))
         tables = {key: at_cutoffs[cutoff] for key, cutoff in zip(wanted.tolist(), rounded.tolist(), strict=True)}
     empty = grouping.table(layout, {}, given, {})
     return {key: Report(replace(empty, sums=sums)) for key, sums in tables.items()}
 
 
-def _cutoff_tables(cells: Cells, scores: Array, cutoffs: Array) -> dict[float, dict[str, Array]]:
-    def confusions(weights: Array | None) -> Array:
-        bins = Cells(cells.codes, None if weights is None else frozen(weights), cells.layout).bins(scores, cutoffs)
-        # Both sides are summed, since a difference would leave rounding dust where no row lies.
-        below = bins[:, :-1].cumsum(axis=1)
-        above = bins[:, :0:-1].cumsum(axis=1)[:, ::-1]
-        return np.stack([below.T, above.T], axis=-1).reshape(-1, *cells.shape, 2)
+def _column_keys(y_pred: Any, n_columns: int) -> list[Any]:
+    if isinstance(y_pred, Mapping):
+        return list(y_pred)
+    if is_frame(y_pred):
+        return column_names(y_pred)
+    return list(range(n_columns))
 
-    if (weights := cells.weights) is None:
-        return dict(zip(cutoffs.tolist(), map(counted_sums, confusions(None)), strict=True))
-    parts = {"weight": weights, "squares": weights**2, "rows": np.sign(weights), "fractions": weights % 1}
-    stacks = {name: confusions(values) for name, values in parts.items()}
-    return {cutoff: {name: stack[at] for name, stack in stacks.items()} for at, cutoff in enumerate(cutoffs.tolist())}
+
+def _confusions_at(cells: Cells, weights: Array | None, scores: Array, cutoffs: Array) -> Array:
+    """The summed `weights`, with the axes (cut-off, stratum, group, true, predicted)."""
+    weighted = Cells(cells.codes, None if weights is None else frozen(weights), cells.layout)
+    bins = weighted.bins(scores, cutoffs)
+    # Both sides are summed, since a difference would leave rounding error where no row lies.
+    below = bins[:, :-1].cumsum(axis=1)
+    from_the_top = bins[:, :0:-1].cumsum(axis=1)
+    above = from_the_top[:, ::-1]
+    return np.stack([below.T, above.T], axis=-1).reshape(-1, *cells.shape, 2)
+
+
+def _cutoff_tables(cells: Cells, scores: Array, cutoffs: Array) -> dict[float, Sums]:
+    weights = cells.weights
+    if weights is None:
+        counts = _confusions_at(cells, None, scores, cutoffs)
+        return dict(zip(cutoffs.tolist(), map(counted_sums, counts), strict=True))
+    per_row = {"weight": weights, "squares": weights**2, "rows": np.sign(weights), "fractions": weights % 1}
+    stacks = {name: _confusions_at(cells, values, scores, cutoffs) for name, values in per_row.items()}
+    tables = {}
+    for position, cutoff in enumerate(cutoffs.tolist()):
+        tables[cutoff] = {name: stack[position] for name, stack in stacks.items()}
+    return tables

@@ -11,7 +11,7 @@ from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.estimates import Estimates
 from fairkernel.fairness.gaps import are_apart, critical_multiple
 
-LEVEL = 0.95
+LEVEL = 0.95  # the customary confidence level
 SMALL_CELL = 30  # the customary size below which a rate is too rough to quote
 MANY_STRATA = 5  # by chance alone, the worst of so many gaps is twice a typical one
 
@@ -69,7 +69,8 @@ def weigh(values: Array, sizes: Array, estimates: Estimates | None, weights: Arr
     comparisons = Comparisons.among(estimates, weights)
     multiple = critical_multiple(comparisons.events, "pairwise", LEVEL)
     apart = [are_apart(estimates.take(pair), multiple) for pair in pairs]
-    gap, ratio = (_verdict(*facts, n_strata) for facts in zip(apart, are_small, strict=True))
+    gap = _verdict(apart[0], are_small[0], n_strata)
+    ratio = _verdict(apart[1], are_small[1], n_strata)
     least_gap = 0.0 if all(apart) else comparisons.interval("pairwise", LEVEL)[0]
     return Evidence(gap, ratio, least_gap)
 

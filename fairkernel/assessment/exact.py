@@ -1,4 +1,4 @@
-"""Gaps and ratios without rounding dust, so that 12/20 against 15/20 meets the four-fifths rule.
+"""Gaps and ratios without rounding error, so that 12/20 against 15/20 meets the four-fifths rule.
 
 A rate of counts is the float nearest to a fraction. That fraction is recovered, and the result is rounded only once.
 """
@@ -7,8 +7,8 @@ import math
 from typing import NamedTuple
 
 MOST_ROWS = 50_000_000  # up to this denominator, no two fractions in [0, 1] share a float
-DUST = 1e-11  # what adding up a million weights such as 0.1 can leave in a rate
-SIMPLE_DENOMINATOR = 10_000  # fractions this simple lie a thousand times further apart than the dust
+ROUNDING_ERROR = 1e-11  # what adding up a million weights such as 0.1 can leave in a rate
+SIMPLE_DENOMINATOR = 10_000  # fractions this simple lie a thousand times further apart than that error
 
 
 class _Fraction(NamedTuple):
@@ -41,9 +41,9 @@ def _simplest_fraction(value: float, tolerance: float, largest_bottom: int) -> _
         divisor = remainder
 
 
-def dusted(value: float, scale: float) -> float:
-    """The simple fraction that differs from the value by dust only, or else the value. `scale` is its terms' size."""
-    simple = _simplest_fraction(value, DUST * min(scale, 1.0), SIMPLE_DENOMINATOR)
+def snapped(value: float, scale: float) -> float:
+    """The simple fraction that the value misses by rounding only, or else the value. `scale` is its terms' size."""
+    simple = _simplest_fraction(value, ROUNDING_ERROR * min(scale, 1.0), SIMPLE_DENOMINATOR)
     return value if simple is None else simple.top / simple.bottom
 
 
@@ -51,7 +51,7 @@ def difference(low: float, high: float) -> float:
     lower = _simplest_fraction(low, 0.0, MOST_ROWS)
     higher = _simplest_fraction(high, 0.0, MOST_ROWS)
     if lower is None or higher is None:
-        return dusted(high - low, max(abs(low), abs(high)))
+        return snapped(high - low, max(abs(low), abs(high)))
     return (higher.top * lower.bottom - lower.top * higher.bottom) / (lower.bottom * higher.bottom)
 
 
@@ -60,5 +60,5 @@ def quotient(low: float, high: float) -> float:
     lower = _simplest_fraction(low, 0.0, MOST_ROWS)
     higher = _simplest_fraction(high, 0.0, MOST_ROWS)
     if lower is None or higher is None:
-        return dusted(low / high, abs(low / high))
+        return snapped(low / high, abs(low / high))
     return (lower.top * higher.bottom) / (lower.bottom * higher.top)

@@ -6,7 +6,7 @@ from datetime import date, datetime, time, timedelta
 from itertools import compress
 from typing import Any
 
-from fairkernel.assessment.render import label_text
+from fairkernel.assessment.render import Summary, label_text
 
 _JSON_KEYS = (str, int, float)
 _FRAME_TYPES = {str, bytes, bool, int, float, date, time, datetime, timedelta}
@@ -38,6 +38,18 @@ def json_keys(labels: list[Any]) -> list[Any]:
     taken = {label if isinstance(label, str) else json.dumps(label) for label in compress(labels, is_kept)}
     texts = iter(_distinct_texts([label for label, kept in zip(labels, is_kept, strict=True) if not kept], taken))
     return [label if kept else next(texts) for label, kept in zip(labels, is_kept, strict=True)]
+
+
+def as_dict(summary: Summary, key_of: dict[Any, Any]) -> dict[str, Any]:
+    """The summary as plain values. `key_of` has each group, in order, with the key that stands for it."""
+    return {
+        "by_group": dict(zip(key_of.values(), summary.by_group, strict=True)),
+        "overall": summary.overall,
+        "gap": summary.gap,
+        "ratio": summary.ratio,
+        "lowest": key_of.get(summary.lowest),
+        "highest": key_of.get(summary.highest),
+    }
 
 
 def typed_column(labels: list[Any]) -> list[Any]:

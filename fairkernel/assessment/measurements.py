@@ -33,7 +33,7 @@ _NEEDS = {REAL_PREDICTIONS: 'task="regression"', REAL_OUTCOMES: "y_true"}
 
 
 class Measurements:
-    """The base of `Report`. It gives arrays with the axes (stratum, group), and never warns."""
+    """The lowest layer of `Report`. It gives arrays with the axes (stratum, group), and never warns."""
 
     def __init__(self, table: Table, rows: ScoredRows | None = None) -> None:
         if table.group_orders or table.stratum_orders:
@@ -118,3 +118,19 @@ class Measurements:
         sizes = self._sizes(name, "auto")
         estimates = None if name in _WITHOUT_VARIANCE else self._estimates(name, values, sizes)
         return weigh(values, sizes, estimates, base_weight(self._sums, METRICS[name]))
+
+    def _default_metrics(self) -> list[str]:
+        """The metrics that need no further pass over the rows, and the mean score."""
+        return [
+            name
+            for name in self._available_metrics()
+            if METRICS[name].source in ("weight", "errors") or name == "mean_score"
+        ]
+
+    def _available_metrics(self) -> list[str]:
+        given = set(self._table.given)
+        return [
+            name
+            for name, metric in METRICS.items()
+            if given >= set(metric.needs) and (self._rows or metric.source != "curve")
+        ]

@@ -6,12 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.assessment.table import REAL_OUTCOMES, REAL_PREDICTIONS, Sums
+from fairkernel.assessment.sums import Sums
+from fairkernel.assessment.table import REAL_OUTCOMES, REAL_PREDICTIONS
 from fairkernel.fairness import criteria
 from fairkernel.fairness.criteria import Rate, divide
 from fairkernel.kernels.curves import summarise_curve
 
-LIFT_DEPTH = 0.1
+LIFT_DEPTH = 0.1  # lift is customarily quoted for the top decile
+
+# The last axis of each source.
+_WEIGHT, _SCORE, _SQUARED_ERROR, _LOG_LOSS = range(4)  # "scores"
+_AUC, _KS, _LIFT = range(3)  # "curve"
+_PREDICTION, _ERROR, _ABSOLUTE_ERROR, _SQUARED_RESIDUAL = range(4)  # "errors"
 
 _DECISIONS = ("y_true", "y_pred")
 _SCORES = ("y_true", "y_score")
@@ -48,13 +54,13 @@ def _of_rate(rate: Rate, needs: tuple[str, ...] = _DECISIONS) -> Metric:
 
 
 def _balanced_accuracy(confusion: Array) -> Array:
-    return np.asarray(
-        (METRICS["true_positive_rate"].compute(confusion) + METRICS["true_negative_rate"].compute(confusion)) / 2
-    )
+    sensitivity = METRICS["true_positive_rate"].compute(confusion)
+    specificity = METRICS["true_negative_rate"].compute(confusion)
+    return np.asarray((sensitivity + specificity) / 2)
 
 
 def are_probabilities(table: Array) -> bool:
-    return not table[..., -1, 0].any()
+    return not table[..., -1, _WEIGHT].any()
 
 
 def score_variances(table: Array) -> Array:
@@ -73,10 +79,10 @@ def _require_probabilities(table: Array) -> None:
 
 def _score_mean(column: int) -> Callable[[Array], Array]:
     def compute(table: Array) -> Array:
-        if column > 1:
+        if column in (_SQUARED_ERROR, _LOG_LOSS):
             _require_probabilities(table)
         totals = table.sum(axis=(-3, -2))
-        return divide(totals[..., column], totals[..., 0])
+        return divide(totals[..., column], totals[..., _WEIGHT])
 
     return compute
 
@@ -85,7 +91,7 @@ def calibration_bins(table: Array) -> tuple[Array, Array, Array]:
     """Per bin of the score: the weight, the summed score and the weight of the positives."""
     _require_probabilities(table)
     both = table[..., :-1, :].sum(axis=-3)
-    return both[..., 0], both[..., 1], table[..., 1, :-1, 0]
+    return both[..., _WEIGHT], both[..., _SCORE], table[..., 1, :-1, _WEIGHT]
 
 
 def _calibration_error(table: Array) -> Array:
@@ -127,19 +133,19 @@ METRICS: dict[str, Metric] = {
     "false_positives": _count([0, 1, 0, 0]),
     "false_negatives": _count([0, 0, 1, 0]),
     "true_positives": _count([0, 0, 0, 1]),
-    "mean_score": Metric(("y_score",), "scores", _score_mean(1)),
-    "squared_error": Metric(_SCORES, "scores", _score_mean(2)),
-    "log_loss": Metric(_SCORES, "scores", _score_mean(3)),
+    "mean_score": Metric(("y_score",), "scores", _score_mean(_SCORE)),
+    "squared_error": Metric(_SCORES, "scores", _score_mean(_SQUARED_ERROR)),
+    "log_loss": Metric(_SCORES, "scores", _score_mean(_LOG_LOSS)),
     "calibration_error": Metric(_SCORES, "scores", _calibration_error),
-    "auc": _rank(0),
-    "gini": Metric(_SCORES, "curve", lambda figures: 2 * figures[..., 0] - 1),
-    "ks": _rank(1),
-    "lift": _rank(2),
-    "mean_prediction": _regression(0, needs=(REAL_PREDICTIONS,)),
-    "mean_error": _regression(1),
-    "mean_absolute_error": _regression(2),
-    "mean_squared_error": _regression(3),
-    "root_mean_squared_error": _regression(3, 0.5),
+    "auc": _rank(_AUC),
+    "gini": Metric(_SCORES, "curve", lambda figures: 2 * figures[..., _AUC] - 1),
+    "ks": _rank(_KS),
+    "lift": _rank(_LIFT),
+    "mean_prediction": _regression(_PREDICTION, needs=(REAL_PREDICTIONS,)),
+    "mean_error": _regression(_ERROR),
+    "mean_absolute_error": _regression(_ABSOLUTE_ERROR),
+    "mean_squared_error": _regression(_SQUARED_RESIDUAL),
+    "root_mean_squared_error": _regression(_SQUARED_RESIDUAL, power=0.5),
 }
 
 

@@ -1,8 +1,10 @@
 """Assessment of rows that arrive in batches."""
 
-from typing import Any
+from typing import Any, TypedDict
 
+from fairkernel.assessment.ordering import Orders
 from fairkernel.assessment.report import Report
+from fairkernel.assessment.sums import Sums
 from fairkernel.assessment.table import (
     REAL_OUTCOMES,
     REAL_PREDICTIONS,
@@ -12,17 +14,41 @@ from fairkernel.assessment.table import (
     vocabulary_behind,
 )
 from fairkernel.data.columns import row_count
+from fairkernel.data.group_columns import Names
 from fairkernel.data.groups import Layout
 from fairkernel.data.labels import positive_label
 from fairkernel.data.values import plain_labels
 from fairkernel.support.stored import Stored
 
 
+class _StoredTable(TypedDict):
+    """A `Table` as plain data, which is what a pickle may hold."""
+
+    strata: list[Any]
+    groups: list[Any]
+    sums: Sums
+    given: tuple[str, ...]
+    labels: dict[str, list[Any]]
+    stratum_columns: Names
+    group_columns: Names
+    stratum_orders: Orders
+    group_orders: Orders
+
+
 class GroupMoments(Stored):
     """Running sums per group, which `update` extends and `+` merges. Batches may hold different groups.
 
-    `pos_label`, `cutoff` and `task` are those of `assess`. No rows are kept, so the report has every metric
-    but the four that rank rows. Give each thread its own and add them up.
+    No rows are kept, so the report has every metric but the four that rank rows. Give each thread its own and add
+    them up.
+
+    Parameters
+    ----------
+    pos_label : object, optional
+        The positive label. Labels other than 0/1, -1/1 and booleans need it.
+    cutoff : float, optional
+        Makes the decisions `y_score > cutoff`.
+    task : str
+        "classification", or "regression" for real-valued `y_pred` and `y_true`.
     """
 
     __module__ = "fairkernel"
@@ -31,7 +57,7 @@ class GroupMoments(Stored):
         self.pos_label = pos_label
         self.cutoff = cutoff
         self.task = task
-        self._state: dict[str, Any] | None = None  # the table as plain data, which is what a pickle may hold
+        self._state: _StoredTable | None = None
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         if version > 1 or state["_state"] is None:
@@ -78,9 +104,32 @@ class GroupMoments(Stored):
         control_features: Any = None,
         pos_label: Any = None,
     ) -> "GroupMoments":
-        """Add a batch and return self. An empty batch, or one that raises, changes nothing."""
-        columns = {"y_true": y_true, "y_pred": y_pred, "y_score": y_score, "sample_weight": sample_weight}
-        columns |= {"sensitive_features": sensitive_features, "control_features": control_features}
+        """Add a batch. An empty batch, or one that raises, changes nothing.
+
+        Parameters
+        ----------
+        y_true, y_pred, y_score, sample_weight : array-like of shape (n_rows,), optional
+            As in `assess`. Every batch must give the same ones of the first three.
+        sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
+            Each row's group. Several columns give their intersections.
+        control_features : array-like of shape (n_rows,) or (n_rows, n_columns), optional
+            The strata within which groups are compared.
+        pos_label : object, optional
+            Takes the place of the constructor's. It must be the same for every batch.
+
+        Returns
+        -------
+        GroupMoments
+            Itself.
+        """
+        columns = {
+            "y_true": y_true,
+            "y_pred": y_pred,
+            "y_score": y_score,
+            "sample_weight": sample_weight,
+            "sensitive_features": sensitive_features,
+            "control_features": control_features,
+        }
         if any(row_count(value, name) for name, value in columns.items() if value is not None):
             label = self.pos_label if pos_label is None else pos_label
             self._add(tabulate_part(columns, Options(label, self.cutoff, self.task)), label)
@@ -101,7 +150,13 @@ class GroupMoments(Stored):
         return self + GroupMoments() if other == 0 else NotImplemented  # so that sum() works
 
     def report(self) -> Report:
-        """The report on all rows so far. Later updates do not change it."""
+        """Report on all rows so far.
+
+        Returns
+        -------
+        Report
+            Later updates do not change it.
+        """
         if (table := self._table()) is None:
             raise ValueError("There are no rows yet: call update first.")
         return Report(table)

@@ -1,5 +1,6 @@
 """A report as a text or HTML table. Group names stay text in both."""
 
+import math
 from html import escape
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ HEADINGS = {
     "mean_absolute_error": "MAE",
     "root_mean_squared_error": "RMSE",
 }
-_MOST_GROUPS = 40
+_MOST_GROUPS = 40  # about one screen
 
 _MARKED = {
     Verdict.SOUND: "{}",
@@ -41,6 +42,17 @@ _WEIGHTS_NOTE = (
 )
 
 
+class Summary(NamedTuple):
+    """One metric's figures."""
+
+    by_group: list[float]
+    overall: float
+    gap: float
+    ratio: float
+    lowest: Any  # the groups behind the gap, or None
+    highest: Any
+
+
 class Display(NamedTuple):
     rows: list[list[str]]  # the first is the header
     notes: list[str]
@@ -53,33 +65,35 @@ def label_text(label: Any) -> str:
 
 
 def _figure(metric: str, value: float) -> str:
-    if value != value:
+    if math.isnan(value):
         return "n/a"
     return f"{value:,.0f}" if metric == "count" and value % 1 == 0 else f"{value:,.4f}"
 
 
 def lay_out(
-    metrics: dict[str, dict[str, Any]],
+    groups: list[Any],
+    summaries: dict[str, Summary],
     evidence: dict[str, Evidence],
     small: set[Any],
     n_strata: int,
     ambiguous_weights: bool,
 ) -> Display:
-    """`metrics` is `Report.to_dict`'s result, and `evidence` has an entry for each metric with a gap."""
-    groups = list(metrics["count"]["by_group"])
-    rows = [["group", *(HEADINGS[name] for name in metrics)]]
-    for group in groups[:_MOST_GROUPS]:
-        figures = (_figure(name, values["by_group"][group]) for name, values in metrics.items())
-        rows.append([label_text(group) + " *" * (group in small), *figures])
-    rows.append(["(overall)", *(_figure(name, values["overall"]) for name, values in metrics.items())])
+    """The rows and notes of a report. `evidence` has an entry for each metric with a gap."""
+    rows = [["group", *(HEADINGS[name] for name in summaries)]]
+    for position, group in enumerate(groups[:_MOST_GROUPS]):
+        figures = (_figure(name, summary.by_group[position]) for name, summary in summaries.items())
+        mark = " *" if group in small else ""
+        rows.append([label_text(group) + mark, *figures])
+    rows.append(["(overall)", *(_figure(name, summary.overall) for name, summary in summaries.items())])
     verdicts = {Verdict.FEW_ROWS} if small else set()
     for key, title in (("gap", "(largest gap)"), ("ratio", "(smallest ratio)")):
         row = [title]
-        for name, values in metrics.items():
-            is_judged = name in evidence and values[key] == values[key]
+        for name, summary in summaries.items():
+            value = getattr(summary, key)
+            is_judged = name in evidence and not math.isnan(value)
             verdict = getattr(evidence[name], key) if is_judged else Verdict.SOUND
             verdicts.add(verdict)
-            row.append("" if name == "count" else _MARKED[verdict].format(_figure(name, values[key])))
+            row.append("" if name == "count" else _MARKED[verdict].format(_figure(name, value)))
         rows.append(row)
     notes = [note for verdict, note in _NOTES.items() if verdict in verdicts]
     if notes and ambiguous_weights:

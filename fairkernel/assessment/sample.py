@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.assessment.table import Sums
+from fairkernel.assessment.sums import Sums
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.estimates import Estimates, Means
 from fairkernel.fairness.gaps import largest_gap_interval

@@ -8,21 +8,25 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.assessment.ordering import Orders, declared_orders, in_declared_order, merged_orders
 from fairkernel.assessment.scores import ScoredRows, Scores
+from fairkernel.assessment.sums import WEIGHT_SUMS, Sums, as_sums, confusion_sums, count_confusions, regression_sums
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import check_rows, frozen, numbers, row_weights
 from fairkernel.data.group_columns import GroupColumns, column_positions, read_group_columns
 from fairkernel.data.groups import NO_STRATA, Layout, combine, encode_features, encode_slots, renumber
 from fairkernel.data.labels import Vocabulary, check_columns, encode_columns, means_one, raw_labels
-from fairkernel.kernels import cell_sums, group_counts, group_weights
 from fairkernel.support.arguments import choice, number
-from fairkernel.support.errors import checked
-from fairkernel.support.threads import sum_blocks
 
 # What a regression was given. They differ from a classification's, since no metric takes both.
 REAL_PREDICTIONS = "real y_pred"
 REAL_OUTCOMES = "real y_true"
 
-Sums = dict[str, Array]
+# The row arguments of `assess` by name, in the caller's own containers. A missing one is absent or None.
+RowArguments = dict[str, Any]
+
+_LABELS_PEEKED = 32  # so many rows nearly always show a -1 if the labels are -1/1, which saves a failed pass
+# The one-pass route keeps well inside the range of weights that `row_weights` allows, and leaves the rest to it.
+_LEAST_TOTAL_WEIGHT = 1e-50
+_MOST_TOTAL_WEIGHT = 1e100
 
 
 @dataclass(frozen=True)
@@ -103,96 +107,80 @@ def vocabulary_behind(sums: Sums, columns: list[str], negatives: set[Any], posit
     return vocabulary
 
 
-def counted_sums(counts: Array) -> Sums:
-    weight = counts.astype(float)
-    return {"weight": weight, "squares": weight, "rows": weight, "fractions": np.zeros(weight.shape)}
-
-
-def _count(truth: Array, decisions: Array, codes: Array, weights: Array | None, size: int) -> tuple[Array, int]:
-    if weights is None:
-        return sum_blocks(group_counts, (truth, decisions, codes), shape=(size, 2, 2), dtype=np.int64)
-    return sum_blocks(group_weights, (truth, decisions, codes, weights), shape=(size, 2, 2, 4))
-
-
-def _as_sums(table: Array, layout: Layout) -> Sums:
-    table = table.reshape(*layout.shape, *table.shape[1:])
-    if table.ndim == 4:
-        return counted_sums(table)
-    return {name: table[..., at] for at, name in enumerate(("weight", "squares", "rows", "fractions"))}
-
-
-def confusion_sums(truth: Array, decisions: Array, slots: Array, weights: Array | None, layout: Layout) -> Sums:
-    table, refused = _count(truth, decisions, slots, weights, len(layout.strata) * len(layout.groups))
-    checked(-refused)
-    return _as_sums(table, layout)
-
-
-def _in_one_pass(labels: dict[str, Any], grouping: Grouping, sample_weight: Any, pos_label: Any) -> Table | None:
+def _in_one_pass(labels: RowArguments, grouping: Grouping, sample_weight: Any, pos_label: Any) -> Table | None:
     """Count the columns as they are and let the kernel check them. None if it finds anything amiss."""
     weights = None if sample_weight is None else numbers(sample_weight, "sample_weight", check=False)
+    is_weighted = weights is not None
     coded = encode_features(grouping.sensitive, "sensitive_features", guess=True)
+
     vocabulary: Vocabulary = {}  # stays empty for plain 0/1, whose sums tell it
-    hoped = [raw for name, value in labels.items() if (raw := raw_labels(value, name)) is not None]
-    if weights is not None or len(hoped) < len(labels) or not means_one(pos_label) or -1 in hoped[0][:32].tolist():
-        hoped, vocabulary = encode_columns(pos_label, labels)
-    table, refused = _count(hoped[0], hoped[-1], coded.codes, weights, len(coded.labels))
+    columns = [raw for name, value in labels.items() if (raw := raw_labels(value, name)) is not None]
+    may_be_binary = not is_weighted and len(columns) == len(labels) and means_one(pos_label)
+    if not may_be_binary or -1 in columns[0][:_LABELS_PEEKED].tolist():
+        columns, vocabulary = encode_columns(pos_label, labels)
+
+    table, refused = count_confusions(columns[0], columns[-1], coded.codes, weights, len(coded.labels))
     present = table.reshape(len(table), -1).sum(axis=1) > 0
-    # A row without weight could hide a missing group, and extreme weights would overflow when squared.
-    if refused or (
-        weights is not None and not (table[..., 2].sum() == len(weights) and 1e-50 < table[..., 0].sum() < 1e100)
-    ):
+    if refused or (weights is not None and not _has_ordinary_weights(table, len(weights))):
         return None
-    if isinstance(coded.labels, range):
+
+    if isinstance(coded.labels, range):  # the codes are the labels
         layout = Layout(NO_STRATA, present.nonzero()[0].tolist(), None, grouping.sensitive.names)
-        return Table(layout, _as_sums(table[present], layout), tuple(labels), vocabulary)
+        sums = as_sums(table[present], layout, is_weighted=is_weighted)
+        return Table(layout, sums, tuple(labels), vocabulary)
     names, lookup = renumber(coded, present, "sensitive_features")
     by_group = np.zeros((len(names), *table.shape[1:]))
     np.add.at(by_group, lookup, table)
     layout = Layout(NO_STRATA, names, None, grouping.sensitive.names)
-    return grouping.table(layout, _as_sums(by_group, layout), tuple(labels), vocabulary)
+    sums = as_sums(by_group, layout, is_weighted=is_weighted)
+    return grouping.table(layout, sums, tuple(labels), vocabulary)
 
 
-def _regression_sums(y_true: Any, y_pred: Any, slots: Array, weights: Array | None, layout: Layout) -> Sums:
-    predictions = numbers(y_pred, "y_pred")
-    # Without outcomes the errors are zero; the metrics that would read them are refused.
-    errors = np.zeros(len(slots)) if y_true is None else predictions - numbers(y_true, "y_true")
-    nothing = frozen(np.zeros(len(slots), np.int8))
-    sums = confusion_sums(nothing, nothing, slots, weights, layout)
-    columns = [
-        sum_blocks(cell_sums, (slots, frozen(values), weights), shape=(sums["weight"].size // 4,))[0]
-        for values in (predictions, errors, np.abs(errors), errors**2)
-    ]
-    sums["errors"] = np.stack(columns, axis=-1).reshape(*layout.shape, 4)
-    return sums
+def _has_ordinary_weights(table: Array, n_rows: int) -> bool:
+    """A row without weight could hide a missing group, and extreme weights would overflow when squared."""
+    if table[..., WEIGHT_SUMS.index("rows")].sum() != n_rows:
+        return False
+    total = table[..., WEIGHT_SUMS.index("weight")].sum()
+    return bool(_LEAST_TOTAL_WEIGHT < total < _MOST_TOTAL_WEIGHT)
+
+
+def _check_task(labels: RowArguments, y_score: Any, options: Options) -> None:
+    """Check that the columns given are those that the task and the cut-off need."""
+    has_cutoff = options.cutoff is not None
+    if choice("task", options.task, ("classification", "regression")) == "regression":
+        if "y_pred" not in labels or y_score is not None or has_cutoff:
+            raise ValueError('task="regression" needs y_pred, and takes neither y_score nor cutoff.')
+    elif not labels and y_score is None:
+        raise ValueError("There is nothing to assess: pass y_pred, y_score or y_true.")
+    elif has_cutoff and (y_score is None or "y_pred" in labels):
+        raise ValueError("cutoff turns y_score into decisions, so it needs y_score and no y_pred.")
 
 
 def tabulate(
-    columns: dict[str, Any], options: Options, *, partial: bool = False
+    columns: RowArguments, options: Options, *, partial: bool = False
 ) -> tuple[Table, ScoredRows | None] | None:
     """Check and reduce the row arguments of `assess`. None for a `partial` input that has no weight."""
     check_rows(**columns)
-    y_true, y_pred, y_score, groups, strata, weights = map(
-        columns.get, ("y_true", "y_pred", "y_score", "sensitive_features", "control_features", "sample_weight")
-    )
-    grouping = Grouping.read(groups, strata)
-    named = {name: value for name, value in (("y_true", y_true), ("y_pred", y_pred)) if value is not None}
-    if choice("task", options.task, ("classification", "regression")) == "regression":
-        if y_pred is None or y_score is not None or options.cutoff is not None:
-            raise ValueError('task="regression" needs y_pred, and takes neither y_score nor cutoff.')
-    elif y_pred is None and y_score is None and y_true is None:
-        raise ValueError("There is nothing to assess: pass y_pred, y_score or y_true.")
-    elif options.cutoff is not None and (y_score is None or y_pred is not None):
-        raise ValueError("cutoff turns y_score into decisions, so it needs y_score and no y_pred.")
-    elif y_score is None and strata is None and (table := _in_one_pass(named, grouping, weights, options.pos_label)):
-        return table, None
+    y_score = columns.get("y_score")
+    sample_weight = columns.get("sample_weight")
+    grouping = Grouping.read(columns.get("sensitive_features"), columns.get("control_features"))
+    named = {name: columns[name] for name in ("y_true", "y_pred") if columns.get(name) is not None}
+    _check_task(named, y_score, options)
 
-    weights = row_weights(weights, allow_zero_total=partial)
+    if options.task == "classification" and y_score is None and grouping.control is None:
+        table = _in_one_pass(named, grouping, sample_weight, options.pos_label)
+        if table is not None:
+            return table, None
+
+    weights = row_weights(sample_weight, allow_zero_total=partial)
     if partial and weights is not None and not weights.any():
         return None
     slots, layout = encode_slots(grouping.sensitive, grouping.control, weights)
     if options.task == "regression":
-        given = (REAL_PREDICTIONS,) if y_true is None else (REAL_OUTCOMES, REAL_PREDICTIONS)
-        return grouping.table(layout, _regression_sums(y_true, y_pred, slots, weights, layout), given, {}), None
+        given = (REAL_OUTCOMES, REAL_PREDICTIONS) if "y_true" in named else (REAL_PREDICTIONS,)
+        sums = regression_sums(named.get("y_true"), named["y_pred"], slots, weights, layout)
+        return grouping.table(layout, sums, given, {}), None
+
     encoded, vocabulary = encode_columns(options.pos_label, named)
     labels = dict(zip(named, encoded, strict=True))
     scores = None if y_score is None else Scores.read(y_score)
@@ -201,16 +189,19 @@ def tabulate(
         labels["y_pred"] = frozen((scores.values > cutoff).view(np.int8))
     # A column that was not given borrows another; the metrics that would read it are refused.
     truth = next(iter(labels.values())) if labels else frozen(np.zeros(len(slots), np.int8))
-    sums = confusion_sums(truth, labels.get("y_pred", truth), slots, weights, layout)
+    decisions = labels.get("y_pred", truth)
+    sums = confusion_sums(truth, decisions, slots, weights, layout)
     if scores is None:
         return grouping.table(layout, sums, tuple(labels), vocabulary), None
+
     # Copies, since the caller may reuse their arrays before a score metric is asked for.
-    cells = Cells(combine(slots, truth, 2), None if weights is None else frozen(weights.copy()), layout)
-    rows = ScoredRows(cells, Scores(frozen(scores.values.copy()), scores.precision))
-    return grouping.table(layout, sums, (*labels, "y_score"), vocabulary), rows
+    kept_weights = None if weights is None else frozen(weights.copy())
+    kept_scores = Scores(frozen(scores.values.copy()), scores.precision)
+    cells = Cells(combine(slots, truth, layout.n_classes), kept_weights, layout)
+    return grouping.table(layout, sums, (*labels, "y_score"), vocabulary), ScoredRows(cells, kept_scores)
 
 
-def tabulate_part(columns: dict[str, Any], options: Options) -> Table | None:
+def tabulate_part(columns: RowArguments, options: Options) -> Table | None:
     """The table of one batch or partition, with everything summed that can be."""
     if (result := tabulate(columns, options, partial=True)) is None:
         return None

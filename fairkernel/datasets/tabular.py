@@ -7,9 +7,18 @@ from fairkernel.arrays import Array
 
 @dataclass(frozen=True)
 class Dataset:
-    """Features `X`, 0/1 labels `y`, `sensitive` columns by name, and `feature_names`.
+    """Rows of a data set. Indexing with a slice, a mask or row numbers gives those rows.
 
-    Indexing with a slice, a mask or row numbers gives those rows.
+    Attributes
+    ----------
+    X : ndarray of shape (n_rows, n_features)
+        The features.
+    y : ndarray of shape (n_rows,)
+        The labels, 0 or 1.
+    sensitive : dict of ndarray of shape (n_rows,)
+        The sensitive columns, by name.
+    feature_names : list of str
+        One for each column of `X`.
     """
 
     X: Array

@@ -15,6 +15,8 @@ from fairkernel.support.arguments import seed
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import map_blocks, row_blocks
 
+_LARGEST_BYTE = np.iinfo(np.uint8).max
+
 
 def target_sizes(cells: Cells, strength: float, max_copies: int | None) -> Array:
     expected = expected_sizes(cells.totals, strength)
@@ -28,23 +30,37 @@ def resample(cells: Cells, scores: Array, sizes: Array, return_counts: bool) -> 
     wanted = sizes.ravel()
     shrinks = wanted < counts
     whole, extra = np.divmod(wanted, np.maximum(counts, 1))
-    near = nearest_rows(cells.codes, scores, counts, np.where(shrinks, counts - wanted, extra))
+    quotas = np.where(shrinks, counts - wanted, extra)
+    near = nearest_rows(cells.codes, scores, counts, quotas)
+
+    # For each cell: how often a row appears, and how often one of the nearest does.
     copies = np.where(shrinks[:, None], [1, 0], whole[:, None] + [0, 1])
-    narrow = not return_counts and copies.max() < 256  # less memory to write and read back
-    per_row = np.empty(len(cells), np.uint8 if narrow else np.int64)
+    fits_a_byte = not return_counts and copies.max() <= _LARGEST_BYTE  # less memory to write and read back
+    per_row = np.empty(len(cells), np.uint8 if fits_a_byte else np.int64)
     blocks = row_blocks(len(cells))
-    totals = map_blocks(lambda rows: checked(copy_counts(cells.codes[rows], near[rows], copies, per_row[rows])), blocks)
+
+    def count_block(rows: slice) -> int:
+        return checked(copy_counts(cells.codes[rows], near[rows], copies, per_row[rows]))
+
+    totals = map_blocks(count_block, blocks)
     if return_counts:
         return per_row
+
     indices = np.empty(len(cells), np.int64)
-    places = list(zip(blocks, np.split(indices, np.cumsum(totals)[:-1]), strict=True))
-    map_blocks(lambda place: checked(repeat_rows(per_row[place[0]], place[0].start, place[1])), places)
+    destinations = np.split(indices, np.cumsum(totals)[:-1])
+
+    def repeat_block(block: int) -> int:
+        rows = blocks[block]
+        return checked(repeat_rows(per_row[rows], rows.start, destinations[block]))
+
+    map_blocks(repeat_block, range(len(blocks)))
     return indices
 
 
 def _ranked_cells(y: Any, scores: Any, groups: Any, strata: Any, pos_label: Any) -> tuple[Cells, Array]:
     check_rows(scores=scores)
-    return read_cells(y, groups, strata, None, pos_label, scores=scores), numbers(scores, "scores", check=False)
+    cells = read_cells(y, groups, strata, None, pos_label, scores=scores)
+    return cells, numbers(scores, "scores", check=False)
 
 
 def preferential_sample(
@@ -58,12 +74,34 @@ def preferential_sample(
     max_copies: int | None = None,
     return_counts: bool = False,
 ) -> Array:
-    """Row numbers, ascending and with repeats, in which every group has the same share of positives.
+    """Copy and drop rows until every group has the same share of positives.
 
     The rows copied and dropped are those nearest the boundary: the lowest-scored positives and highest-scored
-    negatives, the earlier row first on ties. Groups keep their sizes and rows their labels. `strength` closes
-    that part of the gap, `control_features` equalises within strata, and no row appears more than `max_copies`
-    times. `return_counts` gives instead how often each row appears, to use as weights.
+    negatives, the earlier row first on ties. Groups keep their sizes and rows their labels.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The labels.
+    scores : array-like of shape (n_rows,)
+        Higher for the positive label.
+    sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
+        Each row's group. Several columns give their intersections.
+    control_features : array-like of shape (n_rows,) or (n_rows, n_columns), optional
+        The strata within which groups are compared.
+    pos_label : object, optional
+        The positive label. Labels other than 0/1, -1/1 and booleans need it.
+    strength : float
+        The part of the gap to close, from 0 to 1.
+    max_copies : int, optional
+        No row appears more often than this.
+    return_counts : bool
+        Give how often each row appears, to use as weights.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+        Row numbers, ascending and with repeats, or the counts.
     """
     cells, keys = _ranked_cells(y, scores, sensitive_features, control_features, pos_label)
     return resample(cells, keys, target_sizes(cells, strength, max_copies), return_counts)
@@ -80,7 +118,32 @@ def uniform_sample(
     return_counts: bool = False,
     random_state: int | None = 0,
 ) -> Array:
-    """As `preferential_sample`, but the rows to copy and drop are drawn at random."""
+    """As `preferential_sample`, but the rows to copy and drop are drawn at random.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The labels.
+    sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
+        Each row's group. Several columns give their intersections.
+    control_features : array-like of shape (n_rows,) or (n_rows, n_columns), optional
+        The strata within which groups are compared.
+    pos_label : object, optional
+        The positive label. Labels other than 0/1, -1/1 and booleans need it.
+    strength : float
+        The part of the gap to close, from 0 to 1.
+    max_copies : int, optional
+        No row appears more often than this.
+    return_counts : bool
+        Give how often each row appears, to use as weights.
+    random_state : int or None
+        The seed. None draws a new one.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+        Row numbers, ascending and with repeats, or the counts.
+    """
     cells = read_cells(y, sensitive_features, control_features, None, pos_label)
     keys = frozen(np.random.default_rng(seed(random_state)).random(len(cells)))
     return resample(cells, keys, target_sizes(cells, strength, max_copies), return_counts)
@@ -95,8 +158,30 @@ def massage(
     pos_label: Any = None,
     strength: float = 1.0,
 ) -> Array:
-    """A copy of `y` in which the labels nearest the boundary are flipped until the groups' rates agree."""
+    """Flip the labels nearest the boundary until the groups' rates agree.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The labels.
+    scores : array-like of shape (n_rows,)
+        Higher for the positive label.
+    sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
+        Each row's group. Several columns give their intersections.
+    control_features : array-like of shape (n_rows,) or (n_rows, n_columns), optional
+        The strata within which groups are compared.
+    pos_label : object, optional
+        The positive label. Labels other than 0/1, -1/1 and booleans need it.
+    strength : float
+        The part of the gap to close, from 0 to 1.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+        A copy of `y` with those labels flipped.
+    """
     cells, keys = _ranked_cells(y, scores, sensitive_features, control_features, pos_label)
     sizes = whole_sizes(cells.counts, expected_sizes(cells.totals, strength), cells.layout)
-    flipped = nearest_rows(cells.codes, keys, cells.counts.ravel(), np.maximum(cells.counts - sizes, 0).ravel())
+    surplus = np.maximum(cells.counts - sizes, 0)
+    flipped = nearest_rows(cells.codes, keys, cells.counts.ravel(), surplus.ravel())
     return outcomes(y, cells.layout.classes, pos_label).take(cells.labels ^ flipped)

@@ -24,6 +24,8 @@ Block = TypeVar("Block")
 Result = TypeVar("Result")
 
 BLOCK_ROWS = 1 << 18  # of the lightest kernel, a few times the cost of waking a thread
+_PADDING = 16  # entries of 8 bytes: two cache lines, since processors fetch them in pairs
+_ROWS_PER_ENTRY = 16  # each block zeroes and merges a table of its own, which must stay small beside its rows
 
 _limit: ContextVar[int | None] = ContextVar("fairkernel_threads", default=None)
 
@@ -50,9 +52,13 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def thread_limit(n_jobs: int | None) -> Iterator[None]:
-    """Use at most `n_jobs` threads for kernels inside this block. None or -1 changes nothing.
+    """Use at most `n_jobs` threads for kernels inside a `with` block.
 
-    The default, and the most, is `NUMBA_NUM_THREADS`: every core that the process may run on.
+    Parameters
+    ----------
+    n_jobs : int or None
+        None or -1 changes nothing. The default, and the most, is `NUMBA_NUM_THREADS`: every core that the process may
+        run on.
     """
     token = _limit.set(_limit.get() if n_jobs in (None, -1) else whole_number("n_jobs", n_jobs, 1))
     try:
@@ -111,7 +117,7 @@ def map_blocks(work: Callable[[Block], Result], blocks: Sequence[Block]) -> list
 
 def row_blocks(n_rows: int, size: int = BLOCK_ROWS) -> list[slice]:
     """Equal blocks of at most `size` rows: one, or an even number so that two threads finish together."""
-    n_blocks = 1 if n_rows <= size else 2 * -(-n_rows // (2 * size))
+    n_blocks = 1 if n_rows <= size else 2 * math.ceil(n_rows / (2 * size))
     return [slice(n_rows * block // n_blocks, n_rows * (block + 1) // n_blocks) for block in range(n_blocks)]
 
 
@@ -123,7 +129,8 @@ def fill_blocks(kernel: Callable[..., int], *arrays: Array, size: int = BLOCK_RO
 
 def private_table(shape: tuple[int, ...], dtype: type = float) -> Array:
     """Zeros that share no cache line with another thread's table."""
-    return np.zeros(math.prod(shape) + 32, dtype)[16:-16].reshape(shape)
+    padded: Array = np.zeros(math.prod(shape) + 2 * _PADDING, dtype)
+    return padded[_PADDING:-_PADDING].reshape(shape)
 
 
 def sum_blocks(
@@ -137,12 +144,15 @@ def sum_blocks(
 
     def tabulate(rows: slice) -> tuple[Array, int]:
         table = private_table(shape, dtype)
-        return table, kernel(*(None if column is None else column[rows] for column in columns), *extra, table)
+        block = [None if column is None else column[rows] for column in columns]
+        refused = kernel(*block, *extra, table)
+        return table, refused
 
     assert columns[0] is not None
-    size = max(BLOCK_ROWS, 16 * shape[0] * (shape[1] if len(shape) > 1 else 1))  # tables stay small beside rows
-    (total, refused), *others = map_blocks(tabulate, row_blocks(len(columns[0]), size))
-    for table, more in others:
+    size = max(BLOCK_ROWS, _ROWS_PER_ENTRY * math.prod(shape[:2]))
+    results = map_blocks(tabulate, row_blocks(len(columns[0]), size))
+    total, refused = results[0]
+    for table, more in results[1:]:
         total += table
         refused += more
     return total, refused

@@ -1,0 +1,119 @@
+"""Metrics compared between groups: which values count, and which two lie furthest apart."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.assessment import exact
+from fairkernel.assessment.measurements import GROUPS, Measurements
+from fairkernel.assessment.metrics import METRICS
+from fairkernel.fairness.criteria import COMPARISONS, CRITERIA, divide
+from fairkernel.support.arguments import choice
+from fairkernel.support.errors import listing, warn
+
+_NAMES = {
+    **{name: (name,) for name in METRICS},
+    **{name: tuple(rate.name for rate in rates) for name, rates in CRITERIA.items()},
+}
+
+
+def metrics_behind(name: str) -> tuple[str, ...]:
+    """The metric of that name, or the rates of that criterion."""
+    return _NAMES[choice("name", name, _NAMES)]
+
+
+def largest_at(values: Array) -> int:
+    """The flat position of the largest value that is not NaN. It takes a tenth of the time of `nanargmax`."""
+    return int(np.fmax(values, -np.inf).argmax())
+
+
+def largest_gap(low: Array, high: Array) -> float:
+    worst = largest_at(high - low)
+    return exact.difference(low.item(worst), high.item(worst))
+
+
+def smallest_ratio(low: Array, high: Array) -> float:
+    ratios = divide(low, high)
+    worst = largest_at(-ratios)
+    return np.nan if np.isnan(ratios.item(worst)) else exact.quotient(low.item(worst), high.item(worst))
+
+
+class Extremes(NamedTuple):
+    """The largest gap, and where it lies.
+
+    Attributes
+    ----------
+    gap : float
+        The highest value minus the lowest.
+    metric : str
+        The metric that has this gap.
+    lowest, highest : object
+        The two groups.
+    stratum : object
+        The stratum, or None without control features.
+    """
+
+    gap: float
+    metric: str
+    lowest: Any
+    highest: Any
+    stratum: Any
+
+
+class Decomposition(NamedTuple):
+    """`gap = explained + unexplained`, between the groups `lowest` and `highest`.
+
+    Attributes
+    ----------
+    gap : float
+        The gap over all rows.
+    explained : float
+        The part due to the groups' different strata.
+    unexplained : float
+        The rest.
+    lowest, highest : object
+        The two groups.
+    """
+
+    gap: float
+    explained: float
+    unexplained: float
+    lowest: Any
+    highest: Any
+
+
+class ComparedMeasurements(Measurements):
+    """The steps that `Report`'s gaps, ratios and intervals share. They warn of values that are undefined."""
+
+    def _flag_undefined(self, name: str, undefined: Array, within_strata: bool) -> bool:
+        layout = self._table.layout
+        places = np.argwhere(undefined).tolist()
+        if places:
+            texts = [layout.describe(*at) if within_strata else f"group {layout.groups[at[1]]!r}" for at in places]
+            warn(f"{name} is undefined (NaN) for {listing(texts)}: there are no rows of the kind that it needs.")
+        return bool(places)
+
+    def _compared(self, name: str, compare: str, skip_undefined: bool) -> dict[str, Array] | None:
+        """The values behind a gap, with NaN for those left out. None if the gap is undefined."""
+        choice("compare", compare, COMPARISONS)
+        if len(self._table.layout.groups) < 2:
+            only = self._table.layout.groups[0]
+            warn(f"sensitive_features holds one group only, {only!r}, so there is nothing to compare.")
+        tables = {metric: self._values(metric) for metric in metrics_behind(name)}
+        undefined = False
+        for metric, values in tables.items():
+            if len(values) > 1 or np.isnan(values.sum()):
+                occupied = self._occupied()
+                values = np.where(occupied, values, np.nan)
+                tables[metric] = values
+                if not skip_undefined or np.isnan(values).all():
+                    undefined |= self._flag_undefined(metric, np.isnan(values) & occupied, within_strata=True)
+        return None if undefined else tables
+
+    def _ends(self, metric: str, values: Array, compare: str) -> tuple[Array, Array]:
+        """The lower and the higher value of the comparisons that can be the worst."""
+        if compare == "pairwise":
+            return np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+        overall = self._values(metric, GROUPS)
+        return np.minimum(values, overall), np.maximum(values, overall)

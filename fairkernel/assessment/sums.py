@@ -1,0 +1,58 @@
+"""The sums that metrics are read from, and the passes over the rows that make them."""
+
+from typing import Any
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.data.columns import frozen, numbers
+from fairkernel.data.groups import Layout
+from fairkernel.kernels import cell_sums, group_counts, group_weights
+from fairkernel.support.errors import checked
+from fairkernel.support.threads import sum_blocks
+
+Sums = dict[str, Array]  # `Table` lists the entries. It is a plain dict because pickles hold it
+
+WEIGHT_SUMS = ("weight", "squares", "rows", "fractions")  # the last axis of `group_weights`'s table
+
+
+def counted_sums(counts: Array) -> Sums:
+    weight = counts.astype(float)
+    return {"weight": weight, "squares": weight, "rows": weight, "fractions": np.zeros(weight.shape)}
+
+
+def count_confusions(
+    truth: Array, decisions: Array, codes: Array, weights: Array | None, size: int
+) -> tuple[Array, int]:
+    if weights is None:
+        return sum_blocks(group_counts, (truth, decisions, codes), shape=(size, 2, 2), dtype=np.int64)
+    return sum_blocks(group_weights, (truth, decisions, codes, weights), shape=(size, 2, 2, len(WEIGHT_SUMS)))
+
+
+def as_sums(table: Array, layout: Layout, *, is_weighted: bool) -> Sums:
+    """Name the parts of a table from `count_confusions`."""
+    table = table.reshape(*layout.shape, *table.shape[1:])
+    if not is_weighted:
+        return counted_sums(table)
+    return {name: table[..., position] for position, name in enumerate(WEIGHT_SUMS)}
+
+
+def confusion_sums(truth: Array, decisions: Array, slots: Array, weights: Array | None, layout: Layout) -> Sums:
+    table, refused = count_confusions(truth, decisions, slots, weights, len(layout.strata) * len(layout.groups))
+    checked(-refused)
+    return as_sums(table, layout, is_weighted=weights is not None)
+
+
+def regression_sums(y_true: Any, y_pred: Any, slots: Array, weights: Array | None, layout: Layout) -> Sums:
+    predictions = numbers(y_pred, "y_pred")
+    # Without outcomes the errors are zero; the metrics that would read them are refused.
+    errors = np.zeros(len(slots)) if y_true is None else predictions - numbers(y_true, "y_true")
+    nothing = frozen(np.zeros(len(slots), np.int8))
+    sums = confusion_sums(nothing, nothing, slots, weights, layout)
+    n_slots = len(layout.strata) * len(layout.groups)
+    columns = [
+        sum_blocks(cell_sums, (slots, frozen(values), weights), shape=(n_slots,))[0]
+        for values in (predictions, errors, np.abs(errors), errors**2)
+    ]
+    sums["errors"] = np.stack(columns, axis=-1).reshape(*layout.shape, len(columns))
+    return sums
