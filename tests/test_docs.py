@@ -33,3 +33,29 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_numpydoc_sections_become_lists():
+    def example():
+        """Do it.
+
+        Parameters
+        ----------
+        a, b : ndarray of shape (n,)
+            Two
+            columns.
+
+        Returns
+        -------
+        float
+            The gap.
+        """
+
+    text = runpy.run_path(str(ROOT / "docs" / "build.py"))["_text"](example)
+    assert text.split("\n\n") == [
+        "Do it.",
+        "Parameters:",
+        "- `a`, `b` (ndarray of shape (n,)): Two columns.",
+        "Returns:",
+        "- float: The gap.",
+    ]

@@ -12,8 +12,14 @@ from fairkernel.kernels.encoding import factorize, pair_codes
 from fairkernel.support.threads import fill_blocks, map_blocks, row_blocks
 from fairkernel.support.versions import polars_category_labels
 
-MAX_GROUPS = 65_536
+MAX_GROUPS = 65_536  # past this, a column holds ids and not groups
 MAX_FLOAT_GROUPS = 1_000  # past this, a float column is a measurement and not a category
+
+_GUESS_FROM_ROWS = 4096  # below this, reading every row is as quick as sampling
+_ROWS_SAMPLED = 509  # a prime, so that the stride seldom matches a period in the rows
+_SPARE_CODES = 32  # room, besides doubling, for the codes that a sample misses
+_UNUSED_CODES = 1024  # integers serve as codes while a table of them is at most this much longer than the column
+_MAX_BLOCK_ROWS = 1 << 20  # a maximum is so cheap that only a large block repays a thread
 
 
 class Coded(NamedTuple):
@@ -56,7 +62,8 @@ def encode(column: Any, name: str, *, guess: bool = False) -> Coded:
 def pair(major: Coded, minor: Coded, name: str) -> Coded:
     """The intersections of two checked columns. The labels of `major` are tuples, and are extended."""
     n_minor = len(minor.labels)
-    both = np.empty(len(major.codes), np.int32 if len(major.labels) * n_minor < 2**31 else np.int64)
+    n_pairs = len(major.labels) * n_minor
+    both = np.empty(len(major.codes), np.int32 if n_pairs < 2**31 else np.int64)
     fill_blocks(lambda a, b, out: pair_codes(a, b, n_minor, out), major.codes, minor.codes, both)
     codes, values = _from_integers(both, name, guess=False)
     return Coded(codes, [(*major.labels[value // n_minor], minor.labels[value % n_minor]) for value in values])
@@ -70,13 +77,14 @@ def _from_integers(values: Array, name: str, guess: bool) -> Coded:
     codes = _signed(values)
     unsigned = codes.view(f"u{codes.itemsize}")  # so a negative value counts as a huge one
     limit = min(MAX_GROUPS, 1 << (8 * codes.itemsize - 1))
-    if guess and len(codes) > 4096:
-        largest = int(unsigned[:: len(codes) // 509].max())
-        size = min(2 * largest + 32, limit)
+    if guess and len(codes) > _GUESS_FROM_ROWS:
+        largest = int(unsigned[:: len(codes) // _ROWS_SAMPLED].max())
+        size = min(2 * largest + _SPARE_CODES, limit)
     else:
-        largest = int(max(map_blocks(lambda rows: unsigned[rows].max(), row_blocks(len(codes), 1 << 20))))
+        blocks = row_blocks(len(codes), _MAX_BLOCK_ROWS)
+        largest = int(max(map_blocks(lambda rows: unsigned[rows].max(), blocks)))
         size = largest + 1
-    if largest < limit and largest <= 1024 + len(codes):
+    if largest < limit and largest <= _UNUSED_CODES + len(codes):
         return Coded(codes, range(size))
     return _from_bytes(values, name)
 
@@ -85,10 +93,12 @@ def _from_bytes(values: Array, name: str) -> Coded:
     limit = MAX_FLOAT_GROUPS if values.dtype.kind == "f" else MAX_GROUPS
     if values.dtype == np.longdouble:  # its padding bytes are arbitrary
         values = values.astype(np.float64)
-    words = frozen(values).view(np.uint8 if values.itemsize % 4 else np.uint32).reshape(len(values), -1)
+    word_type = np.uint8 if values.itemsize % 4 else np.uint32
+    words = frozen(values).view(word_type).reshape(len(values), -1)
     first_rows = np.empty(min(limit, len(values)), np.int64)
     codes = np.empty(len(values), np.int32)
-    found = factorize(words, np.zeros(2 << len(first_rows).bit_length(), np.int32), first_rows, codes)
+    hash_table = np.zeros(2 << len(first_rows).bit_length(), np.int32)  # a power of two, at most half full
+    found = factorize(words, hash_table, first_rows, codes)
     if found < 0:
         raise TooManyValuesError(name, limit)
     labels = values[first_rows[:found]]
@@ -114,11 +124,9 @@ def _from_objects(values: Sequence[Any], name: str) -> Coded:
 
 
 def _from_pandas(column: Any, name: str) -> Array | Coded:
-    values = (
-        column.array
-        if hasattr(column, "dtype") and hasattr(column, "name") and not hasattr(column, "levels")
-        else column
-    )
+    is_series_or_index = hasattr(column, "dtype") and hasattr(column, "name")
+    is_multi_index = hasattr(column, "levels")
+    values = column.array if is_series_or_index and not is_multi_index else column
     if hasattr(values, "categories"):
         return Coded(values.codes, values.categories.tolist())
     if values.dtype.kind in "biuf" and (plain := np.asarray(values)).dtype.kind != "O":
@@ -131,9 +139,9 @@ def _from_polars(column: Any, name: str) -> Array | Coded:
     import polars
 
     if column.null_count():
-        raise MissingValueError(
-            name, (column.fill_nan(None) if column.dtype.is_float() else column).is_null().arg_max()
-        )
+        if column.dtype.is_float():
+            column = column.fill_nan(None)
+        raise MissingValueError(name, column.is_null().arg_max())
     if column.dtype == polars.String:
         column = column.cast(polars.Categorical)
     if column.dtype == polars.Enum:

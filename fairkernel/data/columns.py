@@ -129,7 +129,8 @@ def check_rows(**arguments: Any) -> int:
         if value is None:
             continue
         row_count(value, name)
-        for key, part in value.items() if is_mapping(value) else [(None, value)]:
+        named_parts = value.items() if is_mapping(value) else [(None, value)]
+        for key, part in named_parts:
             title = name if key is None else f"{name}[{key!r}]"
             lengths[title] = row_count(part, title)
             if type(part) is not np.ndarray and library(part) == "pandas" and hasattr(part, "index"):

@@ -26,6 +26,10 @@ from fairkernel.kernels.encoding import hash_dense, hash_sparse, spread_uniforms
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import fill_blocks
 
+_EXACT_INTEGERS = 2**53  # from here on, neighbouring integers share a float64
+_DIGEST_BYTES = 6  # the most whole bytes that a float64 holds exactly
+_BLOCK_ENTRIES = 1 << 20  # hashed at a time: this bounds the copy that a block may need
+
 
 def canonical_csr(X: Any) -> Any:
     """CSR with ascending, unrepeated columns in each row. The caller's matrix is never changed."""
@@ -45,7 +49,8 @@ def take_rows(X: Any, rows: Array) -> Any:
     if isinstance(X, dict):
         return {name: take_rows(column, rows) for name, column in X.items()}
     if isinstance(X, list | tuple | range):
-        return (tuple if isinstance(X, tuple) else list)(map(X.__getitem__, rows.tolist()))
+        taken = map(X.__getitem__, rows.tolist())
+        return tuple(taken) if isinstance(X, tuple) else list(taken)
     return X[rows] if hasattr(X, "__getitem__") else np.asarray(X)[rows]
 
 
@@ -55,7 +60,7 @@ def _as_number(value: Any) -> float:
         value = equal_number(value)
     elif isinstance(value, np.datetime64 | np.timedelta64):
         value = plain(value)
-    is_huge_integer = isinstance(value, int | np.integer) and abs(int(value)) >= 2**53
+    is_huge_integer = isinstance(value, int | np.integer) and abs(int(value)) >= _EXACT_INTEGERS
     if isinstance(value, Real | np.bool_) and not is_huge_integer:
         return float(value)
     if not hasattr(value, "__len__") and is_missing(value):
@@ -66,32 +71,36 @@ def _as_number(value: Any) -> float:
     elif isinstance(value, timedelta):
         value = timedelta(value.days, value.seconds, value.microseconds)
     content = value.tobytes() if isinstance(value, np.ndarray) else str(value).encode(errors="surrogatepass")
-    return float(int.from_bytes(blake2b(content, digest_size=6).digest()))
+    return float(int.from_bytes(blake2b(content, digest_size=_DIGEST_BYTES).digest()))
 
 
 def _from_list(values: Any) -> Array:
     """Plain numbers as such. Anything else stays an object, since NumPy would turn it into text or round it."""
     with suppress(TypeError, ValueError):
-        if (
-            not isinstance(values[0], str)
-            and (array := np.array(values)).dtype.kind in "biuf"
-            and not (abs(array) >= 2**53).any()
-        ):
-            return array
+        if not isinstance(values[0], str):
+            array = np.array(values)
+            if array.dtype.kind in "biuf" and not (abs(array) >= _EXACT_INTEGERS).any():
+                return array
     return np.array(values, object)
+
+
+def _is_exact_as_float(array: Array) -> bool:
+    if array.dtype.kind in "iu":
+        return max(-int(array.min()), int(array.max())) < _EXACT_INTEGERS
+    return array.dtype.kind in "bf"
 
 
 def _as_numbers(values: Any) -> Array:
     array = _from_list(values) if isinstance(values, list | tuple) else np.asarray(values)
     if array.dtype.kind in "mM":
         array = array.astype(f"{array.dtype.kind}8[us]").astype(object)
-    if array.dtype.kind in "bf" or (array.dtype.kind in "iu" and max(-int(array.min()), int(array.max())) < 2**53):
+    if _is_exact_as_float(array):
         return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
     entries = array.ravel().tolist()
-    texts = {text: _as_number(text) for text in {entry for entry in entries if type(entry) is str}}
-    return np.array([texts[entry] if type(entry) is str else _as_number(entry) for entry in entries]).reshape(
-        array.shape
-    )
+    texts = {entry for entry in entries if type(entry) is str}
+    number_of = {text: _as_number(text) for text in texts}  # each text is hashed once
+    floats = [number_of[entry] if type(entry) is str else _as_number(entry) for entry in entries]
+    return np.array(floats).reshape(array.shape)
 
 
 def row_hashes(X: Any) -> Array:
@@ -104,13 +113,15 @@ def row_hashes(X: Any) -> Array:
         checked(-hash_sparse(data, frozen(matrix.indices), frozen(matrix.indptr), hashes))
         return hashes
     all_floats = library(X) == "pandas" and is_frame(X) and all(dtype == np.float64 for dtype in X.dtypes)
-    for part in split_columns(X, "X") if (is_frame(X) and not all_floats) or isinstance(X, dict) else [X]:
+    by_column = (is_frame(X) and not all_floats) or isinstance(X, dict)
+    pieces = split_columns(X, "X") if by_column else [X]
+    for part in pieces:
         values = _as_numbers(part).reshape(len(hashes), -1)
         fill_blocks(
             lambda block, out, first=first_column: hash_dense(frozen(block), first, out),
             values,
             hashes,
-            size=max((1 << 20) // max(values.shape[1], 1), 1),
+            size=max(_BLOCK_ENTRIES // max(values.shape[1], 1), 1),
         )
         first_column += values.shape[1]
     return hashes
@@ -144,6 +155,7 @@ def _missing_rows(column: Any) -> Array:
 def uniforms(hashes: Array, seed: int, *, spread: bool = True) -> Array:
     """A number in [0, 1) per row, fixed by its hash and the seed. With `spread`, equal rows spread out evenly."""
     out = np.empty(len(hashes))
-    table = np.zeros(spread << (len(hashes) * 3 // 2).bit_length(), np.uint32)
+    table_size = 1 << (len(hashes) * 3 // 2).bit_length()  # a power of two, at most two thirds full
+    table = np.zeros(table_size if spread else 0, np.uint32)
     checked(-spread_uniforms(hashes, np.uint64(seed), table, out))
     return out

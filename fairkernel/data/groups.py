@@ -18,7 +18,7 @@ from fairkernel.kernels.encoding import pair_codes
 from fairkernel.support.errors import warn
 from fairkernel.support.threads import fill_blocks, sum_blocks
 
-MAX_SLOTS = 250_000
+MAX_SLOTS = 250_000  # tables are dense, so their memory grows with strata times groups
 NO_STRATA: list[Any] = [None]
 TWO_CLASSES = (None, None)
 ONE_CLASS = (None,)  # a regression has no classes, so each of its slots is one cell
@@ -103,10 +103,9 @@ class Layout:
 
     def _labels_for(self, other: "Layout") -> tuple[list[Any], list[Any]]:
         """Our strata and groups, with their columns in the order that `other` has."""
-        return (
-            _rearranged(self.strata, column_positions(self.stratum_columns, other.stratum_columns, "control_features")),
-            _rearranged(self.groups, column_positions(self.group_columns, other.group_columns, "sensitive_features")),
-        )
+        stratum_positions = column_positions(self.stratum_columns, other.stratum_columns, "control_features")
+        group_positions = column_positions(self.group_columns, other.group_columns, "sensitive_features")
+        return _rearranged(self.strata, stratum_positions), _rearranged(self.groups, group_positions)
 
 
 def _same_class(own: Any, other: Any) -> Any:
@@ -160,9 +159,12 @@ def in_order(found: Iterable[Any], name: str) -> list[Any]:
     loose: dict[tuple[str, ...], Any] = {}
     for label in labels:
         text = tuple(unicodedata.normalize("NFC", str(part)) for part in parts(label))
-        if (twin := spellings.setdefault(text, label)) is not label:
+        twin = spellings.setdefault(text, label)
+        if twin is not label:
             raise ValueError(f"{name} holds both {twin!a} and {label!a}, which read the same. Spell them one way.")
-        if (twin := loose.setdefault(tuple(part.strip().casefold() for part in text), label)) is not label:
+        folded = tuple(part.strip().casefold() for part in text)
+        twin = loose.setdefault(folded, label)
+        if twin is not label:
             warn(f"{name} holds both {twin!r} and {label!r}. They are kept apart; merge them if they are one.")
     return labels
 
@@ -173,7 +175,8 @@ def used_labels(coded: Coded, present: Array, name: str) -> list[Any]:
     if isinstance(coded.labels, range):
         return list(codes)
     labels = [_plain(coded.labels[code]) for code in codes]
-    if missing := [code for code, label in zip(codes, labels, strict=True) if any(map(is_missing, parts(label)))]:
+    missing = [code for code, label in zip(codes, labels, strict=True) if any(map(is_missing, parts(label)))]
+    if missing:
         raise MissingValueError(name, int(np.isin(coded.codes, missing).argmax()))
     return labels
 

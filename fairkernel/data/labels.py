@@ -16,6 +16,9 @@ from fairkernel.support.errors import listing
 from fairkernel.support.threads import fill_blocks
 
 _KERNEL_TYPES = tuple(map(np.dtype, (np.int8, np.int32, np.int64, np.float64)))
+_LARGEST_INT8 = 127
+_ROWS_PEEKED = 64  # enough to guess the two labels; a wrong guess only costs the slower route
+_MATCH_BLOCK_ROWS = 1 << 19  # matching is so cheap that only a large block repays a thread
 
 Vocabulary = dict[str, set[Any]]  # the labels that each column holds
 
@@ -36,7 +39,7 @@ def raw_labels(value: Any, name: str) -> Array | None:
         if not (library(column) and kind.startswith(("bool", "int", "uint", "float", "double"))):
             return None
         column = np.asarray(column)
-    if column.dtype == bool or (column.dtype == np.uint8 and column.max() < 128):
+    if column.dtype == bool or (column.dtype == np.uint8 and column.max() <= _LARGEST_INT8):
         column = column.view(np.int8)
     return frozen(column) if column.dtype in _KERNEL_TYPES else None
 
@@ -47,8 +50,29 @@ def _matched(raw: Array, negative: Any, positive: Any) -> Array | None:
         return raw if raw.view(np.uint8).max() <= 1 else None
     out = np.empty(len(raw), np.int8)
     no, yes = np.array([[negative], [positive]], raw.dtype)
-    others = fill_blocks(lambda values, block: match_labels(values, no, yes, block), raw, out, size=1 << 19)
+    others = fill_blocks(lambda values, block: match_labels(values, no, yes, block), raw, out, size=_MATCH_BLOCK_ROWS)
     return None if others else frozen(out)
+
+
+def _guess_pair(raws: list[Array], pos_label: Any) -> list[Any] | None:
+    """The negative and the positive label, judged from a few rows of the first column."""
+    if not raws:
+        return [0, 1]
+    first = raws[0]
+    start = first[:_ROWS_PEEKED]
+    if means_one(pos_label) and start.min() >= 0 and start.max() <= 1:
+        return [0, 1]
+    stride = len(first) // _ROWS_PEEKED + 1
+    seen = set(first[::stride].tolist())
+    positive = positive_label(pos_label)
+    if pos_label is None and seen != {-1, 1}:
+        return None
+    if len(seen) != 2 or positive not in seen:
+        return None
+    has_mixed_types = len({raw.dtype for raw in raws}) > 1
+    if has_mixed_types or any(label % 1 for label in seen):
+        return None
+    return sorted(seen, key=lambda label: bool(label == positive))
 
 
 def _numeric_labels(pos_label: Any, columns: dict[str, Any]) -> tuple[list[Array], Vocabulary] | None:
@@ -56,24 +80,14 @@ def _numeric_labels(pos_label: Any, columns: dict[str, Any]) -> tuple[list[Array
     raws = [raw for name, value in columns.items() if (raw := raw_labels(value, name)) is not None]
     if len(raws) < len(columns):
         return None
-    pair = [0, 1]
-    if raws and not (means_one(pos_label) and raws[0][:64].min() >= 0 and raws[0][:64].max() <= 1):
-        seen = set(raws[0][:: len(raws[0]) // 64 + 1].tolist())
-        positive = positive_label(pos_label)
-        known = pos_label is not None or seen == {-1, 1}
-        if (
-            not known
-            or len(seen) != 2
-            or positive not in seen
-            or len({raw.dtype for raw in raws}) > 1
-            or any(label % 1 for label in seen)
-        ):
-            return None
-        pair = sorted(seen, key=lambda label: bool(label == positive))
+    pair = _guess_pair(raws, pos_label)
+    if pair is None:
+        return None
     results = [labels for raw in raws if (labels := _matched(raw, *pair)) is not None]
     if len(results) < len(raws):
         return None
-    return results, {name: _labels_held(labels, *pair) for name, labels in zip(columns, results, strict=True)}
+    vocabulary = {name: _labels_held(labels, *pair) for name, labels in zip(columns, results, strict=True)}
+    return results, vocabulary
 
 
 def _labels_held(encoded: Array, negative: Any, positive: Any) -> set[Any]:
@@ -100,6 +114,13 @@ def _show(labels: Iterable[Any]) -> str:
     return listing(sorted(map(repr, labels)))
 
 
+def _may_be_misspelt(pos_label: Any, label: Any) -> bool:
+    """Whether only one of the two is text, or they differ in case and spaces alone."""
+    if isinstance(pos_label, str) != isinstance(label, str):
+        return True
+    return str(pos_label).strip().casefold() == str(label).strip().casefold()
+
+
 def check_vocabulary(seen: set[Any], pos_label: Any, names: str) -> None:
     """Check that one column's labels, over all its batches, are two at most, and that the positive one is known."""
     if means_one(pos_label) and (seen <= {0, 1} or seen <= {-1, 1}):
@@ -109,10 +130,7 @@ def check_vocabulary(seen: set[Any], pos_label: Any, names: str) -> None:
     if pos_label is None:
         raise ValueError(f"The labels in {names} are {_show(seen)}. Pass pos_label to say which is positive.")
     # One label alone can be the negative one, unless it is pos_label spelled another way.
-    spelled = {(isinstance(label, str), str(label).strip().casefold()) for label in seen}
-    is_text = isinstance(pos_label, str)
-    text = str(pos_label).strip().casefold()
-    if pos_label not in seen and (len(seen) > 1 or any(a != is_text or b == text for a, b in spelled)):
+    if pos_label not in seen and (len(seen) > 1 or any(_may_be_misspelt(pos_label, label) for label in seen)):
         raise ValueError(f"pos_label={pos_label!r} is not among the labels in {names}: {_show(seen)}.")
 
 
@@ -173,10 +191,9 @@ def encode_columns(pos_label: Any, columns: dict[str, Any]) -> tuple[list[Array]
 def classes_of(seen: set[Any], pos_label: Any) -> tuple[Any, Any]:
     """The negative and the positive label among those seen, or None for one that is not there."""
     positive = positive_label(pos_label)
-    return (
-        next((label for label in seen if label != positive), None),
-        next((label for label in seen if label == positive), None),
-    )
+    negative_seen = next((label for label in seen if label != positive), None)
+    positive_seen = next((label for label in seen if label == positive), None)
+    return negative_seen, positive_seen
 
 
 def outcomes(y: Any, classes: tuple[Any, ...], pos_label: Any) -> Array:

@@ -12,7 +12,7 @@ from fairkernel.data.values import part_types, parts
 MANY_FRACTIONS = 24  # steps of 0.05 can be bins, and give 19; finer steps are a measurement
 ROUNDING_PER_COLUMN = 0.05  # rounding to one decimal moves each share by this much at most
 TYPICAL_ROUNDING = 0.02  # the errors mostly cancel, so the median sum lies much nearer
-ROWS_EXAMINED = 200
+ROWS_EXAMINED = 200  # enough for a median, and keeps the check quick on thousands of labels
 
 # For each total, how many different rows must add up to it. A few ages and hours may add up to 100 by chance.
 FEWEST_ROWS = {1: 2, 100: 5}

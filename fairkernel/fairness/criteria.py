@@ -23,7 +23,10 @@ class Rate:
 
     @property
     def rows(self) -> str:
-        return "rows" if all(self.counted) else "positives" if self.counted[1] else "negatives"
+        """What a message calls the rows that are counted."""
+        if all(self.counted):
+            return "rows"
+        return "positives" if self.counted[1] else "negatives"
 
     def base(self, totals: Array) -> Array:
         """The weight that the rate is a share of. The last axis is the label."""
@@ -33,11 +36,11 @@ class Rate:
         return np.asarray(totals @ np.array(self.offset, float) + selected @ np.array(self.slope, float))
 
 
-SELECTION = Rate("selection_rate", (1, 1), (1, 1))
-TRUE_POSITIVE = Rate("true_positive_rate", (0, 1), (0, 1))
-FALSE_POSITIVE = Rate("false_positive_rate", (1, 0), (1, 0))
-ERROR = Rate("error_rate", (1, 1), (1, -1), (0, 1))
-MEAN_SCORE = Rate("mean_score", (1, 1), (1, 1), of_scores=True)
+SELECTION = Rate("selection_rate", counted=(1, 1), slope=(1, 1))
+TRUE_POSITIVE = Rate("true_positive_rate", counted=(0, 1), slope=(0, 1))
+FALSE_POSITIVE = Rate("false_positive_rate", counted=(1, 0), slope=(1, 0))
+ERROR = Rate("error_rate", counted=(1, 1), slope=(1, -1), offset=(0, 1))
+MEAN_SCORE = Rate("mean_score", counted=(1, 1), slope=(1, 1), of_scores=True)
 
 CRITERIA: dict[str, tuple[Rate, ...]] = {
     "demographic_parity": (SELECTION,),

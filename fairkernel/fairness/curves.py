@@ -13,6 +13,7 @@ from fairkernel.support.threads import map_blocks
 _DOUBLE_DUST = 1e-13  # some hundred roundings, as in a long sum taken in another order
 _SINGLE_DUST = 1e-6  # about ten roundings; more would merge scores that really differ
 _SCORES_SEEN = 1024  # enough to tell the precision and the size of scores
+_THREADED_CELL_ROWS = 20_000  # smaller cells are sorted before another thread would wake
 
 
 class Dust(NamedTuple):
@@ -32,7 +33,16 @@ def rounding_dust(scores: Array) -> Dust:
         is_single = (some.astype(np.float32) == some).all() and (some % 0.5).any()  # points and ranks are exact
     # A signed score near 0 is what is left of larger terms, and has their rounding. A small probability has its own.
     is_signed = some.min() < 0 < some.max()
-    return Dust(_SINGLE_DUST if is_single else _DOUBLE_DUST, float(np.median(np.abs(some))) if is_signed else 0.0)
+    relative = _SINGLE_DUST if is_single else _DOUBLE_DUST
+    least_size = float(np.median(np.abs(some))) if is_signed else 0.0
+    return Dust(relative, least_size)
+
+
+class _Ranked(NamedTuple):
+    """The rows of one cell, by ascending score."""
+
+    scores: Array
+    weights: Array | None
 
 
 def roc_curves(
@@ -42,19 +52,24 @@ def roc_curves(
 
     A code is `2 * part + label`.
     """
-    order = np.argsort(codes.astype(np.min_scalar_type(2 * n_parts)), kind="stable")  # a radix sort, when narrow
-    cells = np.split(order, np.cumsum(np.bincount(codes, minlength=2 * n_parts))[:-1])
+    n_cells = 2 * n_parts
+    narrow_codes = codes.astype(np.min_scalar_type(n_cells))  # NumPy sorts narrow integers by radix
+    order = np.argsort(narrow_codes, kind="stable")
+    ends = np.cumsum(np.bincount(codes, minlength=n_cells))
+    cells = np.split(order, ends[:-1])
 
-    def ascending(rows: Array) -> tuple[Array, Array | None]:
+    def rank(rows: Array) -> _Ranked:
         if weights is None:
-            return np.sort(scores.take(rows)), None
-        ranked = rows[scores.take(rows).argsort()]
-        return scores.take(ranked), weights.take(ranked)
+            return _Ranked(np.sort(scores.take(rows)), None)
+        ascending = rows[scores.take(rows).argsort()]
+        return _Ranked(scores.take(ascending), weights.take(ascending))
 
-    ranked = map_blocks(ascending, cells) if len(codes) > 20_000 * len(cells) else list(map(ascending, cells))
-    for (negatives, negative_weights), (positives, positive_weights) in zip(ranked[::2], ranked[1::2], strict=True):
-        points = np.empty((len(negatives) + len(positives) + 1, 3))
-        yield points[: checked(roc_points(negatives, positives, negative_weights, positive_weights, *dust, points))]
+    is_large = len(codes) > _THREADED_CELL_ROWS * len(cells)
+    ranked = map_blocks(rank, cells) if is_large else list(map(rank, cells))
+    for negatives, positives in zip(ranked[::2], ranked[1::2], strict=True):
+        points = np.empty((len(negatives.scores) + len(positives.scores) + 1, 3))
+        n_points = roc_points(negatives.scores, positives.scores, negatives.weights, positives.weights, *dust, points)
+        yield points[: checked(n_points)]
 
 
 def corners(curve: Array) -> Array:
@@ -64,5 +79,7 @@ def corners(curve: Array) -> Array:
 
 def corner_positions(curve: Array) -> Array:
     found = np.empty(len(curve), np.int64)
-    above = found[: checked(hull_side(curve, 1.0, found))].copy()
-    return np.union1d(above, found[: checked(hull_side(curve, -1.0, found))])
+    n_above = checked(hull_side(curve, 1.0, found))
+    above = found[:n_above].copy()
+    n_below = checked(hull_side(curve, -1.0, found))
+    return np.union1d(above, found[:n_below])

@@ -6,19 +6,36 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.columns import frozen, row_count
-from fairkernel.data.features import canonical_csr, is_sparse
+from fairkernel.data.columns import frozen
+from fairkernel.data.features import is_sparse
 from fairkernel.kernels import influence_scores, row_margins, weighted_row_sum
 from fairkernel.kernels.encoding import compress_rows
 from fairkernel.kernels.logistic import Rows
+from fairkernel.linear.matrix import not_finite as not_finite
+from fairkernel.linear.matrix import numeric_matrix as numeric_matrix
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import map_blocks, row_blocks
 
 Result = TypeVar("Result")
 
-_BLOCK_WORK = 250_000  # sparse entries, or four times as many dense ones: about a third of a millisecond
-_MOST_BLOCKS = 64
-_SAMPLE_ROWS = 128
+_BLOCK_WORK = 250_000  # in sparse entries: about a third of a millisecond
+_DENSE_ENTRY_WORK = 0.25  # a dense entry's cost beside a sparse one's
+_ROW_WORK = 4  # a row's exp and log cost as much as so many sparse entries
+_WORK_PER_COLUMN = 16  # each block returns a gradient, so it must hold far more entries than there are columns
+_MOST_BLOCKS = 64  # enough to keep many threads busy; more only add gradients to merge
+_SAMPLE_ROWS = 128  # enough to judge a column's usual value and the density
+
+_SPARSE_DENSITY = 0.3  # below this, CSR is quicker to read than a dense array
+_LARGE_ENTRIES = 2**24  # from here on, the memory of a CSR copy matters
+_DENSITY_PER_BYTE = 0.025  # a CSR entry takes 12 bytes, so the copy adds under a third to the size of X
+
+_FAR_FROM_ZERO = 1e3  # in spreads. The Hessian squares it, and so loses six digits
+_LEAST_SPREAD = 1e-3  # so that a constant column is shifted only if it is larger than 1
+
+_NARROW_COLUMNS = 32  # shorter rows do not fill the vector registers, so they are quicker read by column
+_SMALL_COPY_BYTES = 1 << 27  # the largest X that is copied for that
+_COMPRESSED_ENTRIES = 1 << 18  # compressed at a time, so that the scratch space stays in cache
+_PREDICTED_ENTRIES = 1 << 19  # in a block at prediction, which all models read while it is in cache
 
 
 class Block(NamedTuple):
@@ -26,43 +43,12 @@ class Block(NamedTuple):
     rows: Rows
 
 
-def not_finite(name: str = "X") -> ValueError:
-    return ValueError(
-        f"{name} holds NaN, infinity or values too large to square, which logistic regression cannot use. "
-        "Impute or rescale them, or choose a learner that accepts them."
-    )
+class SparseRows(NamedTuple):
+    """The arrays of a CSR matrix. The kernels take a plain tuple, since Numba compiles anew for a named one."""
 
-
-def numeric_matrix(X: Any, name: str = "X") -> Any:
-    """X as a 2-D array of numbers or a CSR matrix, without a copy where it is one."""
-    row_count(X, name)
-    if np.ma.is_masked(X):
-        raise not_finite(name)
-    matrix = canonical_csr(X) if is_sparse(X) else np.asarray(X) if not hasattr(X, "dtypes") else _frame_values(X)
-    if matrix.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported in {name}.")
-    if matrix.dtype.kind not in "biuf":
-        try:
-            if matrix.dtype.kind in "mM":
-                raise ValueError("it holds dates")
-            matrix = matrix.astype(np.float64)
-        except (TypeError, ValueError) as error:
-            raise type(error)(
-                f"{name} must be numeric for logistic regression: {error}. Encode it first, or use a Pipeline."
-            ) from error
-    if matrix.ndim != 2:
-        raise ValueError(f"{name} must be 2-D; got shape {matrix.shape}. Reshape your data to one row per example.")
-    if not matrix.shape[1]:
-        raise ValueError(f"{name} has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required.")
-    return matrix
-
-
-def _frame_values(frame: Any) -> Array:
-    # pandas would box every entry of a frame that mixes booleans and numbers.
-    if hasattr(frame, "iloc") and frame.ndim == 2 and all(dtype.kind in "biuf" for dtype in frame.dtypes):
-        single = all(dtype == np.float32 for dtype in frame.dtypes)
-        return np.asarray(frame.to_numpy(np.float32 if single else np.float64))
-    return np.asarray(frame)
+    data: Array
+    indices: Array
+    indptr: Array
 
 
 def _floats(values: Array) -> Array:
@@ -70,12 +56,16 @@ def _floats(values: Array) -> Array:
 
 
 def _sample(matrix: Array) -> Array:
-    return matrix[:: max(len(matrix) // _SAMPLE_ROWS, 1) | 1].astype(np.float64)
+    stride = max(len(matrix) // _SAMPLE_ROWS, 1) | 1  # odd, so that alternating rows do not fool it
+    return matrix[::stride].astype(np.float64)
 
 
 def _sparse_enough(density: float, matrix: Array) -> bool:
     # A large X is compressed only where the copy adds under a third to its size.
-    return density < (0.3 if matrix.size < 2**24 else 0.025 * max(matrix.itemsize, 4))
+    if matrix.size < _LARGE_ENTRIES:
+        return density < _SPARSE_DENSITY
+    entry_bytes: int = max(matrix.itemsize, 4)  # narrower types would be copied to floats anyway
+    return density < _DENSITY_PER_BYTE * entry_bytes
 
 
 def choose_shift(matrix: Any) -> Array:
@@ -91,7 +81,8 @@ def choose_shift(matrix: Any) -> Array:
     if _sparse_enough(float(np.mean(sample != middle)), matrix):
         return np.asarray(middle)
     spread = ordered[-1] - ordered[0]
-    return np.where((np.abs(middle) > 1e3 * np.maximum(spread, 1e-3)), middle, 0.0)
+    is_far = np.abs(middle) > _FAR_FROM_ZERO * np.maximum(spread, _LEAST_SPREAD)
+    return np.where(is_far, middle, 0.0)
 
 
 class Design:
@@ -100,45 +91,55 @@ class Design:
     def __init__(self, matrix: Any, shift: Array | None = None) -> None:
         self.n_rows, self.n_columns = matrix.shape
         if shift is None and is_sparse(matrix) and 3 * matrix.nnz >= 2 * self.n_rows * self.n_columns:
-            matrix = matrix.toarray()  # no larger, and three times quicker to read
+            matrix = matrix.toarray()  # at two thirds full it is no larger, and three times quicker to read
         self.shift = choose_shift(matrix) if shift is None else shift
         if is_sparse(matrix) and self.shift.any():
             matrix = matrix.toarray()
-        build: Callable[[slice], Rows]
-        if is_sparse(matrix):
-            self.sparse = True
-            work = matrix.nnz
-            data = _floats(matrix.data)
-            indices = frozen(matrix.indices)
+        self.sparse: bool = is_sparse(matrix)
+        if self.sparse:
+            self.blocks = self._csr_blocks(matrix)
+            return
 
-            def build(span: slice) -> Rows:
-                return data, indices, frozen(matrix.indptr[span.start : span.stop + 1])
+        density = float(np.mean(_sample(matrix) != self.shift))
+        self.sparse = self.n_rows > _SAMPLE_ROWS and _sparse_enough(density, matrix)
+        if self.sparse:
+            self.blocks = self._blocks(matrix.size * density, lambda span: self._compress(matrix[span]))
         else:
-            density = float(np.mean(_sample(matrix) != self.shift))
-            self.sparse = self.n_rows > _SAMPLE_ROWS and _sparse_enough(density, matrix)
-            work = matrix.size * (density if self.sparse else 0.25)
-            # Short rows do not fill a vector register, so a narrow X is worth a copy by columns if that is small.
-            by_column = matrix.flags.f_contiguous
-            is_narrow = self.n_columns < 32 and matrix.nbytes <= 1 << 27
+            self.blocks = self._blocks(matrix.size * _DENSE_ENTRY_WORK, lambda span: self._dense_rows(matrix, span))
 
-            def build(span: slice) -> Rows:
-                if self.sparse:
-                    return self._compress(matrix[span])
-                if by_column and not self.shift.any() and matrix.dtype in (np.float32, np.float64):
-                    return frozen(matrix.T), (span.start, span.stop)
-                block = matrix[span] - self.shift if self.shift.any() else matrix[span]
-                return (_floats(block.T), (0, len(block))) if by_column or is_narrow else _floats(block)
-
-        # Each block returns a gradient, so a block must hold far more entries than there are columns.
-        n_blocks = min((work + 4 * self.n_rows) / max(_BLOCK_WORK, 16 * self.n_columns), _MOST_BLOCKS)
+    def _blocks(self, entry_work: float, build: Callable[[slice], Rows]) -> list[Block]:
+        """Divide the rows into blocks that are each worth a thread's while, and build them."""
+        work = entry_work + _ROW_WORK * self.n_rows
+        block_work = max(_BLOCK_WORK, _WORK_PER_COLUMN * self.n_columns)
+        n_blocks = min(work / block_work, _MOST_BLOCKS)
         spans = row_blocks(self.n_rows, int(self.n_rows / max(n_blocks, 1)) + 1)
-        self.blocks = map_blocks(lambda span: Block(span, build(span)), spans)
+        return map_blocks(lambda span: Block(span, build(span)), spans)
+
+    def _csr_blocks(self, matrix: Any) -> list[Block]:
+        data = _floats(matrix.data)
+        indices = frozen(matrix.indices)
+
+        def build(span: slice) -> Rows:
+            return data, indices, frozen(matrix.indptr[span.start : span.stop + 1])
+
+        return self._blocks(matrix.nnz, build)
+
+    def _dense_rows(self, matrix: Array, span: slice) -> Rows:
+        is_shifted = self.shift.any()
+        by_column = matrix.flags.f_contiguous
+        if by_column and not is_shifted and matrix.dtype in (np.float32, np.float64):
+            return frozen(matrix.T), (span.start, span.stop)
+        block = matrix[span] - self.shift if is_shifted else matrix[span]
+        is_narrow = self.n_columns < _NARROW_COLUMNS and matrix.nbytes <= _SMALL_COPY_BYTES
+        if by_column or is_narrow:
+            return _floats(block.T), (0, len(block))
+        return _floats(block)
 
     def _compress(self, dense: Array) -> Rows:
         pieces = []
         indptr = np.zeros(len(dense) + 1, np.int32)
         used = 0
-        step = max((1 << 18) // self.n_columns, 1)
+        step = max(_COMPRESSED_ENTRIES // self.n_columns, 1)
         data = np.empty(step * self.n_columns)
         indices = np.empty(step * self.n_columns, np.int32)
         for start in range(0, len(dense), step):
@@ -154,11 +155,10 @@ class Design:
         """The block's rows as an (n, d) array or CSR array."""
         from scipy.sparse import csr_array
 
-        if not (isinstance(block.rows, tuple) and len(block.rows) == 3):
+        rows = sparse_view(block.rows)
+        if rows is None:
             return dense_view(block.rows)
-        data, indices, indptr = block.rows
-        entries = slice(indptr[0], indptr[-1])
-        return csr_array((data[entries], indices[entries], indptr - indptr[0]), (len(indptr) - 1, self.n_columns))
+        return csr_array((rows.data, rows.indices, rows.indptr), shape=(len(rows.indptr) - 1, self.n_columns))
 
     def run(self, work: Callable[[slice, Rows], Result]) -> list[Result]:
         return map_blocks(lambda block: work(*block), self.blocks)
@@ -195,6 +195,15 @@ class Design:
         return out
 
 
+def sparse_view(rows: Rows) -> SparseRows | None:
+    """The rows' own entries, unless they are dense."""
+    if not (isinstance(rows, tuple) and len(rows) == 3):
+        return None
+    data, indices, indptr = rows
+    entries = slice(indptr[0], indptr[-1])
+    return SparseRows(data[entries], indices[entries], indptr - indptr[0])
+
+
 def dense_view(rows: Rows) -> Array | None:
     """The rows as an (n, d) array, unless they are sparse."""
     if not isinstance(rows, tuple):
@@ -221,5 +230,5 @@ def visit_margins(matrix: Any, coefs: list[Array], visit: Callable[[int, slice, 
     if is_sparse(matrix):
         Design(matrix, np.zeros(matrix.shape[1])).run(work)
     else:
-        spans = row_blocks(len(matrix), max((1 << 19) // matrix.shape[1], 1))
+        spans = row_blocks(len(matrix), max(_PREDICTED_ENTRIES // matrix.shape[1], 1))
         map_blocks(lambda span: work(span, _floats(matrix[span])), spans)

@@ -7,12 +7,19 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.kernels import logistic_gradient, logistic_hessian, row_margins, weighted_row_sum
 from fairkernel.kernels.logistic import Rows, row_curvatures
-from fairkernel.linear.design import Block, Design, check_columns, dense_view
+from fairkernel.linear.design import Block, Design, check_columns, dense_view, sparse_view
 from fairkernel.linear.linalg import gram
 from fairkernel.support.threads import map_blocks
 
 _BLAS_FROM_COLUMNS = 24  # from here on, BLAS beats the kernel at a dense Hessian
 _CHUNK_ROWS = 2048  # copied at a time for a block of the Hessian
+_BLAS_ENTRIES = 1 << 16  # scaled at a time for BLAS, so that the copy stays in cache
+_LEAST_BLAS_ROWS = 512  # fewer would not repay a pass over the Hessian
+
+# Each lane of blocks adds into a Hessian of its own, so large Hessians get fewer lanes.
+_LARGE_HESSIAN = 256  # columns
+_LANES = 8
+_LANES_IF_LARGE = 4
 
 
 class Loss(Protocol):
@@ -47,18 +54,16 @@ class LogLoss:
 
         def work(span: slice, rows: Rows, out: Array) -> int:
             out[:] = span.stop - span.start
-            if isinstance(rows, tuple) and len(rows) == 3:
-                _, indices, indptr = rows
-                out[:-1] = np.bincount(indices[indptr[0] : indptr[-1]], minlength=len(out) - 1)
+            if (sparse := sparse_view(rows)) is not None:
+                out[:-1] = np.bincount(sparse.indices, minlength=len(out) - 1)
             return 0
 
         return self.design.total(work, self.design.n_columns + 1)
 
     def gradient_and_value(self, coef: Array) -> Array:
         def work(span: slice, rows: Rows, out: Array) -> int:
-            return logistic_gradient(
-                rows, self.signed_weights[span], coef, np.empty(span.stop - span.start), self.residuals[span], out
-            )
+            margins = np.empty(span.stop - span.start)
+            return logistic_gradient(rows, self.signed_weights[span], coef, margins, self.residuals[span], out)
 
         self._coef = coef
         return self.design.total(work, len(coef) + 1)
@@ -87,7 +92,7 @@ class LogLoss:
                     check_columns(logistic_hessian(rows, curvatures, out))
                     continue
                 chosen = np.flatnonzero(curvatures)
-                step = max((1 << 16) // size, 512)
+                step = max(_BLAS_ENTRIES // size, _LEAST_BLAS_ROWS)
                 for start in range(0, len(chosen), step):
                     some = chosen[start : start + step]
                     roots = np.sqrt(curvatures[some])
@@ -96,7 +101,7 @@ class LogLoss:
                     out[-1] += np.append(roots @ scaled, roots @ roots)
             return out
 
-        n_lanes = min(len(blocks), 8 if size < 256 else 4)  # each holds a matrix of its own
+        n_lanes = min(len(blocks), _LANES if size < _LARGE_HESSIAN else _LANES_IF_LARGE)
         first, *others = map_blocks(add_up, [blocks[lane::n_lanes] for lane in range(n_lanes)])
         lower = np.tril(sum(others, first))
         return lower + np.tril(lower, -1).T
@@ -133,11 +138,9 @@ class LogLoss:
     def hessian_diagonal(self, coef: Array) -> Array:
         def work(span: slice, rows: Rows, out: Array) -> int:
             curvatures = self._curvatures(span)
-            if isinstance(rows, tuple) and len(rows) == 3:
-                data, indices, indptr = rows
-                entries = slice(indptr[0], indptr[-1])
-                squares = np.repeat(curvatures, np.diff(indptr)) * data[entries] ** 2
-                out[:-1] = np.bincount(indices[entries], squares, len(out) - 1)
+            if (sparse := sparse_view(rows)) is not None:
+                squares = np.repeat(curvatures, np.diff(sparse.indptr)) * sparse.data**2
+                out[:-1] = np.bincount(sparse.indices, squares, len(out) - 1)
             elif (dense := dense_view(rows)) is not None:
                 out[:-1] = np.einsum("i,ij,ij->j", curvatures, dense, dense)
             out[-1] = curvatures.sum()
