@@ -1,26 +1,38 @@
 """Users' containers read as plain NumPy columns. No dataframe library is imported unless its data arrives."""
 
+import sys
 from collections.abc import Hashable, Mapping
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import combinations
 from typing import Any, cast
 
 import numpy as np
 
 from fairkernel.arrays import Array
 
+# The largest weight lies between these, so that the squares of weights stay within floating point.
+_LEAST_WEIGHT = 1e-100
+_MOST_WEIGHT = 1e100
+
+_frame_types: dict[type, bool] = {}  # narwhals' answers, since asking each time would slow small calls
+
 
 class MissingValueError(ValueError):
     def __init__(self, name: str, row: int) -> None:
         super().__init__(name, row)
-        self.name, self.row = name, row
+        self.name = name
+        self.row = row
 
     def __str__(self) -> str:
         return f"{self.name} has a missing value (None or NaN) at row {self.row}, counting from 0. Drop or fill it."
 
 
 def library(value: Any) -> str:
-    """Which of the known dataframe libraries the value belongs to, or ""."""
+    """Which of the known dataframe libraries the value belongs to, or "".
+
+    narwhals has no predicate for a pandas Categorical or an Arrow array, so this goes by the type's package.
+    """
     return _library_of(cast(Hashable, type(value)))
 
 
@@ -33,7 +45,39 @@ def _library_of(kind: Any) -> str:
 
 
 def is_frame(value: Any) -> bool:
-    return bool(library(value)) and hasattr(type(value), "columns")
+    """Whether the value is a table of named columns from one of those libraries."""
+    kind = type(value)
+    if kind not in _frame_types:
+        if not library(value):
+            return False
+        _frame_types[kind] = _ask_narwhals_if_frame(value)
+    return _frame_types[kind]
+
+
+def _ask_narwhals_if_frame(value: Any) -> bool:
+    from narwhals import dependencies
+
+    if dependencies.is_pandas_dataframe(value):
+        return True
+    if dependencies.is_polars_dataframe(value) or dependencies.is_polars_lazyframe(value):
+        return True
+    if dependencies.is_pyarrow_table(value):
+        return True
+    return library(value) == "pyarrow" and isinstance(value, dependencies.get_pyarrow().RecordBatch)
+
+
+def is_sparse(value: Any) -> bool:
+    """Whether the value is a SciPy sparse matrix or array. None can exist before `scipy.sparse` is imported."""
+    if type(value) is np.ndarray or "scipy.sparse" not in sys.modules:
+        return False
+    return bool(_issparse()(value))
+
+
+@cache
+def _issparse() -> Any:
+    from scipy.sparse import issparse
+
+    return issparse
 
 
 def column_names(frame: Any) -> list[Any]:
@@ -79,12 +123,14 @@ def row_count(value: Any, name: str) -> int:
 
 def check_rows(**arguments: Any) -> int:
     """Check that the arguments that are not None describe the same rows in the same order. Return how many."""
-    lengths, indexes = {}, {}
+    lengths = {}
+    indexes = {}
     for name, value in arguments.items():
         if value is None:
             continue
         row_count(value, name)
-        for key, part in value.items() if is_mapping(value) else [(None, value)]:
+        named_parts = value.items() if is_mapping(value) else [(None, value)]
+        for key, part in named_parts:
             title = name if key is None else f"{name}[{key!r}]"
             lengths[title] = row_count(part, title)
             if type(part) is not np.ndarray and library(part) == "pandas" and hasattr(part, "index"):
@@ -94,16 +140,21 @@ def check_rows(**arguments: Any) -> int:
     n_rows = max(lengths.values(), default=0)
     if not n_rows:
         raise ValueError(f"There are no rows: {', '.join(lengths or arguments)} must not be empty.")
-    titles = list(indexes)
-    for position, first in enumerate(titles):
-        for second in titles[position + 1 :]:
-            a, b = indexes[first], indexes[second]
-            if not a.equals(b) and a.nlevels == b.nlevels and a.isin(b).all() and b.isin(a).all():
-                raise ValueError(
-                    f"The pandas indexes of {first} and {second} hold the same labels in a different order. "
-                    "Align them with .loc, or pass .to_numpy() to match rows by position."
-                )
+    if len(indexes) > 1:
+        _check_index_order(indexes)
     return n_rows
+
+
+def _check_index_order(indexes: dict[str, Any]) -> None:
+    """Rows are matched by position, which is surely a mistake if pandas would match them otherwise."""
+    for (first, own), (second, other) in combinations(indexes.items(), 2):
+        if own.equals(other) or own.nlevels != other.nlevels:
+            continue
+        if own.isin(other).all() and other.isin(own).all():
+            raise ValueError(
+                f"The pandas indexes of {first} and {second} hold the same labels in a different order. "
+                "Align them with .loc, or pass .to_numpy() to match rows by position."
+            )
 
 
 def split_columns(value: Any, name: str) -> list[Any]:
@@ -127,7 +178,7 @@ def split_columns(value: Any, name: str) -> list[Any]:
             raise ValueError(f"The rows of {name} differ in length.") from error
     if library(value):
         return [value]
-    if hasattr(value, "toarray"):
+    if is_sparse(value):
         raise TypeError(f"{name} must be dense, not a sparse matrix.")
     if np.ma.is_masked(value):
         raise MissingValueError(name, int(np.nonzero(value.mask)[0][0]))
@@ -180,6 +231,6 @@ def row_weights(sample_weight: Any, *, allow_zero_total: bool = False) -> Array 
     largest = weights.max()
     if largest == 0 and not allow_zero_total:
         raise ValueError("Every sample_weight is zero, which leaves no rows.")
-    if largest and not 1e-100 < largest < 1e100:  # their squares must stay within floating point
+    if largest and not _LEAST_WEIGHT < largest < _MOST_WEIGHT:
         raise ValueError(f"The largest sample_weight is {largest:g}. Rescale it to between 1e-100 and 1e100.")
     return weights
