@@ -10,6 +10,7 @@ from fairkernel.assessment.assess import assess, assess_many
 from fairkernel.data.groups import encode_slots
 from fairkernel.datasets import make_biased
 from fairkernel.influence.reweigher import InfluenceReweigher
+from fairkernel.kernels import expgrad_pool, expgrad_step
 from fairkernel.postprocessing.postprocessor import FairPostprocessor
 from fairkernel.reduction.classifier import ExponentiatedGradient
 from fairkernel.sampling.resample import preferential_sample
@@ -19,11 +20,22 @@ _LABEL_TYPES = np.int8, np.int32, np.int64, np.float64
 _CODE_TYPES = np.int8, np.int16, np.int32, np.int64
 
 
+def _compile_public_steps() -> None:
+    """No fit calls these two: the searches use the kernels behind them."""
+    sides = np.zeros((2, 1))
+    events = np.zeros(1, np.int64)
+    work = np.zeros((4, 1))
+    out = np.empty_like(sides)
+    expgrad_step(sides, sides, 1.0, 1.0, events, work, out)
+    expgrad_pool(np.zeros(1), np.zeros((1, 2)), sides, np.ones(1), events, 1, np.empty((4, 2)), work, out)
+
+
 def warmup() -> None:
     """Compile every kernel for every input type, so that no later call has to. It takes about a minute.
 
     Run it while building a container image, on the kind of processor that will run the image.
     """
+    _compile_public_steps()
     data = make_biased(20_000, 4)
     X, y, groups, scores = data.X, data.y, data.sensitive["group"], data.X[:, 1]
     weightings = None, np.full(len(y), 0.5)

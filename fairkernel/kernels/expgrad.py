@@ -3,6 +3,9 @@
 A constraint has m rates. Arrays of shape (2, m) hold each rate's upper side, then its lower side. `events` (m,)
 numbers from 0 the sets of rates that are compared pairwise; it is empty if each side stands alone. Pairs never
 appear one by one: the multiplier of a pair is the product of one factor from each side.
+
+`step_multipliers` and `pool_multipliers` do the work of the two public kernels. They also take `ALONE` as an event,
+so that paired rates and lone ones can be mixed.
 """
 
 import numpy as np
@@ -10,13 +13,35 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.kernels._compile import kernel, simd_kernel
 
+ALONE = -1  # the event of a rate whose sides stand alone
+WORK_ROWS = 4  # of each scratch array
+
+_MOST_NEWTON_STEPS = 50  # the imbalance is piecewise linear in the level, so a few steps mostly end on its root
+_SETTLED_LEVEL = 1e-12  # a smaller move is rounding
+_FIRST_STEP = 10.0  # Lagrangians a tenth apart then change their members' odds by a factor of e
+_SHRINK = 0.25  # of a refused step: far more than it grows, so that refusals are rare
+_GROW = 1.5
+_SUFFICIENT_FALL = 0.5  # of the promised fall; demanding it keeps clear of step sizes that would amplify rounding
+_VALUE_ROUNDING = 1e-15
+_LEAST_LOGIT = -25.0  # a member with a share under 1e-11 is not worth a pass over its excesses
+_CLOSED_GAP = 1e-5  # a hundredth of the search's default precision
+_SPARE_STEPS = 8  # kept for refusals, so that the last step is one that was accepted
+
 
 @kernel
-def _events_fit(events: Array, m: int, totals: Array) -> bool:
+def _events_fit(events: Array, m: int, work: Array) -> bool:
     for event in events:
-        if event < 0 or event >= totals.shape[1]:
+        if event < ALONE or event >= work.shape[1]:
             return False
-    return len(events) in (0, m) and len(totals) == 4
+    return len(events) in (0, m) and len(work) == WORK_ROWS
+
+
+@kernel
+def _any_alone(events: Array) -> bool:
+    n_alone = 0
+    for event in events:
+        n_alone += event == ALONE
+    return n_alone > 0
 
 
 @kernel
@@ -28,30 +53,45 @@ def expgrad_step(
     theta, excess, out: (2, m) float64. work: (4, n_events) float64 scratch. With events, the sum runs over
     pairs, and each side receives the total of the pairs that it is in.
     """
+    if _any_alone(events):
+        return -1
+    return step_multipliers(theta, excess, learning_rate, bound, events, work, out)
+
+
+@kernel
+def step_multipliers(
+    theta: Array, excess: Array, learning_rate: float, bound: float, events: Array, work: Array, out: Array
+) -> int:
+    """`expgrad_step`, where an event may be `ALONE`."""
     m = theta.shape[1]
     if len(theta) != 2 or excess.shape != theta.shape or out.shape != theta.shape or not _events_fit(events, m, work):
         return -1
+    tops = work[:2]  # each side's largest theta in each event
+    sums = work[2:]  # and its sum of exp(theta), relative to that
     for side in range(2):
         for event in range(work.shape[1]):
-            work[side, event], work[2 + side, event] = (-np.inf, 0.0)  # the largest theta; the sum relative to it
+            tops[side, event] = -np.inf
+            sums[side, event] = 0.0
     shift = 0.0  # taken off before exp, so that no step size overflows
     for side in range(2):
         for a in range(m):
             theta[side, a] += learning_rate * excess[side, a]
-            if len(events):
-                work[side, events[a]] = max(work[side, events[a]], theta[side, a])
+            if len(events) and events[a] != ALONE:
+                tops[side, events[a]] = max(tops[side, events[a]], theta[side, a])
             else:
                 shift = max(shift, theta[side, a])
     for side in range(2):
         for a in range(len(events)):
-            work[2 + side, events[a]] += np.exp(theta[side, a] - work[side, events[a]])
-            shift = max(shift, work[0, events[a]] + work[1, events[a]])
+            if events[a] != ALONE:
+                sums[side, events[a]] += np.exp(theta[side, a] - tops[side, events[a]])
+                shift = max(shift, tops[0, events[a]] + tops[1, events[a]])
     total = np.exp(-shift)
     for side in range(2):
+        other = 1 - side
         for a in range(m):
-            if len(events):
-                out[side, a] = np.exp(theta[side, a] + work[1 - side, events[a]] - shift) * work[3 - side, events[a]]
-                total += 0.5 * out[side, a]
+            if len(events) and events[a] != ALONE:
+                out[side, a] = np.exp(theta[side, a] + tops[other, events[a]] - shift) * sums[other, events[a]]
+                total += 0.5 * out[side, a]  # each pair shows up on both sides
             else:
                 out[side, a] = np.exp(theta[side, a] - shift)
                 total += out[side, a]
@@ -69,22 +109,28 @@ def _respond(excess: Array, centre: Array, reach: Array, events: Array, work: Ar
     work[0] from call to call, moves by Newton steps until they do.
     """
     m = len(reach)
-    for _ in range(50):
-        for event in range(work.shape[1]):
-            work[1, event] = work[2, event] = 0.0
+    levels = work[0]
+    imbalances = work[1]
+    slopes = work[2]
+    for _ in range(_MOST_NEWTON_STEPS):
+        for event in range(len(levels)):
+            imbalances[event] = 0.0
+            slopes[event] = 0.0
         for a in range(m):
-            level = work[0, events[a]] if len(events) else 0.0
+            is_paired = len(events) > 0 and events[a] != ALONE
+            level = levels[events[a]] if is_paired else 0.0
             out[0, a] = max(centre[0, a] + reach[a] * (excess[a] - level), 0.0)
             out[1, a] = max(centre[1, a] + reach[a] * (excess[m + a] + level), 0.0)
-            if len(events):
-                work[1, events[a]] += out[0, a] - out[1, a]
-                work[2, events[a]] += reach[a] * (int(out[0, a] > 0) + int(out[1, a] > 0))
+            if is_paired:
+                imbalances[events[a]] += out[0, a] - out[1, a]
+                slopes[events[a]] += reach[a] * (int(out[0, a] > 0) + int(out[1, a] > 0))
         moved = 0.0
-        for event in range(work.shape[1]):
-            if work[2, event] > 0:
-                work[0, event] += work[1, event] / work[2, event]
-                moved += abs(work[1, event] / work[2, event])
-        if moved < 1e-12:
+        for event in range(len(levels)):
+            if slopes[event] > 0:
+                move = imbalances[event] / slopes[event]
+                levels[event] += move
+                moved += abs(move)
+        if moved < _SETTLED_LEVEL:
             break
     value = 0.0
     for side in range(2):
@@ -112,17 +158,42 @@ def expgrad_pool(
     errors: (k,). excesses: (k, 2 m). centre, out: (2, m). reach: (m,) positive. state: (4, max(k, 2 m)) and
     work: (4, n_events), float64 scratch. Returns the number of steps taken.
     """
-    k, m = len(errors), len(reach)
+    if _any_alone(events):
+        return -1
+    return pool_multipliers(errors, excesses, centre, reach, events, n_steps, state, work, out)
+
+
+@simd_kernel
+def pool_multipliers(
+    errors: Array,
+    excesses: Array,
+    centre: Array,
+    reach: Array,
+    events: Array,
+    n_steps: int,
+    state: Array,
+    work: Array,
+    out: Array,
+) -> int:
+    """`expgrad_pool`, where an event may be `ALONE`."""
+    k = len(errors)
+    m = len(reach)
     if k == 0 or excesses.shape != (k, 2 * m) or centre.shape != (2, m) or out.shape != (2, m):
         return -1
-    if len(state) != 4 or state.shape[1] < max(k, 2 * m) or not _events_fit(events, m, work):
+    if len(state) != WORK_ROWS or state.shape[1] < max(k, 2 * m) or not _events_fit(events, m, work):
         return -1
-    logits, lagrangians, shares, excess = state[0], state[1], state[2], state[3]
+    logits = state[0]
+    lagrangians = state[1]
+    shares = state[2]
+    excess = state[3]  # the mixture's
     for member in range(k):
-        logits[member] = lagrangians[member] = 0.0
+        logits[member] = 0.0
+        lagrangians[member] = 0.0
     for event in range(work.shape[1]):
         work[0, event] = 0.0
-    step, best, mean = 10.0, np.inf, 0.0
+    step = _FIRST_STEP
+    best = np.inf
+    mean = 0.0  # the mixture's Lagrangian
     for taken in range(n_steps):
         top = -np.inf
         for member in range(k):
@@ -130,9 +201,10 @@ def expgrad_pool(
         total = 0.0
         for member in range(k):
             logit = logits[member] - step * lagrangians[member] - top
-            shares[member] = np.exp(logit) if logit > -25.0 else 0.0
+            shares[member] = np.exp(logit) if logit > _LEAST_LOGIT else 0.0
             total += shares[member]
-        error, promised = 0.0, -mean
+        error = 0.0
+        promised = -mean
         for row in range(2 * m):
             excess[row] = 0.0
         for member in range(k):
@@ -143,11 +215,11 @@ def expgrad_pool(
                 for row in range(2 * m):
                     excess[row] += share * excesses[member, row]
         value = error + _respond(excess, centre, reach, events, work, out)
-        # Demanding half the promised fall keeps clear of step sizes that would amplify rounding.
-        if not value <= best + 0.5 * promised + 1e-15:
-            step *= 0.25
+        if not value <= best + _SUFFICIENT_FALL * promised + _VALUE_ROUNDING:
+            step *= _SHRINK
             continue
-        mean, least = 0.0, np.inf
+        mean = 0.0
+        least = np.inf
         for member in range(k):
             logits[member] -= step * lagrangians[member] + top
             lagrangian = errors[member]
@@ -155,8 +227,10 @@ def expgrad_pool(
                 for a in range(m):
                     lagrangian += out[side, a] * excesses[member, side * m + a]
             lagrangians[member] = lagrangian
-            mean, least = mean + lagrangian * shares[member] / total, min(least, lagrangian)
-        step, best = step * 1.5, value
-        if mean - least < 1e-5 or taken >= n_steps - 8:  # so the last step is one that was accepted
+            mean += lagrangian * shares[member] / total
+            least = min(least, lagrangian)
+        step *= _GROW
+        best = value
+        if mean - least < _CLOSED_GAP or taken >= n_steps - _SPARE_STEPS:
             return taken + 1
     return n_steps
