@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
+from fairkernel.data.cell_table import CellTable
 
 # The usual rule of ten events per parameter, applied to the thinnest cell: a constraint can weight that cell up
 # until the whole model serves it.
@@ -15,10 +15,10 @@ def effective_rows(totals: Array, squares: Array) -> Array:
     return np.asarray(totals[totals > 0] ** 2 / squares[totals > 0])
 
 
-def thinnest_cell(cells: Cells, rate_sizes: Array) -> float:
-    """The fewest effective rows behind any constrained rate, or behind either label."""
-    label_sizes = effective_rows(cells.totals.sum(axis=(0, 1)), cells.squares.sum(axis=(0, 1)))
-    return float(np.concatenate([rate_sizes, label_sizes]).min())
+def thinnest_cell(table: CellTable, rate_sizes: Array) -> float:
+    """The fewest effective rows behind any constrained rate, or behind any class."""
+    class_sizes = effective_rows(table.class_totals, table.squares.sum(axis=(0, 1)))
+    return float(np.concatenate([rate_sizes, class_sizes]).min())
 
 
 def cannot_overfit(n_parameters: float, thinnest: float) -> bool:

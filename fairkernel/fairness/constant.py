@@ -7,13 +7,14 @@ from fairkernel.support.errors import warn
 
 # Decisions count as constant if the labels' selection rates are this near: they then say nothing of the label.
 _NEAR = 0.005
+_LEAST_GAIN = 0.005  # of a constant's error: the best of many cut-offs gains this much by chance
 
 
 def warn_if_constant(means: Array, totals: Array, unconstrained_is_useful: bool) -> bool:
-    """Whether it warned. `means` are the mean decisions in the cells, and `totals` their weights."""
-    by_label = totals.reshape(-1, 2)
+    """Whether it warned. `means` are the mean decisions in the cells, and `totals` their weights (..., label)."""
+    by_label = totals.reshape(-1, totals.shape[-1])
     sizes = by_label.sum(axis=0)
-    selected = (means.reshape(-1, 2) * by_label).sum(axis=0)
+    selected = (means.reshape(by_label.shape) * by_label).sum(axis=0)
     if sizes.all() and np.ptp(selected / sizes) > _NEAR:
         return False
     if not sizes.all():
@@ -35,4 +36,4 @@ def warn_if_constant(means: Array, totals: Array, unconstrained_is_useful: bool)
 
 
 def beats_a_constant(least_error: float, constant_error: float) -> bool:
-    return least_error < (1 - _NEAR) * constant_error
+    return least_error < (1 - _LEAST_GAIN) * constant_error

@@ -1,4 +1,4 @@
-"""A fair-learning problem as linear functions of a classifier's mean decision in each cell."""
+"""A fair-learning problem: an objective and a list of limits, all linear in a model's mean output in each cell."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,41 +6,43 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from fairkernel.arrays import Array
-from fairkernel.fairness.criteria import COMPARISONS, Rate, rates_of
-from fairkernel.fairness.rates import assemble, check_rate_count, rate_rows
-from fairkernel.fairness.uncertainty import gap_interval
-from fairkernel.lp.highs import Entries
-from fairkernel.lp.mixture import Limits
+from fairkernel.fairness.cell_objective import CellObjective
+from fairkernel.fairness.criteria import rates_of
+from fairkernel.fairness.limits import AgainstEveryone, Comparison, Limit, LossBound, Pairwise
+from fairkernel.fairness.rates import RateBuilder, RateKey, RateSet, mean_losses
+from fairkernel.fairness.sides import Sides
+from fairkernel.lp.mixture import LimitRows
 from fairkernel.support.arguments import choice, number
 
-MAX_CELLS = 16_384
+MAX_CELLS = 16_384  # a pool holds this many means for each of thousands of members
+
+_COMPARISONS: dict[str, type[Comparison]] = {"pairwise": Pairwise, "overall": AgainstEveryone}
 
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
     """What `solve_reduction` minimises, and under which limits. Build one with `parity` or `bounded_loss`.
 
-    There are m constrained rates. Each belongs to an event, the set of rates that it is compared with, and has
-    an upper and a lower side, so excesses and multipliers have shape (2, m).
+    The limits cover m rates in all. Each rate has an upper and a lower side, so excesses and multipliers have shape
+    (2, m). Arguments named `means` hold the mean output in each cell, as (n_cells,) or (k, n_cells).
+
+    Attributes
+    ----------
+    objective : CellObjective
+    limits : tuple of Limit
+        At least one, of any kinds.
+    tolerance : float
+        The gap that comparisons allow, or the largest loss.
+    margins : float or (m,) array
+        Taken off the allowance of both sides of each rate.
     """
 
-    totals: Array  # the weight in each cell, in the shape that the oracle sees
-    unit_costs: Array  # the error that one unit of weight adds when it is selected
-    total_weight: float
-    error_offset: float
-    matrix: Any  # (m + n_events, n_cells): cell means to the rates, then to each event's overall rate
-    offsets: Array
-    events: Array
-    masses: Array  # each rate's share of all the weight
-    sizes: Array  # each rate's effective number of rows
-    keys: list[tuple[Rate, int, int, int]]  # each rate's kind, view, stratum and group within the view
-    compare: str  # "pairwise", "overall", or "zero" for losses, which are bounded and not compared
+    objective: CellObjective
+    limits: tuple[Limit, ...]
     tolerance: float
-    ratio: float = 1.0
-    margins: Array | float = 0.0  # taken off the tolerance for each rate
+    margins: Array | float = 0.0
 
     @classmethod
     def parity(
@@ -57,189 +59,201 @@ class Constraints:
     ) -> "Constraints":
         """Least error with `ratio * higher rate - lower rate <= tolerance`.
 
-        `totals[group, label]` or `totals[stratum, group, label]` is the weight in each cell, and `squares` the
-        summed squared weight if rows have unequal weights. `error_costs` are those of a false positive and a
-        false negative. Each of `views` maps the groups to coarser ones, which are then compared in their place.
-        With `mean_score_parity` the oracle's tables get a first axis: decisions, then scores.
+        Parameters
+        ----------
+        totals : (n_groups, 2) or (n_strata, n_groups, 2) array
+            The weight in each cell. The last axis is the label.
+        constraint : str or sequence of str
+            With "mean_score_parity" the oracle's tables get a first axis: decisions, then scores.
+        tolerance : float
+        ratio : float, optional
+            None stands for 1.
+        compare : {"pairwise", "overall"}
+            Whether a group is compared with every other, or with everyone.
+        error_costs : (float, float)
+            Of a false positive and a false negative.
+        views : sequence of (n_groups,) arrays, optional
+            Each maps the groups to coarser ones, which are then compared in their place.
+        squares : array like `totals`, optional
+            The summed squared weight, if rows have unequal weights.
         """
         totals = _checked_totals(totals)
         if totals.ndim not in (2, 3) or totals.shape[-1] != 2:
             raise ValueError(f"totals must have shape (groups, 2) or (strata, groups, 2); got {totals.shape}.")
-        kinds, table = rates_of(constraint), totals.reshape(-1, *totals.shape[-2:])
-        views = [np.arange(table.shape[1])] if views is None else views
-        parts = [
-            rate_rows(kind, view_number, view, table, table if squares is None else squares.reshape(table.shape))
-            for kind in kinds
-            for view_number, view in enumerate(views)
-        ]
-        false_positive, false_negative = error_costs
-        unit_costs = np.broadcast_to([false_positive, -false_negative], totals.shape).astype(float)
-        total_weight, missed = float(totals.sum()), false_negative * float(table[..., 1].sum())
-        if any(kind.of_scores for kind in kinds):
-            totals, unit_costs = np.stack([totals, totals]), np.stack([unit_costs, 0 * unit_costs])
-        return cls(
-            totals,
-            unit_costs,
-            total_weight,
-            missed / total_weight,
-            *assemble(parts, totals.size, total_weight),
-            choice("compare", compare, COMPARISONS),
-            number("tolerance", tolerance, 0),
-            1.0 if ratio is None else number("ratio", ratio, 0, 1, "(]"),
-        )
+        kinds = rates_of(constraint)
+        outputs = ("decision", "score") if any(kind.of_scores for kind in kinds) else ("decision",)
+        table = totals.reshape(-1, *totals.shape[-2:])
+        builder = RateBuilder(table, table if squares is None else squares.reshape(table.shape), outputs)
+        rates = builder.by_group(kinds, views)
+        comparison = _COMPARISONS[choice("compare", compare, _COMPARISONS)]
+        tolerance = number("tolerance", tolerance, 0)
+        ratio = 1.0 if ratio is None else number("ratio", ratio, 0, 1, "(]")
+        return cls(CellObjective.of_mistakes(totals, error_costs, outputs), (comparison(rates, ratio),), tolerance)
 
     @classmethod
     def bounded_loss(cls, totals: Any, max_loss: float) -> "Constraints":
-        """Least mean loss with each group's mean loss at most `max_loss`. `totals` is each group's weight.
+        """Least mean loss with each group's mean loss at most `max_loss`.
 
-        The oracle receives a weight per group and returns each group's summed loss.
+        Parameters
+        ----------
+        totals : array
+            Each group's weight. The oracle receives a weight per group and returns each group's summed loss.
+        max_loss : float
         """
         totals = _checked_totals(totals)
-        present = np.flatnonzero(totals)
-        m, weights = len(present), totals.ravel()[present]
-        check_rate_count(m)
-        matrix = csr_array((np.ones(m), (np.arange(m), present)), shape=(m + 1, totals.size))
-        return cls(
-            totals,
-            np.ones_like(totals),
-            float(totals.sum()),
-            0.0,
-            matrix,
-            np.zeros(m + 1),
-            np.zeros(m, np.int64),
-            weights / weights.sum(),
-            weights,
-            [],
-            "zero",
-            number("max_loss", max_loss, 0),
-        )
+        return cls(CellObjective.of_losses(totals), (LossBound(mean_losses(totals)),), number("max_loss", max_loss, 0))
 
-    def __len__(self) -> int:
-        return len(self.events)
+    def with_tolerance(self, tolerance: float) -> "Constraints":
+        return replace(self, tolerance=tolerance)
+
+    def with_margins(self, margins: Array | float) -> "Constraints":
+        """With these margins in place of the present ones."""
+        return replace(self, margins=margins)
+
+    def with_limits(self, *added: Limit) -> "Constraints":
+        """With more limits after the present ones, and no margins."""
+        return Constraints(self.objective, (*self.limits, *added), self.tolerance)
+
+    # The objective
 
     @property
-    def n_events(self) -> int:
-        return len(self.offsets) - len(self)
+    def outputs(self) -> tuple[str, ...]:
+        """What has a mean in each cell: ("decision",), ("decision", "score") or ("loss",)."""
+        return self.objective.outputs
 
     @property
-    def pairs(self) -> Array:
-        """The events as the kernels take them: empty unless rates are compared pairwise."""
-        return self.events if self.compare == "pairwise" else self.events[:0]
+    def totals(self) -> Array:
+        """The weight in each cell, in the shape that the oracle sees."""
+        return self.objective.totals
 
-    @cached_property
-    def shares(self) -> Array:
-        return self.masses / np.bincount(self.events, self.masses)[self.events]
+    @property
+    def unit_costs(self) -> Array:
+        """The error that one unit of weight adds when it is selected, shaped like `totals`."""
+        return self.objective.unit_costs
 
-    @cached_property
+    @property
     def error_prices(self) -> Array:
-        return np.asarray((self.unit_costs * self.totals).ravel() / self.total_weight)
+        return self.objective.prices
 
     def errors(self, means: Array) -> Array:
-        """`means` is (n_cells,) or (k, n_cells), here and below."""
-        return np.asarray(means @ self.error_prices + self.error_offset)
-
-    def rates(self, means: Array) -> Array:
-        return np.asarray((self.matrix @ means.T).T + self.offsets)
-
-    @cached_property
-    def _allowances(self) -> Array:
-        lower = {"pairwise": 0.0, "overall": self.tolerance, "zero": 1.0}[self.compare]
-        return np.asarray(np.array([[self.tolerance], [lower]]) - self.margins + np.zeros(len(self)))
-
-    def excesses(self, means: Array) -> Array:
-        """How far each side is past its limit. Pairwise, a pair's excess is one upper plus one lower side."""
-        rates, m = self.rates(means), len(self)
-        own = rates[..., :m]
-        overall = rates[..., m + self.events] if self.compare == "overall" else 0.0
-        sides = np.concatenate([self.ratio * own - overall, self.ratio * overall - own], axis=-1)
-        return np.asarray(sides.reshape(*own.shape[:-1], 2, m) - self._allowances)
-
-    @cached_property
-    def _excesses_of_nobody(self) -> Array:
-        return self.excesses(np.zeros(self.totals.size))
-
-    def lagrangian_offset(self, multipliers: Array) -> Array:
-        """The part of the Lagrangian that no cell mean changes."""
-        return np.asarray(self.error_offset + (multipliers * self._excesses_of_nobody).sum(axis=(-2, -1)))
-
-    @cached_property
-    def _untolerant(self) -> "Constraints":
-        return replace(self, tolerance=0.0, margins=0.0)
-
-    def worst_excess(self, means: Array) -> Array:
-        excesses = self.excesses(means)
-        if self.compare == "pairwise" and len(self):
-            starts = np.flatnonzero(np.diff(self.events, prepend=-1))
-            return np.asarray(np.maximum.reduceat(excesses, starts, axis=-1).sum(axis=-2).max(axis=-1))
-        return np.asarray(excesses.max(axis=(-2, -1), initial=-np.inf))
-
-    def violation(self, means: Array) -> float:
-        """The largest gap, or with a ratio the largest `ratio * higher - lower`, and at least 0."""
-        return max(float(self._untolerant.worst_excess(means)), 0.0)
-
-    def violation_interval(self, means: Array, level: float = 0.95) -> tuple[float, float]:
-        rates = np.clip(self.rates(means)[: len(self)], 0, 1)
-        return gap_interval(rates, self.sizes, self.shares, self.events, self.compare, level, 400, 0, self.ratio)
-
-    def multiplier_prices(self, multipliers: Array) -> Array:
-        """What the multipliers add to the Lagrangian per unit of each cell's mean."""
-        upper, lower = multipliers
-        overall = np.bincount(self.events, self.ratio * lower - upper, self.n_events) * (self.compare == "overall")
-        on_rates = np.concatenate([self.ratio * upper - lower, overall])
-        return np.asarray(self._transposed @ on_rates)
-
-    @cached_property
-    def _transposed(self) -> Any:
-        return self.matrix.T
-
-    def cell_costs(self, prices: Array) -> Array:
-        """The Lagrangian's cost of selecting one unit of weight in each cell, given the multipliers' prices."""
-        added = prices.reshape(self.totals.shape) * self.total_weight / np.where(self.totals > 0, self.totals, np.inf)
-        return np.asarray(self.unit_costs + added)
-
-    def multiplier_total(self, multipliers: Array) -> float:
-        """The sum that `bound` limits. Pairwise, each pair shows up on both sides."""
-        return float(multipliers.sum()) / (2 if self.compare == "pairwise" else 1)
-
-    def within(self, multipliers: Array, bound: float) -> Array:
-        total = self.multiplier_total(multipliers)
-        return multipliers if total <= bound else multipliers * (bound / total)
-
-    def leanest(self, multipliers: Array) -> Array:
-        """The smallest multipliers that give the same cell costs, and so the highest Lagrangian for them."""
-        if self.ratio != 1 or self.compare == "zero":
-            return multipliers
-        net = multipliers[0] - multipliers[1]
-        if self.compare == "overall":
-            # Adding a multiple of the shares to an event changes no cost. The best is a weighted median.
-            shares = self.shares
-            order = np.lexsort((net / shares, self.events))
-            medians = order[np.searchsorted(np.cumsum(shares[order]), np.arange(self.n_events) + 0.5 - 1e-9)]
-            net = net - shares * (net / shares)[medians][self.events]
-        return np.maximum([net, -net], 0.0)
+        return np.asarray(means @ self.objective.prices + self.objective.offset)
 
     def constant_means(self) -> Array:
-        """The classifiers that select nobody and everybody. A loss has no such free members."""
-        return np.outer([] if self.compare == "zero" else [0.0, 1.0], np.ones(self.totals.size))
+        """The classifiers that select nobody and everybody, which need not meet the limits. A loss has none."""
+        return self.objective.constant_means()
 
-    def limits(self) -> Limits:
-        """The sides as LP rows. One helper per event, its lowest or its overall rate, keeps them linear in size."""
-        m, n_cells, overall = len(self), self.totals.size, self.compare == "overall"
-        rows = np.repeat(np.arange(len(self.offsets)), np.diff(self.matrix.indptr))
-        own = rows < m
-        cells, values = self.matrix.indices, self.matrix.data
-        pieces = [(rows[own], cells[own], self.ratio * values[own]), (m + rows[own], cells[own], -values[own])]
-        upper = (self._allowances + np.outer([-self.ratio, 1.0], self.offsets[:m])).ravel()
-        lower, relaxed = np.full(2 * m, -np.inf), np.repeat([1.0, overall], m)
-        if self.compare != "zero":
-            factors = np.repeat([-1.0, self.ratio if overall else 1.0], m)
-            pieces.append((np.arange(2 * m), n_cells + np.tile(self.events, 2), factors))
-        if overall:
-            events = np.arange(self.n_events)
-            pieces.append((m + rows[~own], cells[~own], values[~own]))
-            pieces.append((2 * m + events, n_cells + events, np.full(len(events), -1.0)))
-            lower, upper = (np.concatenate([side, -self.offsets[m:]]) for side in (lower, upper))
-        return Limits(Entries(*map(np.concatenate, zip(*pieces, strict=True))), lower, upper, relaxed, self.n_events)
+    # The rates
+
+    @cached_property
+    def rate_set(self) -> RateSet:
+        return RateSet.joined([limit.rates for limit in self.limits])
+
+    def __len__(self) -> int:
+        return len(self.rate_set)
+
+    @property
+    def sizes(self) -> Array:
+        """(m,): each rate's effective number of rows."""
+        return self.rate_set.sizes
+
+    @property
+    def keys(self) -> list[RateKey]:
+        return self.rate_set.keys
+
+    def rates(self, means: Array) -> Array:
+        """(..., m + n_events): the rates, and then each event's overall rate."""
+        return self.rate_set.at(means)
+
+    def room(self, typical_rate: float) -> Array:
+        """(m,): how far its limit lets each rate stray, if rates are about this large."""
+        rooms = [limit.room(self.tolerance, typical_rate) for limit in self.limits]
+        return np.repeat(rooms, [len(limit.rates) for limit in self.limits])
+
+    @cached_property
+    def spans(self) -> list[tuple[Limit, slice]]:
+        """Each limit that has any rates, with their positions among all."""
+        spans = []
+        first = 0
+        for limit in self.limits:
+            if len(limit.rates):
+                spans.append((limit, slice(first, first + len(limit.rates))))
+            first += len(limit.rates)
+        return spans
+
+    # The limits
+
+    @cached_property
+    def sides(self) -> Sides:
+        sides = self._sides_at(self.tolerance)
+        return replace(sides, allowances=sides.allowances - self.margins)
+
+    @cached_property
+    def _exact_sides(self) -> Sides:
+        return self._sides_at(tolerance=0.0)
+
+    def _sides_at(self, tolerance: float) -> Sides:
+        parts = [limit.side_arrays(tolerance) for limit in self.limits]
+        return Sides.joined(parts, [limit.rates for limit in self.limits])
+
+    def excesses(self, means: Array) -> Array:
+        """(..., 2, m): how far each side is broken. A pair's excess is one upper plus one lower side."""
+        return self.sides.excesses(self.rates(means))
+
+    def worst_excess(self, means: Array) -> Array:
+        """(...): at most 0 if every limit is met."""
+        return self.sides.worst(self.excesses(means))
+
+    def violation(self, means: Array) -> float:
+        """The largest gap, `ratio * higher - lower`, loss, or distance outside a bound. It is at least 0."""
+        sides = self._exact_sides
+        return max(float(sides.worst(sides.excesses(self.rates(means)))), 0.0)
+
+    def violation_interval(self, means: Array, level: float = 0.95) -> tuple[float, float]:
+        """An interval for the population's `violation`."""
+        own_level = self.level_per_limit(level)
+        ends = [limit.violation_interval(limit.rates.at(means), own_level) for limit, _ in self.spans]
+        return max((low for low, _ in ends), default=0.0), max((high for _, high in ends), default=0.0)
+
+    def level_per_limit(self, level: float) -> float:
+        """The level at which a statement on each limit makes all hold at `level` (Bonferroni)."""
+        return level if len(self.spans) <= 1 else 1 - (1 - level) / len(self.spans)
+
+    def lp_rows(self) -> LimitRows:
+        return self.sides.lp_rows(self.rate_set)
+
+    # The Lagrangian
+
+    def multiplier_prices(self, multipliers: Array) -> Array:
+        """(n_cells,): what the multipliers add to the Lagrangian per unit of each cell's mean."""
+        return np.asarray(self._cells_by_rates @ self.sides.rate_prices(multipliers, self.rate_set.n_events))
+
+    @cached_property
+    def _cells_by_rates(self) -> Any:
+        return self.rate_set.matrix.T
+
+    def lagrangian_prices(self, multipliers: Array) -> Array:
+        """(n_cells,): the Lagrangian per unit of each cell's mean."""
+        return np.asarray(self.error_prices + self.multiplier_prices(multipliers))
+
+    def lagrangian_offset(self, multipliers: Array) -> Array:
+        """The part of the Lagrangian that no cell mean changes, for multipliers (..., 2, m)."""
+        return np.asarray(self.objective.offset + (multipliers * self._excesses_at_zero).sum(axis=(-2, -1)))
+
+    @cached_property
+    def _excesses_at_zero(self) -> Array:
+        return self.sides.excesses(self.rate_set.offsets)
+
+    def within(self, multipliers: Array, bound: float) -> Array:
+        """The multipliers, scaled down if their total is above the bound."""
+        total = self.sides.multiplier_total(multipliers)
+        return multipliers if total <= bound else multipliers * (bound / total)
+
+    def reduced(self, multipliers: Array) -> Array:
+        """Smaller multipliers that give the same prices, and so a higher Lagrangian."""
+        reduced = np.empty_like(multipliers)
+        for limit, span in self.spans:
+            reduced[:, span] = limit.reduced(multipliers[:, span])
+        return reduced
 
 
 def _checked_totals(totals: Any) -> Array:

@@ -6,59 +6,60 @@ from fairkernel.arrays import Array
 from fairkernel.fairness.constant import beats_a_constant, warn_if_constant
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import ERROR, FALSE_POSITIVE
+from fairkernel.fairness.limits import Comparison
 from fairkernel.fairness.parity import constant_error
+from fairkernel.fairness.rates import RateKey
 from fairkernel.support.errors import listing, warn
 
 _AS_LARGE = 2.0  # with rates under this many tolerances, one group may have twice another's
 _RARE = 0.2  # a tolerance as large as higher rates is slack on purpose
 _REAL_LOSS = 0.01  # a smaller change in a group's rate harms too few to call levelling down
-_REAL_SHARE = (
-    0.2  # and so does a smaller share of that rate or of its complement, which cut-offs of equal error differ by
-)
-_TOKEN_GAIN = 0.1  # of the largest loss
+_REAL_SHARE = 0.2  # and so does a smaller share of the rate or its complement: cut-offs of equal error differ by that
+_TOKEN_GAIN = 0.1  # of the largest loss: a smaller gain leaves no group better off to speak of
 
 
 def remark_on(means: Array, plain_means: Array, constraints: Constraints, totals: Array) -> None:
     """`plain_means` are the cell means of the best classifier without the constraint."""
     is_useful = beats_a_constant(float(constraints.errors(plain_means)), constant_error(constraints))
-    if warn_if_constant(means[: totals.size], totals, is_useful) or not len(constraints):
+    if warn_if_constant(means[: totals.size], totals, is_useful):
         return
-    rates = constraints.rates(means)[: len(constraints)]
-    _warn_if_tolerance_dwarfs(rates, constraints)
-    _warn_if_levelled_down(rates, constraints.rates(plain_means)[: len(constraints)], constraints)
+    for limit, span in constraints.spans:
+        if not isinstance(limit, Comparison):
+            continue
+        rates = constraints.rates(means)[span]
+        if limit.ratio == 1 and constraints.tolerance < 1:
+            _warn_if_tolerance_dwarfs(rates, limit.rates.keys, constraints.tolerance)
+        _warn_if_levelled_down(rates, constraints.rates(plain_means)[span], limit.rates.keys)
 
 
-def _warn_if_tolerance_dwarfs(rates: Array, constraints: Constraints) -> None:
-    if constraints.ratio != 1 or constraints.tolerance >= 1:
-        return
-    names = np.array([key[0].name for key in constraints.keys])
+def _warn_if_tolerance_dwarfs(rates: Array, keys: list[RateKey], tolerance: float) -> None:
+    names = np.array([key.kind.name for key in keys])
+    small = min(_AS_LARGE * tolerance, _RARE)
     for name in dict.fromkeys(names.tolist()):
         own = rates[names == name]
-        limit = min(_AS_LARGE * constraints.tolerance, _RARE)
-        if own.max() <= limit:
-            subject, values, advice = name, own, "Use ratio, or a smaller tolerance."
-        elif (1 - own).max() <= limit:
-            subject, values, advice = f"1 - {name}", 1 - own, "Use a smaller tolerance."
-        else:
-            continue
-        if values.max() > 0:
-            warn(
-                f"The tolerance of {constraints.tolerance:g} is about as large as the rates themselves: {subject} lies "
-                f"between {values.min():.4f} and {values.max():.4f}, so one group's may be several times another's. "
-                + advice
-            )
+        if 0 < own.max() <= small:
+            _warn_of_small_rates(name, own, tolerance, "Use ratio, or a smaller tolerance.")
+        elif 0 < (1 - own).max() <= small:
+            _warn_of_small_rates(f"1 - {name}", 1 - own, tolerance, "Use a smaller tolerance.")
 
 
-def _warn_if_levelled_down(rates: Array, plain_rates: Array, constraints: Constraints) -> None:
-    lower_is_better = np.array([key[0] in (ERROR, FALSE_POSITIVE) for key in constraints.keys])
+def _warn_of_small_rates(subject: str, values: Array, tolerance: float, advice: str) -> None:
+    warn(
+        f"The tolerance of {tolerance:g} is about as large as the rates themselves: {subject} lies between "
+        f"{values.min():.4f} and {values.max():.4f}, so one group's may be several times another's. {advice}"
+    )
+
+
+def _warn_if_levelled_down(rates: Array, plain_rates: Array, keys: list[RateKey]) -> None:
+    lower_is_better = np.array([key.kind in (ERROR, FALSE_POSITIVE) for key in keys])
     gains = np.where(lower_is_better, plain_rates - rates, rates - plain_rates)
     worst = int(gains.argmin())
     loss = -gains[worst]
     is_real = loss > max(_REAL_LOSS, _REAL_SHARE * min(plain_rates[worst], 1 - plain_rates[worst]))
     if is_real and gains.max() < _TOKEN_GAIN * loss:
-        names = listing(list(dict.fromkeys(key[0].name for key in constraints.keys)))
+        names = listing(list(dict.fromkeys(key.kind.name for key in keys)))
         warn(
-            f"Parity in {names} was reached with no group better off: one group's {constraints.keys[worst][0].name} "
+            f"Parity in {names} was reached with no group better off: one group's {keys[worst].kind.name} "
             f"went from {plain_rates[worst]:.3f} to {rates[worst]:.3f}, and no group gained. "
             "Consider another criterion, or better data for the group that the model serves worst."
         )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
+from fairkernel.data.cell_table import CellTable
 from fairkernel.data.groups import Layout, in_order
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import rates_of
@@ -15,6 +15,7 @@ from fairkernel.support.arguments import flag, number
 
 _FINEST_PRECISION = 1e-5  # of the mean cost; the mixture's LP tells no finer gains apart
 _SHARE_OF_CONSTANT = 0.02  # of a constant classifier's error, which is small when one label is rare
+_TYPICAL_RATE = 0.25  # turns the room under a ratio into a gap, before any rate is known
 
 
 def constant_error(constraints: Constraints) -> float:
@@ -28,6 +29,8 @@ def checked_confidence(confidence: Any) -> float | None:
 
 @dataclass(frozen=True)
 class Parity:
+    """The settings as the user gave them. Each is checked where it is first used."""
+
     constraint: Any
     tolerance: float
     ratio: float | None
@@ -48,12 +51,12 @@ class Parity:
             raise ValueError("false_positive_cost and false_negative_cost cannot both be zero.")
         return costs
 
-    def priced(self, class_weights: Array, totals: Array) -> "Parity":
-        """With the learner's class weights as the costs, unless the user gave some. `totals` are the cells'."""
+    def priced(self, class_weights: Array, table: CellTable) -> "Parity":
+        """With the learner's class weights (n_classes,) as the costs, unless the user gave some."""
         is_given = self.false_positive_cost is not None or self.false_negative_cost is not None
         costs = self.error_costs if is_given else class_weights
-        label_totals = totals.reshape(-1, 2).sum(axis=0)
-        scale = float(costs @ label_totals / label_totals.sum()) or float(costs.mean())
+        class_totals = table.class_totals
+        scale = float(costs @ class_totals / class_totals.sum()) or float(costs.mean())
         return replace(self, false_positive_cost=float(costs[0]), false_negative_cost=float(costs[1]), cost_scale=scale)
 
     def solver_precision(self, precision: float, constraints: Constraints) -> float:
@@ -75,29 +78,38 @@ class Parity:
             views.append((Layout(layout.strata, list(position)), np.array([position[value] for value in values])))
         return views
 
-    def constraints(self, layout: Layout, totals: Array, squares: Array) -> Constraints:
+    def constraints(self, table: CellTable) -> Constraints:
+        """The problem on these cells, with errors in units of `cost_scale`."""
         tolerance = number("tolerance", self.tolerance, 0)
         checked_confidence(self.confidence)
         false_positive, false_negative = self.error_costs / self.cost_scale
         return Constraints.parity(
-            totals,
+            table.totals,
             self.constraint,
             tolerance if self.ratio is None else self.ratio_slack,
             ratio=self.ratio,
             compare=self.compare,
             error_costs=(false_positive, false_negative),
-            views=[positions for _, positions in self._views(layout)],
-            squares=squares,
+            views=[positions for _, positions in self._views(table.layout)],
+            squares=table.squares,
         )
 
-    def rate_sizes(self, cells: Cells) -> Array:
+    def rate_sizes(self, table: CellTable) -> Array:
         """The effective rows behind each constrained rate."""
-        return self.constraints(cells.layout, cells.totals, cells.squares).sizes
+        return self.constraints(table).sizes
 
-    def screen(self, layout: Layout, totals: Array, squares: Array) -> None:
-        room = self.tolerance if self.ratio is None else (1 - self.ratio) / 4
-        for view, positions in self._views(layout):
-            tables = np.zeros((len(view.groups), 2, len(view.strata), 2))
-            np.add.at(tables, positions, np.moveaxis(np.array([totals, squares]), 2, 0))
-            tables = np.moveaxis(tables, 0, 2)
-            name_thin_groups(view, tables[0], tables[1], rates_of(self.constraint), room)
+    def screen(self, table: CellTable) -> None:
+        """Warn of groups that the constraint cannot serve."""
+        room = self.tolerance if self.ratio is None else _TYPICAL_RATE * (1 - self.ratio)
+        for view, positions in self._views(table.layout):
+            totals = _merged(table.totals, positions, len(view.groups))
+            squares = _merged(table.squares, positions, len(view.groups))
+            name_thin_groups(view, totals, squares, rates_of(self.constraint), room)
+
+
+def _merged(sums: Array, positions: Array, n_groups: int) -> Array:
+    """Sums (stratum, group, class), with each group added to the one at its position."""
+    n_strata, _, n_classes = sums.shape
+    merged = np.zeros((n_groups, n_strata, n_classes))
+    np.add.at(merged, positions, sums.swapaxes(0, 1))
+    return merged.swapaxes(0, 1)

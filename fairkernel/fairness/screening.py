@@ -3,13 +3,18 @@
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
-from fairkernel.data.groups import Layout
+from fairkernel.data.cell_table import CellTable
+from fairkernel.data.groups import ONE_CLASS, TWO_CLASSES, Layout
 from fairkernel.fairness.criteria import Rate
 from fairkernel.support.errors import listing, warn
 
+_ALWAYS_THIN = 30  # rows, under any tolerance: the usual least size for a normal approximation
+_NEVER_THIN = 100  # rows, or a tolerance near 0 would name every group
+
 
 def name_thin_groups(layout: Layout, totals: Array, squares: Array, rates: list[Rate], tolerance: float) -> None:
+    """Name the groups with too few rows for a rate. `totals` and `squares` are (stratum, group, class)."""
+
     def names(mask: Array) -> str:
         return listing([layout.describe(*place) for place in np.argwhere(mask).tolist()])
 
@@ -18,7 +23,8 @@ def name_thin_groups(layout: Layout, totals: Array, squares: Array, rates: list[
         return
     present = totals.sum(axis=2) > 0
     one_label = present & (totals.min(axis=2) == 0)
-    needed = 1 / np.clip(tolerance, 0.01, 1 / 30)  # below this, a single row moves a rate by the whole tolerance
+    # With fewer rows than this, a single one moves a rate by the whole tolerance.
+    needed = 1 / np.clip(tolerance, 1 / _NEVER_THIN, 1 / _ALWAYS_THIN)
     for rate in rates:
         base = rate.base(totals)
         if (undefined := present & (base == 0)).any():
@@ -33,11 +39,20 @@ def name_thin_groups(layout: Layout, totals: Array, squares: Array, rates: list[
         warn(f"There is only one label in {names(one_label)}, so parity for it can only come from errors.")
 
 
-def name_unmeasured_groups(trained: Cells, measured: Cells) -> None:
+def name_unmeasured_groups(trained: CellTable, measured: CellTable) -> None:
     """Name the cells that the training rows have and the held-out rows lack."""
-    slots = trained.layout.slots_in(measured.layout)
-    found = measured.totals.reshape(-1, 2)[slots] * (slots >= 0)[:, None]
-    lacking = np.argwhere((trained.totals > 0) & (found.reshape(trained.shape) == 0)).tolist()
-    names = [f"{'positives' if label else 'negatives'} of {trained.layout.describe(*slot)}" for *slot, label in lacking]
+    layout = trained.layout
+    slots = layout.slots_in(measured.layout)
+    found = measured.totals.reshape(-1, layout.n_classes)[slots] * (slots >= 0)[:, None]
+    lacking = np.argwhere((trained.totals > 0) & (found.reshape(layout.cell_shape) == 0)).tolist()
+    names = [f"{_rows_of(layout, label)} of {layout.describe(stratum, group)}" for stratum, group, label in lacking]
     if names:
         warn(f"The held-out rows have no {listing(names)}, so those are left unconstrained.")
+
+
+def _rows_of(layout: Layout, label: int) -> str:
+    if layout.n_classes == len(ONE_CLASS):
+        return "rows"
+    if layout.n_classes == len(TWO_CLASSES):
+        return "positives" if label else "negatives"
+    return f"rows with label {layout.classes[label]!r}"

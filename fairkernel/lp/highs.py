@@ -1,5 +1,6 @@
 """The one way into HiGHS. It can call a wrong answer optimal, so everything in and out is checked."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import highspy
@@ -9,20 +10,29 @@ from fairkernel.arrays import Array
 
 INFINITY = np.inf
 _LARGEST = 1e14  # HiGHS refuses larger coefficients
+_DUAL_SIMPLEX = 1
+_PRIMAL_SIMPLEX = 4
+_TOLERANCE = 1e-9  # far under any gap that a user can ask for
+_DEFAULT_TOLERANCE = 1e-7  # HiGHS's own, and so the most that an answer may miss a row by
+_SMALLEST = 1e-12  # HiGHS drops smaller coefficients, and allows no lower setting
 _OPTIONS = {
     "output_flag": False,
     "presolve": "off",
     "solver": "simplex",
-    "simplex_strategy": 1,
-    "small_matrix_value": 1e-12,
-    "primal_feasibility_tolerance": 1e-9,
-    "dual_feasibility_tolerance": 1e-9,
+    "simplex_strategy": _DUAL_SIMPLEX,
+    "small_matrix_value": _SMALLEST,
+    "primal_feasibility_tolerance": _TOLERANCE,
+    "dual_feasibility_tolerance": _TOLERANCE,
 }
 # The dual simplex can lose its way on a nearly infeasible problem: then try the primal one, then the defaults.
 _ATTEMPTS: list[dict[str, Any]] = [
     {},
-    {"simplex_strategy": 4},
-    {"presolve": "on", "primal_feasibility_tolerance": 1e-7, "dual_feasibility_tolerance": 1e-7},
+    {"simplex_strategy": _PRIMAL_SIMPLEX},
+    {
+        "presolve": "on",
+        "primal_feasibility_tolerance": _DEFAULT_TOLERANCE,
+        "dual_feasibility_tolerance": _DEFAULT_TOLERANCE,
+    },
 ]
 
 
@@ -50,6 +60,14 @@ class Entries(NamedTuple):
         """From a dense array that has one line per column."""
         column, row = np.nonzero(columns)
         return cls(row, column, columns[column, row])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Entries"]) -> "Entries":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def where(self, which: Array) -> "Entries":
+        """The entries at a mask, or at positions."""
+        return Entries(self.rows[which], self.columns[which], self.values[which])
 
 
 class Optimum(NamedTuple):
@@ -80,36 +98,37 @@ class Model:
         self._highs = highspy.Highs()
         self._options = _OPTIONS | {"presolve": "on"} if presolve else _OPTIONS
         self._configure(self._options)
-        self._lower, self._upper, self.n_columns = lower, upper, 0
+        self._lower = lower
+        self._upper = upper
+        self.n_columns = 0
         self._entries = Entries(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
         starts = np.zeros(len(lower), np.int32)
-        _require(self._highs.addRows(len(lower), lower, upper, 0, starts, *self._entries[1:]), "add rows")
+        status = self._highs.addRows(len(lower), lower, upper, 0, starts, self._entries.columns, self._entries.values)
+        _require(status, "add rows")
 
     def add_columns(self, costs: Array, lower: Array | float, upper: Array | float, entries: Entries) -> None:
+        """`entries` numbers the new columns from 0."""
         _check_coefficients(costs)
         _check_coefficients(entries.values)
-        n_new, order = len(costs), np.argsort(entries.columns, kind="stable")
-        rows, columns, values = (part[order] for part in entries)
+        n_new = len(costs)
+        rows, columns, values = entries.where(np.argsort(entries.columns, kind="stable"))
         starts = np.searchsorted(columns, np.arange(n_new)).astype(np.int32)
-        bounds = np.full(n_new, lower, float), np.full(n_new, upper, float)
-        _require(
-            self._highs.addCols(n_new, costs, *bounds, len(rows), starts, rows.astype(np.int32), values), "add columns"
-        )
-        added = rows, columns + self.n_columns, values
-        self._entries = Entries(*map(np.concatenate, zip(self._entries, added, strict=True)))
+        lowest = np.full(n_new, lower, float)
+        highest = np.full(n_new, upper, float)
+        status = self._highs.addCols(n_new, costs, lowest, highest, len(rows), starts, rows.astype(np.int32), values)
+        _require(status, "add columns")
+        self._entries = Entries.joined([self._entries, Entries(rows, columns + self.n_columns, values)])
         self.n_columns += n_new
 
     def add_rows(self, lower: Array, upper: Array, entries: Entries) -> None:
         """`entries` numbers the new rows from 0."""
         _check_bounds(lower, upper)
         _check_coefficients(entries.values)
-        order = np.argsort(entries.rows, kind="stable")
-        rows, columns, values = (part[order] for part in entries)
+        rows, columns, values = entries.where(np.argsort(entries.rows, kind="stable"))
         starts = np.searchsorted(rows, np.arange(len(lower))).astype(np.int32)
         status = self._highs.addRows(len(lower), lower, upper, len(rows), starts, columns.astype(np.int32), values)
         _require(status, "add rows")
-        added = rows + len(self._lower), columns, values
-        self._entries = Entries(*map(np.concatenate, zip(self._entries, added, strict=True)))
+        self._entries = Entries.joined([self._entries, Entries(rows + len(self._lower), columns, values)])
         self._lower = np.concatenate([self._lower, lower])
         self._upper = np.concatenate([self._upper, upper])
 
@@ -120,7 +139,8 @@ class Model:
                 self._highs.clearSolver()
                 self._configure(changes)
             self._run()
-            status, solution = self._highs.getModelStatus(), self._highs.getSolution()
+            status = self._highs.getModelStatus()
+            solution = self._highs.getSolution()
             if changes:
                 self._configure(self._options)
             if status == highspy.HighsModelStatus.kInfeasible:
@@ -148,6 +168,7 @@ class Model:
     def _meets_rows(self, values: Array) -> bool:
         rows, columns, coefficients = self._entries
         terms = coefficients * values[columns]
-        activity, size = (np.bincount(rows, part, len(self._lower)) for part in (terms, np.abs(terms)))
-        allowed = 1e-7 * (1 + size)
+        activity = np.bincount(rows, terms, len(self._lower))
+        size = np.bincount(rows, np.abs(terms), len(self._lower))
+        allowed = _DEFAULT_TOLERANCE * (1 + size)
         return bool(((activity >= self._lower - allowed) & (activity <= self._upper + allowed)).all())

@@ -7,7 +7,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.lp.highs import INFINITY, Entries, Model
 
-_LEAST_WEIGHT = 1e-12  # anything less is rounding
+LEAST_WEIGHT = 1e-12  # anything less is rounding
 
 
 class MasterOptimum(NamedTuple):
@@ -25,9 +25,10 @@ class MasterLP:
     ----------
     bound : float
         The price of a unit of slack.
-    events : (m,) or (0,) array
-        Numbers the sets of rates that are compared pairwise. There the limit is on any upper plus any lower side.
-        One free level per event says that in 2 m rows: `upper - level <= slack` and `lower + level <= 0`.
+    events : (m,) array
+        Numbers the sets of rates that are compared pairwise, and is -1 for a rate whose sides stand alone. In a set
+        the limit is on any upper plus any lower side. One free level per set says that in a row for each side:
+        `upper - level <= slack` and `lower + level <= 0`.
     """
 
     def __init__(self, bound: float, events: Array) -> None:
@@ -47,12 +48,12 @@ class MasterLP:
     def add_sides(self, sides: Array, excesses: Array) -> None:
         """sides: (s,). excesses: (the members so far, s)."""
         slack_and_levels = np.zeros((self._first_member, len(sides)))
-        if len(self._events):
-            is_lower, rates = np.divmod(sides, len(self._events))
-            slack_and_levels[0] = np.where(is_lower, 0.0, -1.0)
-            slack_and_levels[1 + self._events[rates], np.arange(len(sides))] = np.where(is_lower, 1.0, -1.0)
-        else:
-            slack_and_levels[0] = -1.0
+        is_lower, rates = np.divmod(sides, len(self._events))
+        events = self._events[rates]
+        paired = np.flatnonzero(events >= 0)
+        slack_and_levels[0] = -1.0
+        slack_and_levels[0, paired] = np.where(is_lower[paired], 0.0, -1.0)
+        slack_and_levels[1 + events[paired], paired] = np.where(is_lower[paired], 1.0, -1.0)
         entries = Entries.of_columns(np.concatenate([slack_and_levels, excesses]))
         self._model.add_rows(np.full(len(sides), -INFINITY), np.zeros(len(sides)), entries)
 
@@ -60,5 +61,5 @@ class MasterLP:
         values, duals = self._model.solve()
         weights = values[self._first_member :]
         return MasterOptimum(
-            np.where(weights > _LEAST_WEIGHT, weights, 0.0), max(float(values[0]), 0.0), np.maximum(-duals[1:], 0.0)
+            np.where(weights > LEAST_WEIGHT, weights, 0.0), max(float(values[0]), 0.0), np.maximum(-duals[1:], 0.0)
         )

@@ -11,6 +11,7 @@ from fairkernel.fairness.curves import corner_positions, roc_curves, rounding_du
 
 _AREA_POINTS = 2048  # of a curve, which give its area to three digits
 _OUTLINE_POINTS = 512  # of a curve, so that the ends of a band are placed to about 0.2% of its rows
+_CHANCE_AUC = 0.5  # of a score that says nothing
 _BEYOND_DOUBT = 3.0  # standard errors below an AUC of one half
 _PLAINLY_BACKWARDS = 0.25  # an AUC this low needs only half that evidence, which is all that a few rows can give
 
@@ -22,27 +23,30 @@ class SlotCurves(NamedTuple):
 
 
 def slot_curves(cells: Cells, scores: Array) -> SlotCurves:
+    """The ROC curves of scores (n_rows,) against two classes."""
     hulls = []
     outlines = []
     ordered_pairs = 0.0
-    for curve in roc_curves(cells.codes, cells.size // 2, scores, cells.weights, rounding_dust(scores)):
+    for curve in roc_curves(
+        cells.codes, cells.size // cells.layout.n_classes, scores, cells.weights, rounding_dust(scores)
+    ):
         corners = corner_positions(curve)
         hulls.append(curve[corners])
         outlines.append(curve[np.union1d(corners, np.arange(0, len(curve), len(curve) // _OUTLINE_POINTS + 1))])
         thinned = np.concatenate([curve[:: len(curve) // _AREA_POINTS + 1], curve[-1:]])
         ordered_pairs += np.diff(thinned[:, 1]) @ (thinned[1:, 2] + thinned[:-1, 2]) / 2
     pairs = cells.totals.prod(axis=-1).sum()
-    return SlotCurves(hulls, outlines, float(ordered_pairs / pairs) if pairs else 0.5)
+    return SlotCurves(hulls, outlines, float(ordered_pairs / pairs) if pairs else _CHANCE_AUC)
 
 
 def refuse_backwards(curves: SlotCurves, cells: Cells, outcomes: Array) -> None:
     """Cut-offs select high scores, so a score that falls toward the positive label could only give a constant."""
-    if curves.auc >= 0.5:
+    if curves.auc >= _CHANCE_AUC:
         return
-    counts = cells.counts.reshape(-1, 2)
+    counts = cells.counts.reshape(-1, cells.layout.n_classes)
     pairs = counts.prod(axis=1, dtype=float)
     standard_error = np.sqrt(pairs @ (counts.sum(axis=1) + 1) / 12) / pairs.sum()  # van Elteren's, for no signal
-    evidence = (0.5 - curves.auc) / standard_error
+    evidence = (_CHANCE_AUC - curves.auc) / standard_error
     if evidence > _BEYOND_DOUBT or (curves.auc <= _PLAINLY_BACKWARDS and evidence > _BEYOND_DOUBT / 2):
         positive = outcomes.tolist()[1]
         raise ValueError(
@@ -53,6 +57,6 @@ def refuse_backwards(curves: SlotCurves, cells: Cells, outcomes: Array) -> None:
 
 def unconstrained_means(curves: SlotCurves, cells: Cells, constraints: Constraints) -> Array:
     """The cell means when each slot takes its own least-error cut-off."""
-    costs = constraints.unit_costs.reshape(-1, 2)
+    costs = constraints.unit_costs.reshape(-1, cells.layout.n_classes)
     selected = [hull[(hull[:, 1:] @ own).argmin(), 1:] for hull, own in zip(curves.hulls, costs, strict=True)]
     return np.asarray(np.ravel(selected) / np.where(cells.totals > 0, cells.totals, 1.0).ravel())

@@ -16,7 +16,7 @@ from fairkernel.lp.highs import Entries, InfeasibleError, SolverError
 from fairkernel.lp.mixture import MixtureLP, with_cost_limit
 from fairkernel.postprocessing.bands import BAND_POINTS, Band, narrowest_band, point_at, steadiest_band
 from fairkernel.postprocessing.slot_curves import SlotCurves
-from fairkernel.reduction.search import LARGEST_BOUND
+from fairkernel.reduction.master import LARGEST_BOUND
 
 _SAME_PRICE = 1e-9  # the LP's own tolerance for a reduced cost
 _FEW_CANDIDATES = 256  # an LP this small is worth solving for a chance tie in error
@@ -28,9 +28,9 @@ _WORTHWHILE = 1e-3  # of all the weight: a smaller fall in the lottery does not 
 
 
 class Thresholds(NamedTuple):
-    cutoffs: Array  # (slots, 4)
-    weights: Array  # (slots, 4); all zero for a slot without rows
-    means: Array
+    cutoffs: Array  # (slots, BAND_POINTS)
+    weights: Array  # the same shape; all zero for a slot without rows
+    means: Array  # (n_cells,)
 
 
 class _Points(NamedTuple):
@@ -89,13 +89,24 @@ class _Optimum(NamedTuple):
 
 
 def _optimum(corners: _Points, n_slots: int, constraints: Constraints) -> _Optimum:
-    lp = MixtureLP(constraints.error_prices, constraints.limits(), LARGEST_BOUND, n_slots)
+    lp = MixtureLP(constraints.error_prices, constraints.lp_rows(), LARGEST_BOUND, n_slots)
     lp.add_members(corners.entries(), corners.slots)
-    mixed = lp.solve()
-    return _Optimum(corners.means(mixed.weights), lp.cell_prices, mixed.slack == 0)
+    optimum = lp.solve()
+    return _Optimum(corners.means(optimum.weights), lp.cell_prices, optimum.slack == 0)
 
 
 def best_thresholds(cells: Cells, curves: SlotCurves, constraints: Constraints) -> Thresholds:
+    """Each slot's mixture of cut-offs with the least error under the limits, or the nearest to them if none exists.
+
+    Parameters
+    ----------
+    cells : Cells
+        With two classes.
+    curves : SlotCurves
+        Of the same rows.
+    constraints : Constraints
+        On decisions, with limits of any kinds.
+    """
     totals = cells.totals.reshape(-1, 2)
     corners = _Points.of(curves.hulls, totals)
     optimum = _optimum(corners, len(totals), constraints)
@@ -112,7 +123,7 @@ def best_thresholds(cells: Cells, curves: SlotCurves, constraints: Constraints) 
     if len(candidates.slots) > most_candidates:
         return rule.thresholds
     for _ in range(_MOST_RECENTRINGS):
-        means = _closest_knit_means(rule.thresholds.means, candidates, totals, constraints)
+        means = _least_spread_means(rule.thresholds.means, candidates, totals, constraints)
         if np.allclose(means, rule.thresholds.means, rtol=0, atol=_SAME_PRICE):
             break
         other = _rule_for(means, corners, points, cells, most_noise)
@@ -124,17 +135,17 @@ def best_thresholds(cells: Cells, curves: SlotCurves, constraints: Constraints) 
 
 def _has_free_direction(constraints: Constraints) -> bool:
     """Whether a slot can trade its two rates without changing the error or any constrained rate."""
-    kinds = {kind for kind, *_ in constraints.keys}
+    kinds = {key.kind for key in constraints.keys}
     effects = np.array([constraints.unit_costs.ravel()[:2], *(kind.slope for kind in kinds)])
     return bool(np.linalg.matrix_rank(effects) < 2)
 
 
-def _closest_knit_means(means: Array, candidates: _Points, totals: Array, constraints: Constraints) -> Array:
+def _least_spread_means(means: Array, candidates: _Points, totals: Array, constraints: Constraints) -> Array:
     """Cell means with no more error, from cut-offs that lie as near as can be to each slot's selection rate."""
     sizes = totals.sum(axis=1)
     centres = np.nan_to_num(divide((means.reshape(-1, 2) * totals).sum(axis=1), sizes))
     spreads = (candidates.selected - centres[candidates.slots]) ** 2 * sizes[candidates.slots] / sizes.sum()
-    limits = with_cost_limit(constraints.limits(), constraints.error_prices, float(constraints.error_prices @ means))
+    limits = with_cost_limit(constraints.lp_rows(), constraints.error_prices, float(constraints.error_prices @ means))
     lp = MixtureLP(np.zeros(len(means)), limits, LARGEST_BOUND, len(totals))
     lp.add_members(candidates.entries(), candidates.slots, spreads)
     try:

@@ -15,7 +15,8 @@ from fairkernel.fairness.constraints import Constraints
 from fairkernel.rules.row_sample import Sampled
 
 _SHARE_OF_TOLERANCE = 1 / 3  # that blocks may move one rate by; a gap has two
-_RATIO_AS_GAP = 0.25  # a typical rate, which turns the room under a ratio into a gap
+_TYPICAL_RATE = 0.25  # turns the room under a ratio into a gap
+_LARGEST_DEVIATION = 0.5  # the standard deviation of a decision, at most
 _LARGE_BLOCK = 5  # identical rows in the sample; blocks all smaller than this are a trait of a tiny training set
 _WELL_SAMPLED = 8  # rows of a block in the sample, from which its own size is known
 _WHOLE_SHARE = 0.1  # of the training rows: a test set or a fold is at least this large
@@ -40,7 +41,20 @@ class _Blocks(NamedTuple):
 
 
 def batch_needs(rows: Sampled, chances: Array, hashes: Array, constraints: Constraints, seed: int) -> BatchNeeds | None:
-    """None if any call will do. `hashes` are of the rows decided by lot, whose chances are between 0 and 1."""
+    """What a call without ids must hold for the constraints to survive, or None if any call will do.
+
+    Parameters
+    ----------
+    rows : Sampled
+        n of the training rows.
+    chances : (n,) array
+        Of a positive decision.
+    hashes : array
+        Of the rows decided by lot, whose chances are between 0 and 1.
+    constraints : Constraints
+    seed : int
+        The model's, from which the draws follow.
+    """
     by_lot = (chances > 0) & (chances < 1)
     distinct, firsts, of_row, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     if counts.max(initial=0) < _LARGE_BLOCK or not len(constraints):
@@ -75,13 +89,13 @@ def _pulls(rows: Sampled, by_lot: Array, constraints: Constraints) -> csr_array:
     totals = np.bincount(rows.codes, rows.weights)[codes]
     shares = rows.weights[by_lot] / np.where(totals > 0, totals, 1.0)
     in_cells = csr_array((shares, (codes, np.arange(len(codes)))), shape=(constraints.totals.size, len(codes)))
-    return csr_array(constraints.matrix[: len(constraints)] @ in_cells)
+    return csr_array(constraints.rate_set.matrix[: len(constraints)] @ in_cells)
 
 
 def _allowed_shifts(constraints: Constraints) -> Array:
     """A shift matters if it is a good part of the tolerance, and more than the rate's own standard error."""
-    room = constraints.tolerance + _RATIO_AS_GAP * (1 - constraints.ratio)
-    return np.asarray(np.maximum(_SHARE_OF_TOLERANCE * room, 0.5 / np.sqrt(constraints.sizes)))
+    room = constraints.room(_TYPICAL_RATE)
+    return np.asarray(np.maximum(_SHARE_OF_TOLERANCE * room, _LARGEST_DEVIATION / np.sqrt(constraints.sizes)))
 
 
 def _block_effects(pulls: csr_array, blocks: _Blocks) -> tuple[csr_array, Array]:

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import fairkernel as fk
 from fairkernel.lp.highs import Entries, Model
-from fairkernel.lp.mixture import Limits, MixtureLP
+from fairkernel.lp.mixture import LimitRows, MixtureLP
 from fairkernel.lp.weights import Removal, least_removal
 
 
@@ -42,7 +42,7 @@ def test_an_answer_that_rests_on_a_dropped_coefficient_is_rejected():
     ("bound", "weights", "slack", "multiplier"), [(9.0, [0.75, 0.25], 0.0, 1.0), (0.5, [0, 1], 0.75, 0.5)]
 )
 def test_a_mixture_meets_its_limit_if_the_bound_is_above_the_dual(bound, weights, slack, multiplier):
-    limits = Limits(Entries.of_columns(np.ones((1, 1))), np.array([-np.inf]), np.array([0.25]), np.ones(1), 0)
+    limits = LimitRows(Entries.of_columns(np.ones((1, 1))), np.array([-np.inf]), np.array([0.25]), np.ones(1), 0)
     lp = MixtureLP(np.array([-1.0]), limits, bound)
     lp.add_members(Entries.of_columns(np.array([[0.0], [1.0]])), np.zeros(2, int))
     mixed = lp.solve()

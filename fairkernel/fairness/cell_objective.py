@@ -1,0 +1,69 @@
+"""What a fit minimises, as a linear function of its mean output in each cell."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairkernel.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class CellObjective:
+    """The mean error per unit of weight.
+
+    Attributes
+    ----------
+    outputs : tuple of str
+        What has a mean in each cell: ("decision",), ("decision", "score") or ("loss",).
+    totals : array
+        The weight in each cell, in the shape that an oracle sees. Several outputs make a first axis.
+    unit_costs : array like `totals`
+        The error that one unit of output adds on one unit of weight.
+    total_weight : float
+    offset : float
+        The error when every output is 0.
+    """
+
+    outputs: tuple[str, ...]
+    totals: Array
+    unit_costs: Array
+    total_weight: float
+    offset: float
+
+    @classmethod
+    def of_mistakes(
+        cls, totals: Array, error_costs: tuple[float, float], outputs: tuple[str, ...] = ("decision",)
+    ) -> "CellObjective":
+        """The cost of false positives and false negatives. The last axis of `totals` is the label."""
+        false_positive, false_negative = error_costs
+        unit_costs = np.broadcast_to([false_positive, -false_negative], totals.shape).astype(float)
+        total_weight = float(totals.sum())
+        offset = false_negative * float(totals[..., 1].sum()) / total_weight
+        if len(outputs) > 1:
+            totals = np.stack([totals] * len(outputs))
+            unit_costs = np.stack([unit_costs * (output == "decision") for output in outputs])
+        return cls(outputs, totals, unit_costs, total_weight, offset)
+
+    @classmethod
+    def of_losses(cls, totals: Array) -> "CellObjective":
+        return cls(("loss",), totals, np.ones_like(totals), float(totals.sum()), 0.0)
+
+    @cached_property
+    def prices(self) -> Array:
+        """(n_cells,): the error per unit of each cell's mean."""
+        return np.asarray((self.unit_costs * self.totals).ravel() / self.total_weight)
+
+    @property
+    def largest_mean(self) -> float:
+        return np.inf if "loss" in self.outputs else 1.0
+
+    def constant_means(self) -> Array:
+        """(2, n_cells): selecting nobody, and everybody. (0, n_cells) for a loss, which has no such free choice."""
+        constants = [0.0, 1.0] if "decision" in self.outputs else []
+        return np.outer(constants, np.ones(self.totals.size))
+
+    def unit_costs_with(self, prices: Array) -> Array:
+        """The unit costs when `prices` (n_cells,) are added per unit of each cell's mean."""
+        added = prices.reshape(self.totals.shape) * self.total_weight / np.where(self.totals > 0, self.totals, np.inf)
+        return np.asarray(self.unit_costs + added)
