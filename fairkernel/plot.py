@@ -98,7 +98,7 @@ def history(model: Any, *, ax: Any = None) -> Any:
     for key, title, colour in (
         ("error", "error", _BLUE),
         ("violation", "violation", _RED),
-        ("gap", "error left to save (estimate)", _GREY),
+        ("optimality_gap", "error left to save (estimate)", _GREY),
     ):
         ax.plot(steps, [record[key] for record in model.history_], "o-", markersize=3, color=colour, label=title)
     ax.set_ylim(bottom=0)

@@ -1,33 +1,60 @@
 """The solver loop: ask the oracle, mix what it has returned, and stop when no better mixture is in sight."""
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
-from itertools import cycle
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypedDict
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.fairness.constraints import Constraints
-from fairkernel.reduction.pool import Mixer, Mixture, Oracle, Pool
-from fairkernel.reduction.steps import ClassicSteps, PooledSteps
+from fairkernel.reduction.master import LARGEST_BOUND, MasterProblem, Mixture
+from fairkernel.reduction.pool import Oracle, Pool
+from fairkernel.reduction.steps import ClassicSteps, PooledSteps, SearchState
 from fairkernel.support.arguments import choice, number, positive_or_auto, whole_number
 from fairkernel.support.threads import serial_blas
 
-Record = dict[str, Any]
-
-LARGEST_BOUND = 1e4  # past this price per unit of excess, a limit counts as out of reach
 ROUNDING = 1e-7  # an excess this small is the LP's own rounding
-_NEIGHBOURS = np.array([-16, -8, -4, -2, -1, 0, 1, 2, 4, 8, 16])
+
+_NEIGHBOURS = np.array([-16, -8, -4, -2, -1, 0, 1, 2, 4, 8, 16])  # cut-offs around a fit's best, which the LP may want
+_BOUND_PER_DUALS = 2.0  # an exact penalty: any bound above the optimal duals' sum gives the constrained optimum
+_LEAST_BOUND = 1e-3  # where no limit binds; the classic multipliers could never grow from 0
+_PRECISION_PER_BOUND = 0.1  # a broken limit's penalty grows with the bound, so its gap need only close in proportion
+_STALL_SHARE = 0.5  # of the precision: a smaller shortfall of the oracle, or fall in the error, is noise
+_STALL_FITS = 2  # one fit without progress is common by chance
+
+
+class Record(TypedDict):
+    """A search's state after one call of the oracle."""
+
+    iteration: int
+    error: float
+    violation: float
+    optimality_gap: float
+    bound: float
+    multipliers: Array  # (2, m)
+    cell_weights: Array  # the gain from selecting one unit of weight in each cell
 
 
 @dataclass(frozen=True)
 class Solution:
     """A mixture of the oracle's classifiers.
 
-    `members[i]` is (number of the oracle's call, row in its answer) and has `weights[i]`; (-1, 0) selects nobody
-    and (-1, 1) everybody. `means` is the mixture's mean decision per cell, flattened. `gap` estimates how much
-    error a longer search could save. `status` is "converged", "max_iter" or "infeasible".
+    Attributes
+    ----------
+    members : list of (int, int)
+        The number of the oracle's call, and the row in its answer. (-1, 0) selects nobody and (-1, 1) everybody.
+    weights : (n_members,) array
+    means : (n_cells,) array
+        The mixture's mean decision in each cell.
+    error, violation : float
+    gap : float
+        The optimality gap: an estimate of how much error a longer search could save.
+    bound : float
+        The price of a unit of excess.
+    status : {"converged", "max_iter", "infeasible"}
+    history : list of dict
+        For each call: iteration, error, violation, optimality_gap, bound, multipliers and cell_weights.
     """
 
     members: list[tuple[int, int]]
@@ -41,8 +68,15 @@ class Solution:
     history: list[Record]
 
     def record(self, iteration: int, multipliers: Array, costs: Array) -> Record:
-        figures = {name: getattr(self, name) for name in ("error", "violation", "gap", "bound")}
-        return {"iteration": iteration, **figures, "multipliers": multipliers, "cell_weights": -costs}
+        return Record(
+            iteration=iteration,
+            error=self.error,
+            violation=self.violation,
+            optimality_gap=self.gap,
+            bound=self.bound,
+            multipliers=multipliers,
+            cell_weights=-costs,
+        )
 
 
 @dataclass(frozen=True)
@@ -58,11 +92,11 @@ class Settings:
     @classmethod
     def checked(cls, method: Any, bound: Any, learning_rate: Any, max_iter: Any, precision: Any) -> "Settings":
         return cls(
-            choice("method", method, ("pooled", "classic")) == "classic",
-            positive_or_auto("bound", bound),
-            positive_or_auto("learning_rate", learning_rate),
-            whole_number("max_iter", max_iter, 1),
-            number("precision", precision, 0),
+            classic=choice("method", method, ("pooled", "classic")) == "classic",
+            bound=positive_or_auto("bound", bound),
+            learning_rate=positive_or_auto("learning_rate", learning_rate),
+            max_iter=whole_number("max_iter", max_iter, 1),
+            precision=number("precision", precision, 0),
         )
 
 
@@ -70,83 +104,100 @@ class Search:
     """One run of the solver. Runs for different tolerances can share a pool."""
 
     def __init__(self, pool: Pool, constraints: Constraints, settings: Settings) -> None:
-        self._pool, self._constraints = pool, constraints
-        self._classic, self._fixed_bound, self._rate, self._max_iter, self._precision = astuple(settings)
-        self._bound, self._resumed = self._fixed_bound or 0.0, len(pool.queries) > 0
-        self._mixer = Mixer(pool, constraints, self._fixed_bound or LARGEST_BOUND)
-        self._classic_steps = ClassicSteps(constraints, self._rate)
-        self._pooled_steps = PooledSteps(constraints, pool, self._rate)
-        self._iterates: list[int] = []
-        self._pushes = cycle((1.25, 0.5, 1.5))  # factors on the LP's duals, as are the shoves
-        self._shoves = [] if self._resumed or self._classic else [4.0, 2.0]
+        rule = ClassicSteps if settings.classic else PooledSteps
+        self._steps = rule(pool, constraints, settings.learning_rate, settings.precision)
+        self._pool = pool
+        self._constraints = constraints
+        self._settings = settings
+        self._is_resumed = len(pool.queries) > 0
+        self._state = SearchState(bound=settings.bound or 0.0, largest_bound=settings.bound or LARGEST_BOUND)
+        self._master = MasterProblem(constraints, self._state.largest_bound)
         self._history: list[Record] = []
 
     def run(self, oracle: Oracle, callback: Callable[[Record], Any] | None = None) -> Solution:
-        pool, solution = self._pool, self.mix() if self._resumed else None
-        for iteration in range(self._max_iter):
-            if solution and solution.status != "max_iter":
+        """Call the oracle until the search settles, `max_iter` is reached or `callback(record)` returns true."""
+        solution = self.mix() if self._is_resumed else None
+        for iteration in range(self._settings.max_iter):
+            if solution is not None and solution.status != "max_iter":
                 break
             with serial_blas():
-                multipliers = self._next_multipliers(solution)
-            first = len(pool.means)
-            best, costs = pool.ask(oracle, self._constraints, multipliers)
-            self._iterates.append(best)
-            solution = self.mix(np.clip(best + _NEIGHBOURS, first, len(pool.means) - 1))
-            self._history.append(solution.record(iteration, multipliers, costs))
-            if callback is not None and callback(dict(self._history[-1])):
+                multipliers = self._steps.next_multipliers(self._state)
+            likely, costs = self._ask(oracle, multipliers)
+            solution = self.mix(likely)
+            record = solution.record(iteration, multipliers, costs)
+            self._history.append(record)
+            if callback is not None and callback(record.copy()):
                 break
         assert solution is not None
         return solution
 
-    def _next_multipliers(self, solution: Solution | None) -> Array:
-        nothing = np.zeros((2, len(self._constraints)))
-        if solution is None:
-            return self._classic_steps.next(nothing, self._bound) if self._classic else nothing
-        if self._classic and self._iterates:
-            excess = self._constraints.excesses(self._pool.means[self._iterates[-1]])
-            return self._classic_steps.next(excess, self._bound)
-        if solution.gap < self._precision and self._iterates:
-            # Only the oracle's inexactness holds us back. It may answer a harder or softer push better.
-            factor = self._shoves.pop() if self._should_shove() else next(self._pushes)
-            pushed = self._constraints.leanest(self._best.multipliers) * factor
-            return self._constraints.within(pushed, self._fixed_bound or LARGEST_BOUND)
-        return self._pooled_steps.next(self._best, solution.gap, self._fixed_bound or LARGEST_BOUND)
-
-    def _should_shove(self) -> bool:
-        """An unpruned tree ignores weights until they are large enough to flip labels. So before settling for
-        much of a constant classifier, ask with multipliers well past the LP's."""
-        constants = self._best.members < len(self._constraints.constant_means())
-        return bool(self._shoves and self._best.multipliers.any() and self._best.weights[constants].sum() > 0.2)
-
     def mix(self, likely: Array | None = None) -> Solution:
-        """The best that the pool offers now, and whether that is good enough to stop."""
-        pool, constraints = self._pool, self._constraints
-        with serial_blas():
-            mixture = self._best = self._mixer.solve(np.append(np.zeros(0, int) if likely is None else likely, 0))
-        if self._fixed_bound is None:
-            # An exact penalty: any bound above the sum of the optimal multipliers gives the constrained optimum.
-            derived = float(np.clip(2 * constraints.multiplier_total(mixture.multipliers), 1e-3, LARGEST_BOUND))
-            # The classic multipliers scale with the bound, so there it moves gradually.
-            self._bound = float(np.sqrt(derived * self._bound)) if self._classic and self._bound else derived
-        reachable = constraints.worst_excess(mixture.means) <= ROUNDING
-        if self._classic and self._rate is not None and self._iterates:
-            members, repeats = np.unique(self._iterates, return_counts=True)
-            weights = repeats / len(self._iterates)
-            mixture = Mixture(members, weights, weights @ pool.means[members], mixture.multipliers)
-        error, excess = (float(constraints.errors(mixture.means)), float(constraints.worst_excess(mixture.means)))
-        met = excess <= ROUNDING
-        gap = max(error + (0.0 if met else self._bound * excess) - float(pool.lagrangians(constraints).max()), 0.0)
-        settled = gap < self._precision * (1 if met else max(1.0, 0.1 * self._bound))
-        if pool.shortfall() > self._precision / 2 and not self._resumed:
-            # The oracle has proved inexact, and so is the gap: also wait for the error to stall.
-            settled &= len(self._history) >= 2 and self._history[-2]["error"] - error <= self._precision / 2
-        settled &= not self._should_shove()
-        status = "max_iter" if not settled else "converged" if met else "max_iter" if reachable else "infeasible"
-        sources = [pool.sources[member] for member in mixture.members]
-        violation = constraints.violation(mixture.means)
+        """The best that the pool offers now, and whether that is good enough. `likely` members are tried first."""
+        constraints = self._constraints
+        optimum = self._solve_master(likely)
+        self._update_bound(optimum)
+        mixture = self._steps.result(optimum, self._state.iterates)
+        error = float(constraints.errors(mixture.means))
+        excess = float(constraints.worst_excess(mixture.means))
+        self._update_gap(error, excess)
         return Solution(
-            sources, mixture.weights, mixture.means, error, violation, gap, self._bound, status, self._history
+            members=[self._pool.sources[member] for member in mixture.members],
+            weights=mixture.weights,
+            means=mixture.means,
+            error=error,
+            violation=constraints.violation(mixture.means),
+            gap=self._state.gap,
+            bound=self._state.bound,
+            status=self._status(optimum, error, is_met=excess <= ROUNDING),
+            history=self._history,
         )
+
+    def _ask(self, oracle: Oracle, multipliers: Array) -> tuple[Array, Array]:
+        """The new members that the master problem is likely to want, and the costs that the oracle was given."""
+        first = len(self._pool.means)
+        best, costs = self._pool.ask(oracle, self._constraints, multipliers)
+        self._state.iterates.append(best)
+        return np.clip(best + _NEIGHBOURS, first, len(self._pool.means) - 1), costs
+
+    def _solve_master(self, likely: Array | None) -> Mixture:
+        entering = np.zeros(1, int) if likely is None else np.append(likely, 0)
+        with serial_blas():
+            self._state.optimum = self._master.solve(self._pool.means, entering)
+        return self._state.optimum
+
+    def _update_bound(self, optimum: Mixture) -> None:
+        if self._settings.bound is None:
+            sides = self._constraints.sides
+            duals = sides.multiplier_total(optimum.multipliers)
+            if _BOUND_PER_DUALS * duals > LARGEST_BOUND:  # the two sides of an equality may hold duals that cancel
+                duals = sides.multiplier_total(self._constraints.reduced(optimum.multipliers))
+            wanted = min(max(_BOUND_PER_DUALS * duals, _LEAST_BOUND), LARGEST_BOUND)
+            self._state.bound = self._steps.next_bound(self._state.bound, wanted)
+
+    def _update_gap(self, error: float, excess: float) -> None:
+        penalty = 0.0 if excess <= ROUNDING else self._state.bound * excess
+        best_dual = float(self._pool.lagrangians(self._constraints).max())
+        self._state.gap = max(error + penalty - best_dual, 0.0)
+
+    def _status(self, optimum: Mixture, error: float, is_met: bool) -> str:
+        """It is "max_iter" for as long as the search should go on."""
+        if not self._is_gap_closed(is_met) or self._may_still_improve(error) or self._steps.wants_another_fit(optimum):
+            return "max_iter"
+        if is_met:
+            return "converged"
+        is_reachable = self._constraints.worst_excess(optimum.means) <= ROUNDING
+        return "max_iter" if is_reachable else "infeasible"
+
+    def _is_gap_closed(self, is_met: bool) -> bool:
+        scale = 1.0 if is_met else max(1.0, _PRECISION_PER_BOUND * self._state.bound)
+        return self._state.gap < self._settings.precision * scale
+
+    def _may_still_improve(self, error: float) -> bool:
+        """If the oracle has proved inexact, so is the gap: then the error must also have stalled."""
+        noise = _STALL_SHARE * self._settings.precision
+        if self._is_resumed or self._pool.shortfall() <= noise:
+            return False
+        return len(self._history) < _STALL_FITS or self._history[-_STALL_FITS]["error"] - error > noise
 
 
 def solve_reduction(
@@ -162,11 +213,28 @@ def solve_reduction(
 ) -> Solution:
     """Find the least-error mixture of an oracle's classifiers that meets the constraints.
 
-    `oracle(costs)` gets the cost of selecting one unit of weight in each cell, shaped like
-    `constraints.totals`. It trains a classifier for them (label `cost < 0`, weight `abs(cost)`) and returns
-    the selected weight in each cell, or a stack of such tables for several classifiers. The search stops when
-    `gap < precision`, after `max_iter` calls, or when `callback(record)` returns true. Check `status`: this
-    function does not warn.
+    Parameters
+    ----------
+    oracle : callable
+        Gets the cost of selecting one unit of weight in each cell, shaped like `constraints.totals`. It trains a
+        classifier for them (label `cost < 0`, weight `abs(cost)`) and returns the selected weight in each cell, or a
+        stack of such tables for several classifiers.
+    constraints : Constraints
+    method : {"pooled", "classic"}
+    bound : float or "auto"
+        The largest sum of the multipliers.
+    learning_rate : float or "auto"
+    max_iter : int
+        The most calls of the oracle.
+    precision : float
+        The search stops when the optimality gap is under this.
+    callback : callable, optional
+        Gets each record of the history, and stops the search by returning true.
+
+    Returns
+    -------
+    Solution
+        Check its `status`: this function does not warn.
     """
     settings = Settings.checked(method, bound, learning_rate, max_iter, precision)
     return Search(Pool(constraints), constraints, settings).run(oracle, callback)

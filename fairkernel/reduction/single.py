@@ -5,22 +5,36 @@ from dataclasses import replace
 import numpy as np
 
 from fairkernel.fairness.constraints import Constraints
+from fairkernel.fairness.parity import constant_error
 from fairkernel.reduction.pool import Oracle, Pool
+from fairkernel.reduction.proximal import DualModel
 from fairkernel.reduction.search import ROUNDING, Solution
-from fairkernel.reduction.steps import PooledSteps
 
-_MOST_FITS = 12
+_MOST_FITS = 12  # about what the search itself takes
+_MOST_GAIN_LOST = 0.5  # of the mixture's gain over a constant: a member that loses more is nearly a constant
+_HARMLESS_ERROR = 0.005  # may always be added, for mixtures that gain next to nothing
+_LEAST_PENALTY = 1.0  # per unit of excess, so that where no member meets the limits a near one wins
+_AIM_INSIDE = 0.2  # of a limit's room, so that an answer which falls a little short still meets it
+_LOW_RATE = 0.05  # turns a ratio into a gap cautiously, so that aiming inside it costs little at any rate
+_FIRST_RATE = 3.0  # about the search's own first step
+_HALVING_FITS = 2  # the rate falls harmonically, to half after this many fits, so that the corrections settle
+_NEAR_ENOUGH = 2  # times the precision: the error that a single classifier may add before another fit is tried
 
 
 def best_single(pool: Pool, constraints: Constraints, solution: Solution) -> Solution:
     """The best member alone. It meets the constraints unless only a nearly constant classifier can."""
-    errors, excesses = constraints.errors(pool.means), constraints.worst_excess(pool.means)
-    useless = float(constraints.errors(constraints.constant_means()).min())
-    worthwhile = errors <= solution.error + max(0.5 * (useless - solution.error), 0.005)
-    meets = worthwhile & (excesses <= ROUNDING)
-    penalised = np.where(meets, errors, np.inf) if meets.any() else errors + max(solution.bound, 1.0) * excesses
-    member = int(np.where(worthwhile, penalised, np.inf).argmin())
-    missed = "infeasible" if solution.status == "converged" else solution.status
+    errors = constraints.errors(pool.means)
+    excesses = constraints.worst_excess(pool.means)
+    gain = constant_error(constraints) - solution.error
+    is_useful = errors <= solution.error + max(_MOST_GAIN_LOST * gain, _HARMLESS_ERROR)
+    meets = is_useful & (excesses <= ROUNDING)
+    if meets.any():
+        member = int(np.where(meets, errors, np.inf).argmin())
+        status = solution.status
+    else:
+        penalised = errors + max(solution.bound, _LEAST_PENALTY) * excesses
+        member = int(np.where(is_useful, penalised, np.inf).argmin())
+        status = "infeasible" if solution.status == "converged" else solution.status
     return replace(
         solution,
         members=[pool.sources[member]],
@@ -28,25 +42,35 @@ def best_single(pool: Pool, constraints: Constraints, solution: Solution) -> Sol
         means=pool.means[member],
         error=float(errors[member]),
         violation=constraints.violation(pool.means[member]),
-        status=solution.status if meets.any() else missed,
+        status=status,
     )
 
 
 def seek_single(
     oracle: Oracle, pool: Pool, constraints: Constraints, solution: Solution, max_iter: int, precision: float
 ) -> Solution:
-    """A mixture can meet limits that none of its members does. So correct the multipliers by what the best
-    answer to them lacks, aiming a little inside the limits, until one classifier is about as good."""
-    room = constraints.tolerance + (1 - constraints.ratio) / 20
-    inside = replace(constraints, margins=constraints.margins + room * (0.1 if len(constraints.pairs) else 0.2))
-    steps, history = PooledSteps(inside, pool, None), list(solution.history)
-    query = int(pool.lagrangians(constraints).argmax())
-    multipliers, member = pool.queries[query], int((pool.means @ pool.prices[query]).argmin())
+    """Fit on until one classifier is about as good as the mixture.
+
+    A mixture can meet limits that none of its members does. So the multipliers are corrected by what the best answer
+    to them lacks, aiming a little inside the limits.
+    """
+    inside = _tightened(constraints)
+    history = list(solution.history)
+    best_call = int(pool.lagrangians(constraints).argmax())
+    multipliers = pool.queries[best_call]
+    member = int((pool.means @ pool.prices[best_call]).argmin())
+    single = best_single(pool, constraints, solution)
     for attempt in range(min(max_iter - len(history), _MOST_FITS)):
-        single = best_single(pool, constraints, solution)
-        if single.status == "converged" and single.error <= solution.error + 2 * precision:
+        if single.status == "converged" and single.error <= solution.error + _NEAR_ENOUGH * precision:
             break
-        multipliers = steps.against(np.array([member]))(multipliers, 3 / (1 + attempt / 2), np.inf)
+        rate = _FIRST_RATE / (1 + attempt / _HALVING_FITS)
+        multipliers = DualModel(inside, pool.means[[member]]).step(multipliers, rate, bound=np.inf)
         member, costs = pool.ask(oracle, constraints, multipliers)
-        history.append(best_single(pool, constraints, solution).record(len(history), multipliers, costs))
-    return best_single(pool, constraints, replace(solution, history=history))
+        single = best_single(pool, constraints, solution)
+        history.append(single.record(len(history), multipliers, costs))
+    return replace(single, history=history)
+
+
+def _tightened(constraints: Constraints) -> Constraints:
+    shares = np.where(constraints.sides.is_paired, _AIM_INSIDE / 2, _AIM_INSIDE)  # a pair has two margins
+    return constraints.with_margins(constraints.margins + shares * constraints.room(_LOW_RATE))

@@ -1,120 +1,135 @@
-"""The two rules for choosing the multipliers of the next fit."""
+"""The two step rules, which choose the multipliers of the next fit."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from itertools import cycle
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.fairness.constraints import Constraints
-from fairkernel.kernels import expgrad_pool, expgrad_step
-from fairkernel.reduction.pool import Mixture, Pool
+from fairkernel.kernels.expgrad import WORK_ROWS, step_multipliers
+from fairkernel.reduction.master import Mixture
+from fairkernel.reduction.pool import Pool
+from fairkernel.reduction.proximal import ProximalAscent
 from fairkernel.support.errors import checked
 
-_CLASSIC_RATE = 0.7
-_FIRST_RATE = 4.0
-_WORTH_A_FIT = 0.25  # the share of the gap that a step must promise to close
-_STEPS = 100
-_GRAIN_PER_ROOT_GAP = 0.15  # rounding then loses well under 1% of the gap
-_FINEST_GRAIN = 1e-4  # about what the steps against the pool are accurate to
-_COARSEST_GRAIN = 0.02
-_RANK_POWERS = np.linspace(0, 1, 96)
+_ADAGRAD_RATE = 0.7  # the first step then about doubles a typical multiplier
+_FIRST_SQUARES = 1e-3  # so that rates which start within about 0.03 of each other get no huge first step
+_RETRY_FACTORS = (1.25, 0.5, 1.5)  # on the LP's duals, in turn: near enough to help, and varied enough to differ
+_PROBE_FACTORS = (2.0, 4.0)  # on the LP's duals, once each: enough to flip the labels of a whole cell
+_MUCH_CONSTANT = 0.2  # a mixture with more weight on constants may come from a learner that ignores mild weights
 
 
-def _grain(gap: float) -> float:
-    """The unit, in cost per row, to which a step is rounded, so that tiny differences cannot lead the search elsewhere.
+@dataclass
+class SearchState:
+    """What a search knows between two fits."""
 
-    What a step loses by it grows with the square of the unit, so the unit follows the root of the gap.
-    """
-    wanted = np.clip(_GRAIN_PER_ROOT_GAP * np.sqrt(gap), _FINEST_GRAIN, _COARSEST_GRAIN)
-    return float(2.0 ** np.round(np.log2(wanted)))
-
-
-def _scratch(constraints: Constraints) -> Array:
-    return np.zeros((4, constraints.n_events if len(constraints.pairs) else 0))
+    bound: float  # the price of a unit of excess
+    largest_bound: float
+    optimum: Mixture | None = None  # the pool's best mixture, or None before any fit
+    gap: float = np.inf  # the optimality gap
+    iterates: list[int] = field(default_factory=list)  # the best member of each of this search's fits
 
 
-class ClassicSteps:
+class StepRule(ABC):
+    """The part of a search that differs between methods. A `learning_rate` of None adapts."""
+
+    def __init__(self, pool: Pool, constraints: Constraints, learning_rate: float | None, precision: float) -> None:
+        self._pool = pool
+        self._constraints = constraints
+        self._learning_rate = learning_rate
+        self._precision = precision
+
+    @abstractmethod
+    def next_multipliers(self, state: SearchState) -> Array:
+        """(2, m), for the next fit."""
+
+    def next_bound(self, bound: float, wanted: float) -> float:
+        return wanted
+
+    def result(self, optimum: Mixture, iterates: list[int]) -> Mixture:
+        """The mixture to return if the search ends now."""
+        return optimum
+
+    def wants_another_fit(self, optimum: Mixture) -> bool:
+        """Whether to go on although the optimality gap is closed."""
+        return False
+
+
+class ClassicSteps(StepRule):
     """The paper's update: `theta += learning_rate * excess`."""
 
-    def __init__(self, constraints: Constraints, learning_rate: float | None) -> None:
-        self._constraints, self._learning_rate = constraints, learning_rate
-        self._theta, self._squares = np.zeros((2, len(constraints))), 1e-3
+    def __init__(self, pool: Pool, constraints: Constraints, learning_rate: float | None, precision: float) -> None:
+        super().__init__(pool, constraints, learning_rate, precision)
+        self._theta = np.zeros((2, len(constraints)))
+        self._squares = _FIRST_SQUARES
         if learning_rate is None:  # so that a small group's rows do not start with huge weights
-            self._theta += np.log(constraints.masses / 2)
+            self._theta += np.log(constraints.rate_set.masses / 2)
 
-    def next(self, excess: Array, bound: float) -> Array:
-        """The multipliers after a step along `excess`."""
-        rate = self._learning_rate
-        if rate is None:  # AdaGrad's rule, on how far the rates lie apart
-            events, shares = self._constraints.events, self._constraints.shares
-            apart = excess[0] - np.bincount(events, shares * excess[0])[events]
-            self._squares += float(self._constraints.masses @ apart**2)
-            rate = _CLASSIC_RATE / np.sqrt(self._squares)
-        out, pairs = np.empty_like(self._theta), self._constraints.pairs
-        checked(expgrad_step(self._theta, excess, rate, bound, pairs, _scratch(self._constraints), out))
+    def next_multipliers(self, state: SearchState) -> Array:
+        if state.iterates:
+            return self._step(self._constraints.excesses(self._pool.means[state.iterates[-1]]), state.bound)
+        if state.optimum is None:
+            return self._step(np.zeros_like(self._theta), state.bound)
+        # An earlier search filled the pool, so start from what that has learnt.
+        ascent = ProximalAscent(self._constraints, self._pool, self._learning_rate)
+        return ascent.next(state.optimum, state.gap, state.largest_bound)
+
+    def next_bound(self, bound: float, wanted: float) -> float:
+        """The multipliers scale with the bound, so it moves gradually."""
+        return float(np.sqrt(wanted * bound)) if bound else wanted
+
+    def result(self, optimum: Mixture, iterates: list[int]) -> Mixture:
+        """With a given learning rate, the paper's plain average of the iterates."""
+        if self._learning_rate is None or not iterates:
+            return optimum
+        members, repeats = np.unique(iterates, return_counts=True)
+        weights = repeats / len(iterates)
+        return Mixture(members, weights, weights @ self._pool.means[members], optimum.multipliers)
+
+    def _step(self, excess: Array, bound: float) -> Array:
+        rate = self._adagrad_rate(excess) if self._learning_rate is None else self._learning_rate
+        sides = self._constraints.sides
+        work = np.zeros((WORK_ROWS, sides.n_paired_events))
+        out = np.empty_like(self._theta)
+        checked(step_multipliers(self._theta, excess, rate, bound, sides.pairs, work, out))
         return out
 
+    def _adagrad_rate(self, excess: Array) -> float:
+        """AdaGrad's rule, on how far the rates of each event lie apart. A lone rate counts by its excess."""
+        rates = self._constraints.rate_set
+        upper = excess[0]
+        apart = upper - np.bincount(rates.events, rates.shares * upper)[rates.events]
+        deviations = np.where(rates.shares < 1, apart, excess.max(axis=0, initial=0.0))
+        self._squares += float(rates.masses @ deviations**2)
+        return float(_ADAGRAD_RATE / np.sqrt(self._squares))
 
-class PooledSteps:
-    """Steps against the pool, which cost no fit, from the best multipliers so far.
 
-    A multiplier may move in proportion to its rate's share of the rows, so each step shifts the cost of a row
-    by a like amount in every group. `learning_rate` is that shift per unit of excess.
-    """
+class PooledSteps(StepRule):
+    """Proximal steps against the pool, and then multiples of the LP's duals for an oracle that is not exact."""
 
-    def __init__(self, constraints: Constraints, pool: Pool, learning_rate: float | None) -> None:
-        self._constraints, self._pool, self._adapts = constraints, pool, learning_rate is None
-        self._rate = learning_rate or _FIRST_RATE
-        self._expected: tuple[float, float] | None = None
+    def __init__(self, pool: Pool, constraints: Constraints, learning_rate: float | None, precision: float) -> None:
+        super().__init__(pool, constraints, learning_rate, precision)
+        self._ascent = ProximalAscent(constraints, pool, learning_rate)
+        self._retry_factors = cycle(_RETRY_FACTORS)
+        self._probe_factors = [] if len(pool.queries) else list(_PROBE_FACTORS)  # once for each pool
+        self._n_constants = len(constraints.constant_means())
 
-    def next(self, mixture: Mixture, gap: float, bound: float) -> Array:
-        constraints, pool = self._constraints, self._pool
-        lagrangians = pool.lagrangians(constraints)
-        centre = int(lagrangians.argmax())
-        lower = float(lagrangians[centre])
-        if self._adapts and self._expected:
-            before, promised = self._expected
-            achieved = (lagrangians[-1] - before) / max(promised - before, 1e-12)
-            self._rate *= 2.0 if achieved > 0.6 else 0.5 if achieved < 0.0 else 1.0
-        rivals, rate = self._rivals(mixture, pool.prices[centre]), self._rate
-        step = self.against(rivals, gap)
-        for _ in range(10):
-            multipliers = step(pool.queries[centre], rate, bound)
-            values = pool.means @ (constraints.error_prices + constraints.multiplier_prices(multipliers))
-            best = int(values.argmin())
-            promised = float(values[best] + constraints.lagrangian_offset(multipliers))
-            if promised - lower >= _WORTH_A_FIT * gap:
-                break
-            if values[rivals].min() - values[best] > 0.05 * gap:
-                rivals = np.union1d(rivals, np.argsort(values)[:64:4])
-                step = self.against(rivals, gap)
-            else:
-                rate *= 3  # too short a step to be worth a fit
-        else:
-            multipliers = 0.5 * (pool.queries[centre] + mixture.multipliers)
-        self._expected = lower, promised
-        return multipliers
+    def next_multipliers(self, state: SearchState) -> Array:
+        if state.optimum is None:
+            return np.zeros((2, len(self._constraints)))
+        if state.gap >= self._precision or not state.iterates:
+            return self._ascent.next(state.optimum, state.gap, state.largest_bound)
+        # Only the oracle's inexactness holds us back. It may answer larger or smaller multipliers better.
+        factor = self._probe_factors.pop(0) if self.wants_another_fit(state.optimum) else next(self._retry_factors)
+        duals = self._constraints.reduced(state.optimum.multipliers)
+        return self._constraints.within(duals * factor, state.largest_bound)
 
-    def _rivals(self, mixture: Mixture, prices: Array) -> Array:
-        """The members that can be best near the centre: many of those that are nearly best, fewer of the rest."""
-        ranked = np.argsort(self._pool.means @ prices)
-        ranks = (len(ranked) ** _RANK_POWERS).astype(np.int64) - 1
-        return np.union1d(ranked[ranks], mixture.members)
+    def wants_another_fit(self, optimum: Mixture) -> bool:
+        """Before settling for much of a constant, probe with multipliers well past the LP's.
 
-    def against(self, rivals: Array, gap: float = 0.0) -> Callable[[Array, float, float], Array]:
-        """From a centre, a rate and a bound to the nearby multipliers under which the best rival is worst off."""
-        constraints, means = self._constraints, self._pool.means[rivals]
-        errors, pairs, work = constraints.errors(means), constraints.pairs, _scratch(constraints)
-        excesses = np.ascontiguousarray(constraints.excesses(means).reshape(len(rivals), -1))
-        grain = _grain(gap)
-
-        def step(centre: Array, rate: float, bound: float) -> Array:
-            out, state = np.empty_like(centre), np.empty((4, max(excesses.shape)))
-            checked(expgrad_pool(errors, excesses, centre, rate * constraints.masses, pairs, _STEPS, state, work, out))
-            out = np.round(out / (grain * constraints.masses)) * grain * constraints.masses
-            if len(pairs):  # the sides must balance exactly for the Lagrangian to be a bound
-                sides = np.array([np.bincount(pairs, side) for side in out])
-                out *= (sides.min(axis=0) / np.maximum(sides, 1e-300))[:, pairs]
-            return constraints.within(out, bound)
-
-        return step
+        An unpruned tree ignores weights until they are large enough to flip labels.
+        """
+        on_constants = optimum.weights[optimum.members < self._n_constants].sum()
+        return bool(self._probe_factors and optimum.multipliers.any() and on_constants > _MUCH_CONSTANT)

@@ -209,7 +209,7 @@ def test_history_logging_and_the_bar(biased, caplog, capsys, monkeypatch):
     model = fit(biased, callback=records.append, false_positive_cost=2, false_negative_cost=2)
     assert [record["iteration"] for record in records] == list(range(model.n_fits_))
     assert_array_equal(model.history_[0]["cell_weights"], [[[-1, 1], [-1, 1]]])
-    assert (model.history_[-1]["error"], model.history_[-1]["gap"]) == (model.error_, model.gap_)
+    assert (model.history_[-1]["error"], model.history_[-1]["optimality_gap"]) == (model.error_, model.gap_)
     assert records[-1]["error"] == model.error_
     assert not caplog.records and not capsys.readouterr().err
     fit(biased, verbose=2)

@@ -11,13 +11,14 @@ from fairkernel.fairness.constraints import Constraints
 from fairkernel.linear.logloss import LogLoss
 from fairkernel.lp.highs import Entries, Model
 from fairkernel.lp.mixture import MixtureLP
-from fairkernel.reduction.pool import Mixer, Pool
+from fairkernel.reduction.master import MasterProblem
+from fairkernel.reduction.pool import Pool
 from tests.reference import moments as naive
 
 
 def least_penalised_error(constraints, means, bound):
     """By one LP with every member, cell and limit."""
-    lp = MixtureLP(constraints.error_prices, constraints.limits(), bound)
+    lp = MixtureLP(constraints.error_prices, constraints.lp_rows(), bound)
     lp.add_members(Entries.of_columns(means), np.zeros(len(means), int))
     mixed = lp.solve()
     return constraints.errors(mixed.weights @ means) + bound * mixed.slack
@@ -45,10 +46,10 @@ def test_generated_rows_and_columns_reach_the_optimum_of_the_whole_lp(rng, probl
         return totals * (0.5 * rng.random((12, *totals.shape)) + 0.5 * (constraints.unit_costs < 0))
 
     pool = Pool(constraints)
-    mixer = Mixer(pool, constraints, bound)
+    master = MasterProblem(constraints, bound)
     for _ in range(6):
         best, _ = pool.ask(oracle, constraints, np.zeros((2, len(constraints))))
-        mixture = mixer.solve(np.array([0, best]))
+        mixture = master.solve(pool.means, np.array([0, best]))
         value = constraints.errors(mixture.means) + bound * max(constraints.worst_excess(mixture.means), 0)
         assert_allclose(value, least_penalised_error(constraints, pool.means, bound), atol=1e-5)
         prices = constraints.error_prices + constraints.multiplier_prices(mixture.multipliers)
