@@ -28,7 +28,7 @@ from .reduction.frontier import frontier as frontier
 from .reduction.regressor import ExponentiatedGradientRegressor as ExponentiatedGradientRegressor
 from .reduction.search import Solution as Solution
 from .reduction.search import solve_reduction as solve_reduction
-from .rules.decisions import CutoffClassifier as CutoffClassifier
+from .rules.cutoff_classifier import CutoffClassifier as CutoffClassifier
 from .sampling.resample import massage as massage
 from .sampling.resample import preferential_sample as preferential_sample
 from .sampling.resample import uniform_sample as uniform_sample

@@ -14,7 +14,8 @@ from fairkernel.assessment.sums import Sums, confusion_sums, counted_sums
 from fairkernel.assessment.table import Grouping, Options, RowArguments, tabulate, tabulate_part
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import check_rows, column_names, frozen, is_frame, numbers, row_weights, split_columns
-from fairkernel.data.dask.partitions import Partitions, any_dask
+from fairkernel.data.reading import read_shards
+from fairkernel.assessment.scores import ScoredRows
 from fairkernel.data.groups import combine, encode_slots
 from fairkernel.data.labels import encode_labels
 
@@ -71,13 +72,16 @@ def assess(
         "control_features": control_features,
         "sample_weight": sample_weight,
     }
-    options = Options(pos_label, cutoff, task)
-    if any_dask(*columns.values()):
-        tables = Partitions.read(tabulate_part, columns, options).compute()
-        return Report(reduce(lambda total, table: total.merged(table, pos_label), tables))
-    result = tabulate(columns, options)
-    assert result is not None
-    return Report(*result)
+    tables, scored = zip(*read_shards(_tabulate_shard, columns, Options(pos_label, cutoff, task)).collect(), strict=True)
+    return Report(reduce(lambda total, table: total.merged(table, pos_label), tables), scored[0])
+
+
+def _tabulate_shard(columns: Any, is_whole: bool, options: Options) -> tuple[Table, ScoredRows | None] | None:
+    """Only rows that are all in one place can be kept for the metrics that rank them."""
+    if is_whole:
+        return tabulate(columns, options)
+    table = tabulate_part(columns, options)
+    return None if table is None else (table, None)
 
 
 def assess_many(

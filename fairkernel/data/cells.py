@@ -54,17 +54,6 @@ class Cells:
     def table(self) -> CellTable:
         return CellTable(self.layout, self.totals, self.squares, self.counts)
 
-    @classmethod
-    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
-        """Parts of one set of rows, one after the other."""
-        first = parts[0]
-        if len(parts) == 1:
-            return first
-        codes = frozen(np.concatenate([part.codes for part in parts]))
-        weights = None if first.weights is None else frozen(np.hstack([np.asarray(part.weights) for part in parts]))
-        people = None if first.people is None else np.hstack([np.asarray(part.people) for part in parts])
-        return replace(first, codes=codes, weights=weights, people=people)
-
     @cached_property
     def counts(self) -> Array:
         return sum_blocks(cell_counts, (self.codes,), shape=(self.size,), dtype=np.int64)[0].reshape(self.shape)

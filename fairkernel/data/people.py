@@ -48,7 +48,7 @@ def people_per_label(cells: Cells) -> Array:
         return np.asarray(cells.counts.sum(axis=(0, 1)))
     people = np.arange(len(cells)) if cells.people is None else cells.people
     counted = True if cells.weights is None else cells.weights > 0
-    return np.array([np.count_nonzero(np.bincount(people[counted & (cells.labels == label)])) for label in (0, 1)])
+    return np.array([np.count_nonzero(np.bincount(people[counted & (cells.labels == label)])) for label in range(cells.layout.n_classes)])
 
 
 def may_hold_copies(X: Any, n_rows: int) -> bool:
@@ -73,7 +73,7 @@ def with_copies(cells: Cells, X: Any, target: Array | None = None) -> Cells:
     if not candidates.any():
         return cells
     outcomes = cells.labels if target is None else numbered(row_hashes(target))
-    agree = _agreeing(blocks[counted], sizes, [outcomes[counted], cells.codes[counted] >> 1])
+    agree = _agreeing(blocks[counted], sizes, [outcomes[counted], cells.slots[counted]])
     is_whole = candidates & agree
     if sizes[is_whole].sum() >= _RESAMPLED * sizes.sum():
         is_whole = candidates

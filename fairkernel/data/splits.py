@@ -26,7 +26,7 @@ def _shuffled(X: Any, cells: Cells, seed: int) -> _Deck:
     signatures = np.zeros(cells.size + 1, np.uint64)  # they stand in for the cells' names
     np.add.at(signatures, codes, hashes)
     hashes += signatures.take(codes)
-    turns = _turns(signatures[:-1]).take(codes)
+    turns = _turns(signatures[:-1], cells.layout.n_classes).take(codes)
     if cells.people is not None:
         n_people = int(cells.people.max()) + 1
         first_turns = np.full(n_people, cells.size, np.int32)
@@ -38,9 +38,9 @@ def _shuffled(X: Any, cells: Cells, seed: int) -> _Deck:
     return _Deck(turns, uniforms(hashes, ~seed % 2**64))
 
 
-def _turns(signatures: Array) -> Array:
+def _turns(signatures: Array, n_classes: int) -> Array:
     """The cells of one label follow each other, so that each label is dealt out evenly too."""
-    by_label = signatures.reshape(-1, 2)
+    by_label = signatures.reshape(-1, n_classes)
     order = np.lexsort((signatures, np.tile(by_label.sum(axis=0), len(by_label))))
     return np.append(np.argsort(order), len(signatures)).astype(np.int32)
 

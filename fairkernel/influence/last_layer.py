@@ -12,13 +12,15 @@ from scipy.special import expit
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
-from fairkernel.data.fitted_columns import describe_columns
+from fairkernel.data.rows import Rows
+from fairkernel.data.shards import InMemory
+from fairkernel.learners.folds import Fold
 from fairkernel.learners.binary import BinaryLearner, is_bare_logistic
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.logistic import fitted_logistic
 from fairkernel.linear.design import numeric_matrix
 from fairkernel.linear.newton import LogisticSettings
-from fairkernel.rules.decisions import transformed
+from fairkernel.rules.cutoff_classifier import transformed
 
 _AUTO_BATCH = 200  # scikit-learn's batch_size="auto"
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -45,7 +47,7 @@ def features_learn_labels(learner: Learner) -> bool:
     return math.isinf(learner.n_parameters(1))
 
 
-def last_layer(binary: BinaryLearner, X: Any, cells: Cells, train: Array | None) -> LastLayer:
+def last_layer(binary: BinaryLearner, rows: Rows, is_held: Array) -> LastLayer:
     learner = binary.learner
     if binary.logistic is None and not _is_network(learner):
         raise TypeError(
@@ -53,12 +55,15 @@ def last_layer(binary: BinaryLearner, X: Any, cells: Cells, train: Array | None)
             f"got {type(learner.last).__name__}. For another network pass its embeddings as X; for another learner "
             "fit it with sample_weight_."
         )
-    part = None if is_bare_logistic(learner) else binary.part(X, cells, train)
-    front = part.front if part else []
+    fold = None
+    if is_held.any() and not is_bare_logistic(learner):  # the compiled solver reads X in place
+        fold = Fold(InMemory(np.flatnonzero(~is_held)), InMemory(np.flatnonzero(is_held)))
+    part = binary.part(rows, fold)
+    front = part.front
     features = partial(transformed, [step for _, step in front])
 
     if binary.logistic is not None:
-        columns = describe_columns(part.X if part else X)
+        columns = part.train.columns
         template = copy.copy(learner.last)
         if binary.has_class_weights:  # spelled out, since "balanced" would come out otherwise under the new weights
             template.class_weight = dict(zip(binary.outcomes.tolist(), binary.class_weights.tolist(), strict=True))
@@ -67,7 +72,6 @@ def last_layer(binary: BinaryLearner, X: Any, cells: Cells, train: Array | None)
             features,
             lambda coef, classes: learner.whole(front, fitted_logistic(template, coef, columns, classes)),
         )
-    assert part is not None
     network = binary.fit_labels(part, part.cells.labels, part.cells.weights)
 
     def embedded(rows: Any) -> Any:

@@ -8,7 +8,10 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells, read_cells
 from fairkernel.data.feature_names import FeatureColumns
-from fairkernel.data.fitted_columns import describe_columns
+from fairkernel.data.rows import RowArguments, Rows
+from fairkernel.data.people import with_copies
+from fairkernel.learners.problem import read_for
+from fairkernel.learners.validation import with_people
 from fairkernel.data.labels import check_vocabulary
 from fairkernel.data.splits import fold_numbers
 from fairkernel.fairness.capacity import cannot_overfit, thinnest_cell
@@ -24,9 +27,9 @@ from fairkernel.influence.reweighing import Problem, reweigh
 from fairkernel.influence.scores import validation_design
 from fairkernel.influence.trust_region import TrustRegion
 from fairkernel.influence.validation import Validation
-from fairkernel.learners.base import Classifier, describe_labels, or_logistic
-from fairkernel.learners.binary import BinaryLearner, readable
-from fairkernel.learners.folds import holdout, with_people
+from fairkernel.learners.base import Classifier, or_logistic
+from fairkernel.learners.binary import BinaryLearner
+from fairkernel.learners.folds import split_rows
 from fairkernel.learners.learner import Learner
 from fairkernel.linear.design import Design, numeric_matrix
 from fairkernel.support.arguments import number, seed, whole_number
@@ -84,6 +87,20 @@ class InfluenceReweigher(Classifier):
 
     __module__ = "fairkernel"
     __metadata_request__fit: ClassVar = {"validation_data": True}
+
+    estimator_: Any
+    sample_weight_: Array
+    log_odds_scale_: float
+    validation_mask_: Array
+    fairness_influence_: Array
+    utility_influence_: Array
+    status_: str
+    error_: float
+    violation_: float
+    violation_interval_: tuple[float, float]
+    measured_on_: str
+    history_: list[Any]
+    n_iter_: int
 
     def __init__(
         self,
@@ -149,7 +166,7 @@ class InfluenceReweigher(Classifier):
             )
         except ValueError as error:
             raise ValueError(f"In validation_data: {error}") from error
-        return with_people(held, X, None)
+        return with_copies(held, X)
 
     def _constraints(self, cells: Cells, costs: Array) -> Constraints:
         error_costs = (float(costs[0]), float(costs[1]))
@@ -158,25 +175,31 @@ class InfluenceReweigher(Classifier):
         )
 
     def _can_overfit(self, design: Design, cells: Cells, costs: Array) -> bool:
-        thinnest = thinnest_cell(cells, self._constraints(cells, costs).sizes)
+        thinnest = thinnest_cell(cells.table, self._constraints(cells, costs).sizes)
         return not cannot_overfit(design.n_columns + 1, thinnest)
 
-    def _hold_out(self, X: Any, cells: Cells) -> Array:
+    def _hold_out(self, rows: Rows) -> Array:
         fraction: Any = _USUAL_FRACTION if self.validation_fraction == "auto" else self.validation_fraction
-        return holdout(fraction, X, cells, seed(self.random_state), "validation_fraction")
+        share = number("validation_fraction", fraction, 0, 1, "()")
+        (fold,) = split_rows(share, rows, seed(self.random_state), "validation_fraction")
+        is_held = np.zeros(rows.table.n_rows, bool)
+        is_held[fold.test.only()] = True
+        return is_held
 
-    def _set_up(self, binary: BinaryLearner, X: Any, cells: Cells, validation_data: Any, given: Cells | None) -> _Setup:
+    def _set_up(self, binary: BinaryLearner, rows: Rows, validation_data: Any, given: Cells | None) -> _Setup:
         """Choose the rows that measure the model. `given` are the cells of `validation_data`."""
+        X = rows.whole().X
+        cells = rows.whole().cells
         costs = binary.class_weights
         wants_holdout = self.validation_fraction != "auto" or isinstance(self._method(), OneStep)
         is_held = np.zeros(len(cells), bool)
         if given is None and (wants_holdout or features_learn_labels(binary.learner)):
-            is_held = self._hold_out(X, cells)
-        layer = last_layer(binary, X, cells, np.flatnonzero(~is_held) if is_held.any() else None)
+            is_held = self._hold_out(rows)
+        layer = last_layer(binary, rows, is_held)
         design = Design(numeric_matrix(layer.features(X)))
         lacks_leverages = design.n_columns > MOST_EXACT_COLUMNS and self._can_overfit(design, cells, costs)
         if given is None and lacks_leverages and not is_held.any():
-            is_held = self._hold_out(X, cells)
+            is_held = self._hold_out(rows)
 
         folds = None
         if given is not None:
@@ -189,9 +212,9 @@ class InfluenceReweigher(Classifier):
         else:
             validation = Validation(design, slice(None), cells, self._rates(), costs)
         measured = validation.cells
-        name_unmeasured_groups(cells, measured)
+        name_unmeasured_groups(cells.table, measured.table)
         name_thin_groups(measured.layout, measured.totals, measured.squares, validation.rates, self.tolerance)
-        signed_weights = cells.expand(-binary.own_costs(cells))
+        signed_weights = cells.expand(-binary.own_costs(cells.shape))
         can_overfit = self._can_overfit(design, measured, costs)
         problem = Problem(design, layer.settings, signed_weights, validation, can_overfit, folds)
         return _Setup(problem, layer, self._constraints(measured, costs), is_held)
@@ -216,51 +239,39 @@ class InfluenceReweigher(Classifier):
         learner = Learner(or_logistic(self.estimator), seed(self.random_state))
         learner.require_refits()
         with thread_limit(self.n_jobs):
-            cells = read_cells(
-                y,
-                sensitive_features,
-                control_features,
-                sample_weight,
-                self.pos_label,
-                weights_are=self.weights_are,
-                X=X,
-            )
-            X = readable(learner, X)
-            known = describe_columns(X) | describe_labels(y, cells.layout.classes, self.pos_label)
-            cells = with_people(cells, X, row_ids)
+            arguments = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
+            rows = with_people(read_for(learner, arguments, self.pos_label, self.weights_are))
+            cells = rows.whole().cells
             given = None
             if validation_data is not None:
                 has_strata = control_features is not None
-                given = self._validation_cells(validation_data, cells, FeatureColumns.of(X), has_strata)
-            binary = BinaryLearner(learner, known["outcomes_"], cells.totals, "predict_proba")
-            setup = self._set_up(binary, X, cells, validation_data, given)
+                given = self._validation_cells(validation_data, cells, rows.columns, has_strata)
+            binary = BinaryLearner(learner, rows, "predict_proba")
+            setup = self._set_up(binary, rows, validation_data, given)
             result = reweigh(setup.problem, method)
 
         outcome = result.outcome
         measured = outcome.measured
-        sign = 1.0 if known["classes_"][1] == known["outcomes_"][1] else -1.0
+        self._record_columns(rows.columns)
+        self._record_labels(binary.outcomes)
+        sign = 1.0 if self.classes_[1] == self.outcomes_[1] else -1.0
         coef = sign * measured.scale * outcome.fit.newton.original(outcome.fit.parameters)
         weights = np.abs(outcome.fit.signed_weights)
         if binary.has_class_weights:  # the estimator applies those itself
             weights /= np.where(binary.class_weights > 0, binary.class_weights, 1.0).take(cells.labels)
-        self._set_fitted(
-            known
-            | {
-                "estimator_": setup.layer.rebuild(coef, known["classes_"]),
-                "sample_weight_": weights,
-                "log_odds_scale_": measured.scale,
-                "validation_mask_": setup.is_held,
-                "fairness_influence_": outcome.fairness_influence,
-                "utility_influence_": outcome.utility_influence,
-                "status_": outcome.status,
-                "error_": measured.error,
-                "violation_": measured.gap,
-                "violation_interval_": setup.constraints.violation_interval(measured.means.ravel()),
-                "measured_on_": result.measured_on,
-                "history_": outcome.history,
-                "n_iter_": len(outcome.history),
-            }
-        )
+        self.estimator_ = setup.layer.rebuild(coef, self.classes_)
+        self.sample_weight_ = weights
+        self.log_odds_scale_ = measured.scale
+        self.validation_mask_ = setup.is_held
+        self.fairness_influence_ = outcome.fairness_influence
+        self.utility_influence_ = outcome.utility_influence
+        self.status_ = outcome.status
+        self.error_ = measured.error
+        self.violation_ = measured.gap
+        self.violation_interval_ = setup.constraints.violation_interval(measured.means.ravel())
+        self.measured_on_ = result.measured_on
+        self.history_ = outcome.history
+        self.n_iter_ = len(outcome.history)
         _warn_if_stopped(outcome)
         remark_on(measured.means.ravel(), outcome.plain.means.ravel(), setup.constraints, setup.constraints.totals)
         return self

@@ -14,11 +14,13 @@ from sklearn.utils import check_random_state
 from fairkernel.arrays import Array
 from fairkernel.data.columns import is_dask, one_column
 from fairkernel.fairness.constraints import Constraints
-from fairkernel.learners.base import Estimator, parity_of, row_arguments
+from fairkernel.learners.base import Estimator
 from fairkernel.learners.learner import Learner
 from fairkernel.reduction import classifier as reduction
 from fairkernel.reduction import regressor
-from fairkernel.rules.decisions import CutoffClassifier
+from fairkernel.data.rows import RowArguments
+from fairkernel.data.fitted_columns import fitted_columns
+from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.support.arguments import number
 
 _CRITERIA = {
@@ -95,6 +97,16 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
     that could overfit is measured on held-out rows unless `validation=None`. `model_` is the fitted fairkernel model.
     """
 
+    model_: Any
+    status_: str
+    best_gap_: float
+    best_iter_: int
+    last_iter_: int
+    n_oracle_calls_: int
+    n_oracle_calls_dummy_returned_: int
+    oracle_execution_times_: list[float]
+    multipliers_: dict[str, Any]
+
     def __init__(
         self,
         estimator: Any,
@@ -109,13 +121,16 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         sample_weight_name: str = "sample_weight",
         validation: Any = "auto",
     ) -> None:
-        self.estimator, self.constraints, self.objective = estimator, constraints, objective
-        self.eps, self.max_iter, self.nu, self.eta0 = eps, max_iter, nu, eta0
-        self.run_linprog_step, self.sample_weight_name, self.validation = (
-            run_linprog_step,
-            sample_weight_name,
-            validation,
-        )
+        self.estimator = estimator
+        self.constraints = constraints
+        self.objective = objective
+        self.eps = eps
+        self.max_iter = max_iter
+        self.nu = nu
+        self.eta0 = eta0
+        self.run_linprog_step = run_linprog_step
+        self.sample_weight_name = sample_weight_name
+        self.validation = validation
 
     def fit(
         self,
@@ -128,7 +143,7 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         row_ids: Any = None,
     ) -> "ExponentiatedGradient":
         """`sensitive_features` is required."""
-        rows = row_arguments(X, y, sensitive_features, sample_weight, control_features) | {"row_ids": row_ids}
+        rows = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
         # As in Fairlearn, the learner is left unseeded, is trusted with the weights, and gets pandas series.
         learner = Learner(self.estimator, None, weight_name=self.sample_weight_name, as_column=pd.Series)
         options: dict[str, Any] = {"max_iter": _FITS_PER_ITERATION * self.max_iter, "validation": self.validation}
@@ -137,35 +152,28 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         is_regression = type(self.constraints) is reductions.BoundedGroupLoss
         fit = self._fit_regression if is_regression else self._fit_classification
         model, multipliers, seconds, n_constant_answers = fit(rows, learner, options)
-        plain = {
+
+        self._record_columns(fitted_columns(model))
+        if not is_regression:
+            self.classes_ = model.classes_
+        self.model_ = model
+        self.status_ = model.status_
+        self.best_gap_ = model.optimality_gap_
+        self.best_iter_ = model.n_iter_ - 1
+        self.last_iter_ = model.n_iter_ - 1
+        self.n_oracle_calls_ = len(seconds) + n_constant_answers
+        self.n_oracle_calls_dummy_returned_ = n_constant_answers
+        self.oracle_execution_times_ = seconds + [0.0] * n_constant_answers
+        self.multipliers_ = {  # as plain data, so that a pickle does not depend on pandas
             "index": multipliers.index.tolist(),
             "names": list(multipliers.index.names),
             "values": multipliers.to_numpy(),
         }
-        columns = {
-            name: value
-            for name, value in vars(model).items()
-            if name in ("n_features_in_", "feature_names_in_", "classes_")
-        }
-        self._set_fitted(
-            columns
-            | {
-                "model_": model,
-                "status_": model.status_,
-                "best_gap_": model.gap_,
-                "best_iter_": model.n_iter_ - 1,
-                "last_iter_": model.n_iter_ - 1,
-                "n_oracle_calls_": len(seconds) + n_constant_answers,
-                "n_oracle_calls_dummy_returned_": n_constant_answers,
-                "oracle_execution_times_": seconds + [0.0] * n_constant_answers,
-                "multipliers_": plain,
-            }
-        )
         self._rows = rows
         self._loaded_constraints = None
         return self
 
-    def _fit_regression(self, rows: dict[str, Any], learner: Learner, options: dict[str, Any]) -> _Fitted:
+    def _fit_regression(self, rows: RowArguments, learner: Learner, options: dict[str, Any]) -> _Fitted:
         loss = self.constraints.reduction_loss
         objective = self.objective
         if objective is not None and not (
@@ -175,7 +183,7 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         model = regressor.ExponentiatedGradientRegressor(
             self.estimator, self.constraints.upper_bound, loss=loss.eval, **options
         )
-        seconds = regressor.fit_regression(model, rows, learner, _SPLIT_SEED)
+        seconds = model._fit(rows, learner, _SPLIT_SEED).fit_seconds
         model.loss = None  # type: ignore[assignment]  # a bound method of Fairlearn's, which prediction does not need
         groups = pd.Index(list(map(_group_id, model.groups_)), name="group_id")
         multipliers = pd.DataFrame([record["multipliers"][0] for record in model.history_]).T
@@ -183,7 +191,7 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
             multipliers = multipliers.set_axis(groups)
         return _Fitted(model, multipliers, seconds, 0)
 
-    def _fit_classification(self, rows: dict[str, Any], learner: Learner, options: dict[str, Any]) -> _Fitted:
+    def _fit_classification(self, rows: RowArguments, learner: Learner, options: dict[str, Any]) -> _Fitted:
         moment = self.constraints
         if type(moment) not in _CRITERIA:
             raise _unsupported("constraints", moment)
@@ -191,17 +199,16 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
             if type(self.objective) is not reductions.ErrorRate:
                 raise _wrong_objective(self.objective, reductions.LossMoment)
             options |= {"false_positive_cost": self.objective.fp_cost, "false_negative_cost": self.objective.fn_cost}
-        _require_binary(rows["y"])
+        _require_binary(rows.y)
         ratio = None if moment.ratio == 1 else moment.ratio
         model = reduction.ExponentiatedGradient(
             self.estimator, _CRITERIA[type(moment)], moment.eps, ratio, "overall", **options
         )
-        parity = replace(parity_of(model), ratio_slack=moment.eps)
-        limits, setup = reduction.fit_reduction(model, parity, rows, learner, _SPLIT_SEED)
-        table = np.array([record["multipliers"].ravel() for record in model.history_]) * setup.parity.cost_scale
-        multipliers = pd.DataFrame(table.T, _multiplier_index(limits, model))
-        n_constant_answers = sum(not answer.models for answer in setup.oracle.answers)
-        return _Fitted(model, multipliers, setup.fit_seconds, n_constant_answers)
+        parity = replace(model._parity(), tolerance=moment.eps)  # there a ratio has a slack too
+        setup, result = model._fit(rows, learner, parity, _SPLIT_SEED)
+        table = np.array([record["multipliers"].ravel() for record in model.history_]) * setup.task.units.error
+        multipliers = pd.DataFrame(table.T, _multiplier_index(result.constraints, model))
+        return _Fitted(model, multipliers, result.fit_seconds, setup.task.oracle.n_constant_answers)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_rows": None, "_loaded_constraints": None}
@@ -216,8 +223,8 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         if self._loaded_constraints is None:  # loading is slower than our whole fit, so it waits until asked for
             moment = copy.deepcopy(self.constraints)
             if (rows := self._rows) is not None:
-                groups = {key: rows[key] for key in ("sensitive_features", "control_features") if rows[key] is not None}
-                moment.load_data(rows["X"], rows["y"], **groups)
+                strata = {} if rows.control_features is None else {"control_features": rows.control_features}
+                moment.load_data(rows.X, rows.y, sensitive_features=rows.sensitive_features, **strata)
             self._loaded_constraints = moment
         return self._loaded_constraints
 

@@ -8,6 +8,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.columns import library, numbers, row_count
 from fairkernel.data.features import take_rows
+from fairkernel.data.shards import Shards
 
 FitParams = dict[str, Any]
 
@@ -44,14 +45,14 @@ def one_set_of_weights(sample_weight: Any, learners_weights: Any, keyword: str) 
     return sample_weight
 
 
-def for_rows(params: FitParams, rows: Array, n_rows: int) -> FitParams:
+def for_rows(params: FitParams, rows: Shards[Array], n_rows: int) -> FitParams:
     """The keywords for a fit on some of the rows: those with an entry per row are cut down to them."""
 
     def is_per_row(key: str, value: Any) -> bool:
         has_rows = isinstance(value, list) or bool(getattr(value, "shape", None) or library(value))
         return has_rows and not is_about_evaluation(key) and row_count(value, key) == n_rows
 
-    return {key: take_rows(value, rows) if is_per_row(key, value) else value for key, value in params.items()}
+    return {key: take_rows(value, rows.only()) if is_per_row(key, value) else value for key, value in params.items()}
 
 
 def with_evaluation_labels(params: FitParams, translate: Callable[[Any], Array]) -> FitParams:

@@ -111,7 +111,7 @@ class ConstrainedClassifier(Classifier):
     def _parity(self) -> Parity:
         return Parity(
             self.constraint,
-            self.tolerance,
+            self.tolerance if self.ratio is None else 0.0,  # a ratio takes its place
             self.ratio,
             self.compare,
             self.intersectional,

@@ -11,19 +11,22 @@ from sklearn.base import RegressorMixin
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import one_column
-from fairkernel.data.fitted_columns import describe_columns
 from fairkernel.learners.arguments import with_evaluation_labels
 from fairkernel.learners.class_weights import class_weights_of
 from fairkernel.learners.copies import settings_of
 from fairkernel.learners.learner import Learner, Part, Steps
 from fairkernel.learners.logistic import fitted_logistic, logistic_settings
-from fairkernel.learners.logistic_trainer import LogisticTrainer, Shard
-from fairkernel.learners.trainer import Trainer, signed_weights
+from fairkernel.learners.logistic_trainer import LogisticTrainer
+from fairkernel.learners.trainer import Trainer
+from fairkernel.linear.objective import SELECTING_COSTS, Objective
+from fairkernel.data.rows import Rows, Shard
+from fairkernel.learners.folds import Fold
+from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.linear.design import Design, numeric_matrix
 from fairkernel.linear.newton import LogisticSettings, Newton
-from fairkernel.rules.decisions import CutoffClassifier
+from fairkernel.rules.cutoff_classifier import CutoffClassifier
 
-GAINS_ON_POSITIVES = np.array([1.0, -1.0])  # times the error costs: what selecting a negative and a positive costs
+_SAME_WEIGHTS = 1e-12  # relative; the user's class weights come back from the search with this much rounding
 
 
 def sorted_classes(outcomes: Array) -> Array:
@@ -38,11 +41,6 @@ def compiled_settings(learner: Learner) -> LogisticSettings | None:
 
 def is_bare_logistic(learner: Learner) -> bool:
     return learner.is_bare and compiled_settings(learner) is not None
-
-
-def readable(learner: Learner, X: Any) -> Any:
-    """X for taking rows from many times: the compiled solver would convert a list anew for each fold."""
-    return numeric_matrix(X) if isinstance(X, list | tuple) and is_bare_logistic(learner) else X
 
 
 def score_method(learner: Learner, *, probabilities: bool = False) -> str:
@@ -67,12 +65,14 @@ def _needs_places(learner: Learner) -> bool:
 
 
 class BinaryLearner:
-    """`outcomes` are the negative and the positive label, and `totals` the weight in each cell of all the rows.
+    """`method` is the learner's method that gives the scores.
 
     A learner that cannot take those labels, as XGBoost cannot take text, gets their places in sorted order.
     """
 
-    def __init__(self, learner: Learner, outcomes: Array, totals: Array, method: str) -> None:
+    def __init__(self, learner: Learner, rows: Rows, method: str) -> None:
+        outcomes = rows.outcomes
+        assert outcomes is not None
         self.learner = learner
         self.method = method
         self.outcomes = outcomes
@@ -83,7 +83,7 @@ class BinaryLearner:
         self._taught = outcomes if takes_labels else self._places
         self._gets_places = not takes_labels
 
-        label_totals = totals.reshape(-1, 2).sum(axis=0)
+        label_totals = rows.table.class_totals
         found = class_weights_of(learner.last, self._classes, label_totals[self._places])
         self.class_weights = found.weights[self._places]  # of the negative and the positive label
         self.switch_off = found.switch_off
@@ -94,12 +94,12 @@ class BinaryLearner:
     def has_class_weights(self) -> bool:
         return bool(self.switch_off)
 
-    def target(self, cells: Cells) -> Array:
+    def target(self, shard: Shard) -> Array:
         """The true labels, as a Pipeline's first steps get them."""
-        return np.asarray(self._taught.take(cells.labels))
+        return np.asarray(self._taught.take(shard.cells.labels))
 
-    def part(self, X: Any, cells: Cells, train: Array | None = None) -> Part:
-        return self.learner.part(X, cells, self.target(cells), train)
+    def part(self, rows: Rows, fold: Fold | None = None) -> Part:
+        return self.learner.part(rows, self.target, fold)
 
     def fit_labels(
         self, part: Part, labels: Array, weights: Array | None, changes: dict[str, Any] | None = None
@@ -141,7 +141,7 @@ class BinaryLearner:
         cutoff = 0.0 if self.method in ("linear", "decision_function") else 0.5
         return CutoffClassifier(self.learner.whole(front, last), self.method, cutoff, tuple(self._taught.tolist()))
 
-    def exporter(self, columns: dict[str, Any], front: Steps) -> Callable[[Array], CutoffClassifier]:
+    def exporter(self, columns: FeatureColumns, front: Steps) -> Callable[[Array], CutoffClassifier]:
         """From the compiled solver's coefficients, which are for the positive label, to an ordinary model."""
         sign = 1.0 if self._places[1] else -1.0
         classes = np.sort(self._taught)
@@ -154,20 +154,15 @@ class BinaryLearner:
     def trainer(self, part: Part) -> Trainer:
         if self.logistic is None:
             return _RefittingTrainer(self, part)
-        train = measured = Shard(Design(numeric_matrix(part.X)), part.cells)
-        if part.measured_X is not part.X:
-            measured = Shard(Design(numeric_matrix(part.measured_X), train.design.shift), part.measured_cells)
-        newton = Newton(self.logistic, train.design.shift, train.design.sparse)
-        export = self.exporter(describe_columns(part.X), part.front)
-        return LogisticTrainer(newton, part.cells.totals, train, measured, export, self.mean_weight)
+        return LogisticTrainer(self.logistic, part, self.exporter(part.train.columns, part.front), self.mean_weight)
 
-    def own_costs(self, cells: Cells) -> Array:
+    def own_costs(self, shape: tuple[int, ...]) -> Array:
         """The cell costs that the learner's own plain fit answers."""
-        return np.broadcast_to(GAINS_ON_POSITIVES * self.class_weights, cells.shape)
+        return np.broadcast_to(SELECTING_COSTS * self.class_weights, shape)
 
     def fit_own(self, part: Part) -> CutoffClassifier:
         """The fit that the user would have made on these rows."""
-        models = self.trainer(part).fit(self.own_costs(part.cells))
+        models = self.trainer(part).fit(self.own_costs(part.train.layout.cell_shape))
         if not models:
             raise ValueError(
                 "y has one class only in the rows that the estimator is trained on. With few rows, use cv=None."
@@ -184,34 +179,43 @@ class _RefittingTrainer:
         self._part = part
         self.log_odds = learner.method == "decision_function"
         self.fit_seconds: list[float] = []
-        self._latest = np.empty(0)
+        self._latest: Objective | None = None
         self._scores: Array | None = None
 
     def fit(self, costs: Array) -> list[CutoffClassifier]:
-        cell_weights = signed_weights(costs, self._part.cells.totals)
-        if cell_weights is None:
+        objective = self._objective(costs)
+        if objective is None:
             return []
-        if not np.array_equal(cell_weights, self._latest):
+        if self._latest is None or objective.distance(self._latest, self._part.cells.totals) > 0:
             started = time.perf_counter()
-            self._last = self._refit(cell_weights)
+            self._last = self._refit(objective)
             self.fit_seconds.append(time.perf_counter() - started)
-            self._latest = cell_weights
+            self._latest = objective
             self._scores = None
         return [self._learner.classifier(self._part.front, self._last)]
 
-    def _refit(self, cell_weights: Array) -> Any:
+    def _objective(self, costs: Array) -> Objective | None:
+        return Objective.priced(costs, self._part.cells.totals, self._learner.mean_weight)
+
+    def _is_own(self, objective: Objective) -> bool:
+        """Whether it is what the learner minimises when it is left alone."""
+        own = self._objective(self._learner.own_costs(objective.weights.shape))
+        if own is None or not np.array_equal(objective.labels, own.labels):
+            return False
+        return np.allclose(objective.weights, own.weights, rtol=_SAME_WEIGHTS, atol=0)
+
+    def _refit(self, objective: Objective) -> Any:
         learner = self._learner
         cells = self._part.cells
-        own_weights = signed_weights(learner.own_costs(cells), cells.totals)
-        if own_weights is not None and np.allclose(cell_weights, own_weights, rtol=1e-12, atol=0):
+        if self._is_own(objective):
             weights = np.ones(len(cells)) if cells.weights is None else cells.weights.copy()
             return learner.fit_labels(self._part, cells.labels, weights)
         # The costs hold the class weights already. The learner would apply them again, and to flipped labels.
-        labels = (cell_weights > 0).ravel().astype(np.int8).take(cells.codes)
-        weights = cells.expand(np.abs(cell_weights) * learner.mean_weight)
-        return learner.fit_labels(self._part, labels, weights, learner.switch_off)
+        labels = objective.row_labels(cells)
+        return learner.fit_labels(self._part, labels, objective.row_weights(cells), learner.switch_off)
 
     def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        measured = self._part.measured.whole()
         if self._scores is None:
-            self._scores = self._learner.classifier([], self._last).scores(self._part.measured_X)
-        return function(self._part.measured_cells, self._scores, *arguments)
+            self._scores = self._learner.classifier([], self._last).scores(measured.X)
+        return function(measured.cells, self._scores, *arguments)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fairkernel.arrays import Array
-from fairkernel.rules.decisions import CutoffClassifier
+from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.support.errors import listing
 
 

@@ -12,7 +12,10 @@ from sklearn.utils import get_tags
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
-from fairkernel.data.features import take_rows
+from functools import cached_property
+from fairkernel.data.rows import Rows, Shard
+from fairkernel.learners.folds import Fold
+from fairkernel.rules.cutoff_classifier import transformed
 from fairkernel.learners.arguments import FitParams, bare_name, for_rows, one_set_of_weights, refuse_offsets
 from fairkernel.learners.copies import changed_copy, fresh_copy, is_frozen, set_seeds, settings_of
 from fairkernel.learners.least_squares import fit_least_squares, is_least_squares
@@ -20,20 +23,34 @@ from fairkernel.learners.routing import SAMPLE_WEIGHT, WeightRoute, request_weig
 from fairkernel.learners.size import ignores_targets, n_parameters
 
 Steps = list[tuple[str, Any]]
+Target = Callable[[Shard], Array]  # the true targets, as a Pipeline's first steps are to see them
 
 _LEARNER_SPEAKS = 3  # the level of `verbose` from which the learner's own output is turned on
 
 
 @dataclass(frozen=True)
 class Part:
-    """The rows that a learner is trained on and those that it is measured on, after a Pipeline's first steps."""
+    """The rows that one model is trained on, and those that it is measured on."""
 
-    X: Any
-    cells: Cells
-    measured_X: Any
-    measured_cells: Cells
+    train: Rows  # after a Pipeline's first steps
+    held: Rows  # as the user gave them. Without a fold they are the training rows
     fit_params: FitParams
     front: Steps
+
+    @property
+    def X(self) -> Any:
+        return self.train.whole().X
+
+    @property
+    def cells(self) -> Cells:
+        return self.train.whole().cells
+
+    @cached_property
+    def measured(self) -> Rows:
+        """`held` after the first steps. Even training rows go through again: a TargetEncoder gives them other values."""
+        if not self.front:
+            return self.held
+        return self.held.with_features(transformed([step for _, step in self.front], self.held.whole().X))
 
 
 def is_pairwise(estimator: Any) -> bool:
@@ -137,36 +154,29 @@ class Learner:
                 "every model in it. Choose another learner, or use FairPostprocessor without weights."
             )
 
-    def part(
-        self, X: Any, cells: Cells, target: Array, train: Array | None = None, measured: Array | None = None
-    ) -> Part:
-        """None is all rows for `train`, and the same rows for `measured`. The first steps see `target`."""
+    def part(self, rows: Rows, target: Target, fold: Fold | None = None) -> Part:
+        """Without a fold, all the rows are both trained on and measured."""
         front = [(name, fresh_copy(step)) for name, step in self._front]
         front_params = self._front_params
-        part = Part(X, cells, X, cells, self.params, [])
-        if train is not None:
-            own_X = take_rows(X, train)
-            own_cells = cells.take(train)
-            part = Part(own_X, own_cells, own_X, own_cells, for_rows(self.params, train, len(cells)), [])
-            front_params = for_rows(front_params, train, len(cells))
-            target = target[train]
+        part = Part(rows, rows, self.params, [])
+        if fold is not None:
+            n_rows = rows.table.n_rows
+            params = for_rows(self.params, fold.train, n_rows)
+            part = Part(rows.take(fold.train), rows.take(fold.test), params, [])
+            front_params = for_rows(front_params, fold.train, n_rows)
             if self._is_pairwise:
-                front.insert(0, ("training_rows", ColumnTransformer([("kept", "passthrough", train)])))
-        if measured is not None:
-            part = replace(part, measured_X=take_rows(X, measured), measured_cells=cells.take(measured))
-        return self._through(front, part, target, front_params) if front else part
+                front.insert(0, ("training_rows", ColumnTransformer([("kept", "passthrough", fold.train.only())])))
+        return self._through(front, part, target(part.train.whole()), front_params) if front else part
 
     def _through(self, front: Steps, part: Part, target: Array, front_params: FitParams) -> Part:
         steps = Pipeline([*front, (self._name or "last", "passthrough")])
+        params = dict(part.fit_params)
         with config_context(enable_metadata_routing=False):
             features = steps.fit_transform(part.X, self._as_column(target), **front_params)
-            # Not `features` again, even on the same rows: a TargetEncoder gives the training rows other values.
-            measured_features = steps.transform(part.measured_X)
-            params = dict(part.fit_params)
             for key, value in part.fit_params.items():
                 if bare_name(key) in self._transformed_params:
                     params[key] = tuple(map(steps.transform, value)) if type(value) is tuple else steps.transform(value)
-        return replace(part, X=features, measured_X=measured_features, fit_params=params, front=steps.steps[:-1])
+        return Part(part.train.with_features(features), part.held, params, steps.steps[:-1])
 
     def fit_last(self, part: Part, target: Array, weights: Array | None, changes: dict[str, Any] | None = None) -> Any:
         """A fitted copy of the last step, with `changes` to its settings."""

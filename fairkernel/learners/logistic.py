@@ -7,6 +7,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from fairkernel.arrays import Array
+from fairkernel.data.feature_names import FeatureColumns
+from fairkernel.data.fitted_columns import record_columns
 from fairkernel.linear.newton import LogisticSettings
 from fairkernel.support.arguments import number
 from fairkernel.support.versions import inverse_strength
@@ -26,11 +28,11 @@ def logistic_settings(estimator: Any) -> LogisticSettings | None:
     return LogisticSettings(number("C", C, 0, ends="()"), bool(estimator.fit_intercept))
 
 
-def fitted_logistic(template: Any, coef: Array, columns: dict[str, Any], classes: Array) -> Any:
+def fitted_logistic(template: Any, coef: Array, columns: FeatureColumns, classes: Array) -> Any:
     """`coef` holds the weights and then the intercept, for the log-odds of the last class, or in a row per class."""
     table = np.atleast_2d(coef)
     model = copy.copy(template)
-    vars(model).update(columns)
+    record_columns(model, columns)
     model.coef_ = table[:, :-1]
     model.intercept_ = table[:, -1]
     model.classes_ = classes

@@ -12,7 +12,8 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.shards import Shards
 from fairkernel.learners.learner import Part
-from fairkernel.linear.design import Design, choose_shift, design_matrix
+from fairkernel.linear.design import Design, choose_shift
+from fairkernel.linear.matrix import design_matrix
 from fairkernel.linear.logloss import LogLoss
 from fairkernel.linear.newton import LogisticSettings, Newton
 from fairkernel.linear.objective import Objective

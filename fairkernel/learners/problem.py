@@ -11,7 +11,7 @@ from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import BinaryLearner, is_bare_logistic
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.validation import Plan, Validation
-from fairkernel.linear.design import design_matrix
+from fairkernel.linear.matrix import design_matrix
 
 
 def read_for(

@@ -11,7 +11,7 @@ from fairkernel.data.features import is_sparse
 from fairkernel.kernels import influence_scores, row_margins, weighted_row_sum
 from fairkernel.kernels.encoding import compress_rows
 from fairkernel.kernels.logistic import Rows
-from fairkernel.linear.matrix import not_finite as not_finite
+from fairkernel.linear.matrix import densified, not_finite as not_finite
 from fairkernel.linear.matrix import numeric_matrix as numeric_matrix
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import map_blocks, row_blocks
@@ -90,8 +90,8 @@ class Design:
 
     def __init__(self, matrix: Any, shift: Array | None = None) -> None:
         self.n_rows, self.n_columns = matrix.shape
-        if shift is None and is_sparse(matrix) and 3 * matrix.nnz >= 2 * self.n_rows * self.n_columns:
-            matrix = matrix.toarray()  # at two thirds full it is no larger, and three times quicker to read
+        if shift is None:
+            matrix = densified(matrix)
         self.shift = choose_shift(matrix) if shift is None else shift
         if is_sparse(matrix) and self.shift.any():
             matrix = matrix.toarray()

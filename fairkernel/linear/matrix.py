@@ -51,3 +51,14 @@ def _frame_values(frame: Any) -> Array:
         single = all(dtype == np.float32 for dtype in frame.dtypes)
         return np.asarray(frame.to_numpy(np.float32 if single else np.float64))
     return np.asarray(frame)
+
+
+def densified(matrix: Any) -> Any:
+    """A sparse matrix that is two thirds full is no larger as an array, and three times quicker to read."""
+    n_rows, n_columns = matrix.shape
+    return matrix.toarray() if is_sparse(matrix) and 3 * matrix.nnz >= 2 * n_rows * n_columns else matrix
+
+
+def design_matrix(X: Any) -> Any:
+    """X as the logistic kernels read it best."""
+    return densified(numeric_matrix(X))

@@ -3,13 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import vstack
+from scipy.sparse import issparse, vstack
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
-from fairkernel.data.dask.partitions import Partitions
-from fairkernel.data.features import is_sparse, take_rows
-from fairkernel.data.groups import Layout
+from fairkernel.data.features import take_rows
+from fairkernel.data.rows import Rows, Shard
 
 _SAMPLE_ROWS = 3000  # gives a share of 5% to about half a point
 _CANDIDATES = 12_000  # drawn first, so that the time does not grow with the rows
@@ -26,11 +24,24 @@ class Sampled(NamedTuple):
 
 class RowSample(NamedTuple):
     X: Any
+    slots: Array
     rows: Sampled
 
 
-def sample_rows(X: Any, cells: Cells, seed: int, share: float = 1.0) -> RowSample:
-    """Small cells are sampled more densely, since their rates move most. `share` is a partition's part of the rows."""
+def sample_rows(rows: Rows, seed: int) -> RowSample:
+    first, *others = samples = rows.shards.map(_sample_shard, seed, rows.table.n_rows).collect()
+    if not others:
+        return first
+    matrices = [sample.X for sample in samples]
+    X = vstack(matrices, format="csr") if any(map(issparse, matrices)) else np.concatenate(matrices)
+    columns = zip(*(sample.rows for sample in samples), strict=True)
+    return RowSample(X, np.concatenate([sample.slots for sample in samples]), Sampled(*map(np.concatenate, columns)))
+
+
+def _sample_shard(shard: Shard, seed: int, n_rows: int) -> RowSample:
+    """Small cells are sampled more densely, since their rates move most."""
+    cells = shard.cells
+    share = len(cells) / n_rows
     rng = np.random.default_rng([seed, _OWN_STREAM])
     wanted = int(np.ceil(share * _SAMPLE_ROWS))
     n_candidates = min(int(np.ceil(share * _CANDIDATES)), len(cells))
@@ -44,18 +55,5 @@ def sample_rows(X: Any, cells: Cells, seed: int, share: float = 1.0) -> RowSampl
     rows = candidates[kept]
     stands_for = len(cells) / n_candidates / rates[kept]
     weights = stands_for if cells.weights is None else stands_for * cells.weights[rows]
-    return RowSample(take_rows(X, rows), Sampled(codes[kept], stands_for, weights))
-
-
-def sample_partitions(partitions: Partitions, layout: Layout, seed: int) -> RowSample:
-    """The same for Dask partitions that each hold a matrix and its cells."""
-    samples = partitions.map(_sample_partition, layout, seed, 1 / len(partitions.parts)).compute()
-    matrices = [sample.X for sample in samples]
-    X = vstack(matrices, format="csr") if any(map(is_sparse, matrices)) else np.concatenate(matrices)
-    columns = zip(*(sample.rows for sample in samples), strict=True)
-    return RowSample(X, Sampled(*map(np.concatenate, columns)))
-
-
-def _sample_partition(partition: tuple[Any, Cells], layout: Layout, seed: int, share: float) -> RowSample:
-    matrix, cells = partition
-    return sample_rows(matrix, cells.placed_in(layout), seed, share)
+    slots = codes[kept] // cells.layout.n_classes
+    return RowSample(take_rows(shard.X, rows), slots, Sampled(codes[kept], stands_for, weights))

@@ -31,7 +31,7 @@ def test_the_stopping_rule_works_in_the_users_units(cost):
         fk.ExponentiatedGradient(false_negative_cost=cost, **settings).fit(X, y, sensitive_features=groups)
         for settings in ({}, {"precision": 1e-5})
     )
-    assert default.status_ == "converged" and default.gap_ < default.precision
+    assert default.status_ == "converged" and default.optimality_gap_ < default.precision
     assert default.error_ < thorough.error_ * 1.01 + 0.001
 
 

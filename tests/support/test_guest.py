@@ -36,7 +36,7 @@ def test_any_thread_count_gives_the_same_bits():
     with fk.thread_limit(1), threadpool_limits(1):
         alone = everything()
     assert everything() == alone
-    code = "from tests.core.test_guest import everything; print(everything())"
+    code = "from tests.support.test_guest import everything; print(everything())"
     assert run_python(code, env=os.environ | {"NUMBA_NUM_THREADS": "5"}, cwd=ROOT) == alone
 
 
@@ -62,7 +62,7 @@ def test_many_threads_at_once_leave_global_state_alone():
 def test_after_fork_and_under_joblib():
     code = """
         import multiprocessing, joblib, numba
-        from tests.core.test_guest import everything
+        from tests.support.test_guest import everything
         results = [everything(60_000)]
         with multiprocessing.get_context("fork").Pool(2) as pool:
             results += pool.map_async(everything, [60_000] * 2).get(300)
@@ -132,7 +132,7 @@ def test_nothing_compiles_after_warmup():
         import warnings, numpy as np, pandas as pd, polars as pl, fairkernel as fk
         from numba.core import event
         from sklearn.tree import DecisionTreeClassifier
-        from tests.core.test_guest import everything
+        from tests.support.test_guest import everything
         fk.warmup()
         warnings.simplefilter("ignore")
         data = fk.datasets.make_biased(3000, 30, 3)

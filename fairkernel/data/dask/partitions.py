@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fairkernel.data.shards import Shards
 from fairkernel.data.columns import is_dask, is_mapping, row_count
 from fairkernel.data.dask.alignment import (
     Source,
@@ -105,14 +106,25 @@ def _as_series(reader: _Reader, titles: list[str], columns: list[Any]) -> Any:
     return pandas.Series(_or_empty(values), index=index)
 
 
+class _Origin(NamedTuple):
+    arguments: dict[str, Any]
+    read: "_Call"
+
+
+def _read_and_apply(arguments: dict[str, Any], read: "_Call", call: "_Call") -> Any:
+    return _apply(call, _apply(read, arguments))
+
+
 @dataclass(frozen=True)
-class Partitions:
+class Partitions(Shards[Any]):
     """One lazy value per partition. Each can be computed again, so losing a worker loses nothing."""
 
     parts: list[Any]
     lengths: tuple[float, ...]  # NaN where Dask does not know them
     # Set while it is only presumed that the arguments are cut alike. It counts their rows and cuts them so.
     recut: Callable[[], "Partitions"] | None = None
+    origin: _Origin | None = None  # set while the values are as they were read
+    is_local = False
 
     @classmethod
     def read(
@@ -125,34 +137,49 @@ class Partitions:
         reader = _Reader(function, arguments, extra)
         sources = read_sources(_collections(arguments), keep_partitions=keep_partitions)
 
+        origin = _Origin(arguments, reader.call)
+
         @cache
         def recut() -> Partitions:
             aligned = cut_alike(sources)
-            return cls(_read_sources(reader, aligned), aligned[0].lengths)
+            return cls(_read_sources(reader, aligned), aligned[0].lengths, None, origin)
 
-        if may_match_unmeasured(sources):  # they nearly always do, and `compute` then saves a pass over the rows
-            return cls(_read_sources(reader, sources), sources[0].lengths, recut)
+        if may_match_unmeasured(sources):  # they nearly always do, and `collect` then saves a pass over the rows
+            return cls(_read_sources(reader, sources), sources[0].lengths, recut, origin)
         return recut()
 
     def _aligned(self) -> "Partitions":
         return self if self.recut is None else self.recut()
 
     def map(self, function: Callable[..., Any], *extra: Any) -> "Partitions":
-        """`function(value, *extra)` for each partition that is not empty."""
         import dask
 
         aligned = self._aligned()
         task = dask.delayed(_apply)
-        call = dask.delayed(_Call(function, extra), traverse=False)
-        return Partitions([task(call, part) for part in aligned.parts], aligned.lengths)
+        paired = [each.parts for each in extra if isinstance(each, Partitions)]
+        shared = tuple(_Paired if isinstance(each, Partitions) else each for each in extra)
+        call = dask.delayed(_Call(function, shared), traverse=False)
+        return Partitions([task(call, *parts) for parts in zip(aligned.parts, *paired, strict=True)], aligned.lengths)
 
-    def persist(self) -> "Partitions":
+    def only(self) -> Any:
+        raise TypeError(
+            "With Dask collections, rows can be split by a share or a number of folds, but not by a splitter or a "
+            "list. Call .compute() on them first."
+        )
+
+    def per_row(self, function: Callable[..., Any], *extra: Any) -> Any:
+        """A lazy array, or after a shuffle a lazy series, since an array could not follow the order of the rows."""
+        if self.origin is not None and are_shuffled_frames(self.origin.arguments):
+            return map_to_series(_read_and_apply, self.origin.arguments, self.origin.read, _Call(function, extra))
+        return self.map(function, *extra)._to_array()
+
+    def keep(self) -> "Partitions":
         import dask
 
         aligned = self._aligned()
         return Partitions(list(dask.persist(*aligned.parts)), aligned.lengths)
 
-    def to_array(self) -> Any:
+    def _to_array(self) -> Any:
         """The partitions' float vectors as one lazy Dask array."""
         import dask.array
 
@@ -165,7 +192,7 @@ class Partitions:
             ]
         )
 
-    def compute(self) -> list[Any]:
+    def collect(self) -> list[Any]:
         """The values of the partitions that are not empty, in order."""
         import dask
 
@@ -173,7 +200,7 @@ class Partitions:
         if any(isinstance(result, _Uneven) for result in results):
             if self.recut is None:
                 raise ValueError("The Dask partitions do not hold the numbers of rows that their chunks declare.")
-            return self.recut().compute()
+            return self.recut().collect()
         if not results:
             raise ValueError("There are no rows: every Dask partition is empty.")
         return results
@@ -187,10 +214,15 @@ class _Call:
         self.extra = extra
 
 
-def _apply(call: _Call, value: Any) -> Any:
+class _Paired:
+    """Holds the place of an argument that has a value of its own in each partition."""
+
+
+def _apply(call: _Call, value: Any, *paired: Any) -> Any:
     if value is None or isinstance(value, _Uneven):
         return value
-    return call.function(value, *call.extra)
+    own = iter(paired)
+    return call.function(value, *(next(own) if each is _Paired else each for each in call.extra))
 
 
 def _or_empty(vector: Any) -> Any:
