@@ -9,15 +9,14 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment.report import Report
-from fairkernel.assessment.scores import Scores
+from fairkernel.assessment.scores import ScoredRows, Scores
 from fairkernel.assessment.sums import Sums, confusion_sums, counted_sums
-from fairkernel.assessment.table import Grouping, Options, RowArguments, tabulate, tabulate_part
+from fairkernel.assessment.table import Grouping, Options, RowArguments, Table, tabulate, tabulate_part
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import check_rows, column_names, frozen, is_frame, numbers, row_weights, split_columns
-from fairkernel.data.reading import read_shards
-from fairkernel.assessment.scores import ScoredRows
 from fairkernel.data.groups import combine, encode_slots
 from fairkernel.data.labels import encode_labels
+from fairkernel.data.reading import read_shards
 
 _MOST_TABLES = 5_000_000  # confusion matrices in one call; with weights they take 640 MB
 
@@ -72,7 +71,9 @@ def assess(
         "control_features": control_features,
         "sample_weight": sample_weight,
     }
-    tables, scored = zip(*read_shards(_tabulate_shard, columns, Options(pos_label, cutoff, task)).collect(), strict=True)
+    tables, scored = zip(
+        *read_shards(_tabulate_shard, columns, Options(pos_label, cutoff, task)).collect(), strict=True
+    )
     return Report(reduce(lambda total, table: total.merged(table, pos_label), tables), scored[0])
 
 

@@ -1,7 +1,6 @@
 """Rows placed in cells: stratum x group x class."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any

@@ -48,7 +48,12 @@ def people_per_label(cells: Cells) -> Array:
         return np.asarray(cells.counts.sum(axis=(0, 1)))
     people = np.arange(len(cells)) if cells.people is None else cells.people
     counted = True if cells.weights is None else cells.weights > 0
-    return np.array([np.count_nonzero(np.bincount(people[counted & (cells.labels == label)])) for label in range(cells.layout.n_classes)])
+    return np.array(
+        [
+            np.count_nonzero(np.bincount(people[counted & (cells.labels == label)]))
+            for label in range(cells.layout.n_classes)
+        ]
+    )
 
 
 def may_hold_copies(X: Any, n_rows: int) -> bool:

@@ -106,7 +106,9 @@ def read_rows(arguments: RowArguments, reading: Reading) -> Rows:
     """Check the arguments, and place the rows of all shards in the cells of one layout."""
     columns = arguments._asdict()
     read: Shards[_Read]
-    read = read_shards(_read, columns, reading).keep() if reading.takes_dask else InMemory(_read(columns, True, reading))
+    read = (
+        read_shards(_read, columns, reading).keep() if reading.takes_dask else InMemory(_read(columns, True, reading))
+    )
     tables, described, first_labels = zip(*read.map(_summary).collect(), strict=True)
     layout = sum(tables[1:], tables[0]).layout
     pair = None if reading.is_regression else outcomes(first_labels[0], layout.classes, reading.pos_label)

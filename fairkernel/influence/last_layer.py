@@ -11,11 +11,10 @@ import numpy as np
 from scipy.special import expit
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
 from fairkernel.data.rows import Rows
 from fairkernel.data.shards import InMemory
-from fairkernel.learners.folds import Fold
 from fairkernel.learners.binary import BinaryLearner, is_bare_logistic
+from fairkernel.learners.folds import Fold
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.logistic import fitted_logistic
 from fairkernel.linear.design import numeric_matrix

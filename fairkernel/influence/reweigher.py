@@ -8,11 +8,9 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells, read_cells
 from fairkernel.data.feature_names import FeatureColumns
-from fairkernel.data.rows import RowArguments, Rows
-from fairkernel.data.people import with_copies
-from fairkernel.learners.problem import read_for
-from fairkernel.learners.validation import with_people
 from fairkernel.data.labels import check_vocabulary
+from fairkernel.data.people import with_copies
+from fairkernel.data.rows import RowArguments, Rows
 from fairkernel.data.splits import fold_numbers
 from fairkernel.fairness.capacity import cannot_overfit, thinnest_cell
 from fairkernel.fairness.constraints import Constraints
@@ -31,6 +29,8 @@ from fairkernel.learners.base import Classifier, or_logistic
 from fairkernel.learners.binary import BinaryLearner
 from fairkernel.learners.folds import split_rows
 from fairkernel.learners.learner import Learner
+from fairkernel.learners.problem import read_for
+from fairkernel.learners.validation import with_people
 from fairkernel.linear.design import Design, numeric_matrix
 from fairkernel.support.arguments import number, seed, whole_number
 from fairkernel.support.errors import warn

@@ -13,13 +13,13 @@ from sklearn.utils import check_random_state
 
 from fairkernel.arrays import Array
 from fairkernel.data.columns import is_dask, one_column
+from fairkernel.data.fitted_columns import fitted_columns
+from fairkernel.data.rows import RowArguments
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.learners.base import Estimator
 from fairkernel.learners.learner import Learner
 from fairkernel.reduction import classifier as reduction
 from fairkernel.reduction import regressor
-from fairkernel.data.rows import RowArguments
-from fairkernel.data.fitted_columns import fitted_columns
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.support.arguments import number
 

@@ -13,7 +13,6 @@ from fairkernel.assessment.assess import assess
 from fairkernel.data.columns import row_count
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.fitted_columns import fitted_columns, record_columns
-from fairkernel.data.rows import Rows
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import sorted_classes
 from fairkernel.learners.learner import is_pairwise

@@ -9,21 +9,19 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
 from fairkernel.data.columns import one_column
+from fairkernel.data.feature_names import FeatureColumns
+from fairkernel.data.rows import Rows, Shard
 from fairkernel.learners.arguments import with_evaluation_labels
 from fairkernel.learners.class_weights import class_weights_of
 from fairkernel.learners.copies import settings_of
+from fairkernel.learners.folds import Fold
 from fairkernel.learners.learner import Learner, Part, Steps
 from fairkernel.learners.logistic import fitted_logistic, logistic_settings
 from fairkernel.learners.logistic_trainer import LogisticTrainer
 from fairkernel.learners.trainer import Trainer
+from fairkernel.linear.newton import LogisticSettings
 from fairkernel.linear.objective import SELECTING_COSTS, Objective
-from fairkernel.data.rows import Rows, Shard
-from fairkernel.learners.folds import Fold
-from fairkernel.data.feature_names import FeatureColumns
-from fairkernel.linear.design import Design, numeric_matrix
-from fairkernel.linear.newton import LogisticSettings, Newton
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 
 _SAME_WEIGHTS = 1e-12  # relative; the user's class weights come back from the search with this much rounding

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from sklearn import config_context
@@ -12,15 +13,14 @@ from sklearn.utils import get_tags
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
-from functools import cached_property
 from fairkernel.data.rows import Rows, Shard
-from fairkernel.learners.folds import Fold
-from fairkernel.rules.cutoff_classifier import transformed
 from fairkernel.learners.arguments import FitParams, bare_name, for_rows, one_set_of_weights, refuse_offsets
 from fairkernel.learners.copies import changed_copy, fresh_copy, is_frozen, set_seeds, settings_of
+from fairkernel.learners.folds import Fold
 from fairkernel.learners.least_squares import fit_least_squares, is_least_squares
 from fairkernel.learners.routing import SAMPLE_WEIGHT, WeightRoute, request_weights, weight_route
 from fairkernel.learners.size import ignores_targets, n_parameters
+from fairkernel.rules.cutoff_classifier import transformed
 
 Steps = list[tuple[str, Any]]
 Target = Callable[[Shard], Array]  # the true targets, as a Pipeline's first steps are to see them
@@ -47,7 +47,7 @@ class Part:
 
     @cached_property
     def measured(self) -> Rows:
-        """`held` after the first steps. Even training rows go through again: a TargetEncoder gives them other values."""
+        """`held` after the first steps. Training rows go through again, as a TargetEncoder needs."""
         if not self.front:
             return self.held
         return self.held.with_features(transformed([step for _, step in self.front], self.held.whole().X))

@@ -13,8 +13,8 @@ from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.shards import Shards
 from fairkernel.learners.learner import Part
 from fairkernel.linear.design import Design, choose_shift
-from fairkernel.linear.matrix import design_matrix
 from fairkernel.linear.logloss import LogLoss
+from fairkernel.linear.matrix import design_matrix
 from fairkernel.linear.newton import LogisticSettings, Newton
 from fairkernel.linear.objective import Objective
 from fairkernel.rules.cutoff_classifier import CutoffClassifier

@@ -98,7 +98,9 @@ class Plan:
         cells = self.rows.whole().cells
         return cells.take(self.measured_positions()) if self.folds else cells
 
-    def out_of_fold(self, fit: Callable[[Part], Model], score: Callable[[Model, Any], Array]) -> tuple[list[Model], Array]:
+    def out_of_fold(
+        self, fit: Callable[[Part], Model], score: Callable[[Model, Any], Array]
+    ) -> tuple[list[Model], Array]:
         """Each part's model, and the measured rows' scores by the model of their own fold."""
         models = []
         scores = []

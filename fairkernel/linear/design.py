@@ -11,7 +11,8 @@ from fairkernel.data.features import is_sparse
 from fairkernel.kernels import influence_scores, row_margins, weighted_row_sum
 from fairkernel.kernels.encoding import compress_rows
 from fairkernel.kernels.logistic import Rows
-from fairkernel.linear.matrix import densified, not_finite as not_finite
+from fairkernel.linear.matrix import densified
+from fairkernel.linear.matrix import not_finite as not_finite
 from fairkernel.linear.matrix import numeric_matrix as numeric_matrix
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import map_blocks, row_blocks

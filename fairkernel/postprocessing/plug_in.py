@@ -71,5 +71,12 @@ def fit_plug_in(problem: Problem) -> PostResult:
         known_cells=[model.known_cells for model in models],
     )
     return PostResult(
-        form, result.status, result.means, result.plain_means, result.constraints, problem.parity, plan.rows, plan.measured_on
+        form,
+        result.status,
+        result.means,
+        result.plain_means,
+        result.constraints,
+        problem.parity,
+        plan.rows,
+        plan.measured_on,
     )

@@ -36,4 +36,6 @@ def fit_slot_cutoffs(scored: Scored) -> PostResult:
         score_sign=scored.sign,
     )
     status = "converged" if tightened.worst_excess(best.means) <= ROUNDING else "infeasible"
-    return PostResult(form, status, best.means, plain_means, constraints, scored.parity, scored.rows, scored.measured_on)
+    return PostResult(
+        form, status, best.means, plain_means, constraints, scored.parity, scored.rows, scored.measured_on
+    )

@@ -215,7 +215,9 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         self._fit(arguments, learner, self._parity(), model_seed)
         return self
 
-    def _fit(self, arguments: RowArguments, learner: Learner, parity: Parity, model_seed: int) -> tuple[Setup, FitResult]:
+    def _fit(
+        self, arguments: RowArguments, learner: Learner, parity: Parity, model_seed: int
+    ) -> tuple[Setup, FitResult]:
         settings = self._search_settings()
         with thread_limit(self.n_jobs), Progress(self.verbose, self.callback) as progress:
             setup, sample = self._set_up(arguments, learner, parity, model_seed)
@@ -231,7 +233,9 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         remark_on(result.means, result.plain_means, result.constraints, setup.task.measured.totals)
         return setup, result
 
-    def _set_up(self, arguments: RowArguments, learner: Learner, parity: Parity, model_seed: int) -> tuple[Setup, RowSample]:
+    def _set_up(
+        self, arguments: RowArguments, learner: Learner, parity: Parity, model_seed: int
+    ) -> tuple[Setup, RowSample]:
         randomized = flag("randomized", self.randomized)
         cutoff = self._fixed_cutoff(parity)
         learner.require_refits()

@@ -32,7 +32,9 @@ class DecisionTask:
 
     def driver(self, settings: Settings) -> Driver:
         """The user's precision is in the units of their costs."""
-        return Driver(self, replace(settings, precision=self.parity.solver_precision(settings.precision, self.constraints)))
+        return Driver(
+            self, replace(settings, precision=self.parity.solver_precision(settings.precision, self.constraints))
+        )
 
     @property
     def fit_seconds(self) -> list[float]:

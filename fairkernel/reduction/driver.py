@@ -66,9 +66,8 @@ class Driver:
         solved = self.search(self._task.constraints, progress)
         more_fits = 0 if progress.stopped else self._settings.max_iter
         result = self.result(self._finished(solved, more_fits), was_stopped=progress.stopped)
-        progress.note(
-            f"Ended as {result.status} after {len(result.fit_seconds)} fits, with a violation of {result.violation:.4f}."
-        )
+        n_fits = len(result.fit_seconds)
+        progress.note(f"Ended as {result.status} after {n_fits} fits, with a violation of {result.violation:.4f}.")
         return result
 
     def search(self, constraints: Constraints, progress: Progress) -> Solved:
@@ -121,7 +120,7 @@ class Driver:
             violation_interval=self._task.violation_interval(solved),
             optimality_gap=solution.gap * units.error,
             bound=solution.bound,
-            history=list(map(units.convert, solution.history)),
+            history=list(map(units.convert, _ending_in(solution))),
             fit_seconds=self._task.fit_seconds,
             was_stopped=was_stopped,
             constraints=solved.constraints,
@@ -135,3 +134,9 @@ class Driver:
 
 def _recalled(sums: Array, costs: Array) -> Array:
     return sums
+
+
+def _ending_in(solution: Solution) -> list[Record]:
+    """The history, with the figures of the solution that is delivered as those of its last iteration."""
+    *earlier, last = solution.history
+    return [*earlier, solution.record(last["iteration"], last["multipliers"], -last["cell_weights"])]

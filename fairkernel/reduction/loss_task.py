@@ -89,7 +89,7 @@ class LossTask:
             measured = part.measured.whole()
             predictions = mean_prediction([self._fits[call][fold] for call in calls], weights, measured.X)
             losses.append(np.asarray(self._loss(target_of(measured), predictions), float))
-        return np.concatenate(losses) / self._max_loss
+        return np.asarray(np.concatenate(losses) / self._max_loss)
 
     def _delivered(self, solution: Solution, constraints: Constraints) -> Solution:
         """The search mixes the members' losses. Their mean prediction, which is delivered, may do better."""

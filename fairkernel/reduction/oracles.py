@@ -36,7 +36,12 @@ class CutoffOracle:
     """
 
     def __init__(
-        self, trainer: Trainer, measured: CellTable, shares: Array, cutoff: float | None = None, with_scores: bool = False
+        self,
+        trainer: Trainer,
+        measured: CellTable,
+        shares: Array,
+        cutoff: float | None = None,
+        with_scores: bool = False,
     ) -> None:
         self._trainer = trainer
         self._measured = measured
@@ -100,7 +105,9 @@ class CutoffOracle:
     def _grid(self) -> Grid:
         trainer = self._trainer
         if self._cutoff is None:
-            return measure_grid(trainer.measure, self._natural_cutoff(), not trainer.log_odds, self._measured.totals.size)
+            return measure_grid(
+                trainer.measure, self._natural_cutoff(), not trainer.log_odds, self._measured.totals.size
+            )
         cutoffs = np.array([self._natural_cutoff()])
         return Grid(cutoffs, trainer.measure(Cells.sums_above, cutoffs))
 

@@ -22,7 +22,9 @@ class Lottery(NamedTuple):
     needs: BatchNeeds | None
 
 
-def study_lottery(rule: Rule, sample: RowSample, constraints: Constraints, seed: int, *, by_slot: bool = False) -> Lottery:
+def study_lottery(
+    rule: Rule, sample: RowSample, constraints: Constraints, seed: int, *, by_slot: bool = False
+) -> Lottery:
     """With `by_slot`, the rule's cut-offs and its draws depend on the stratum and group as well."""
     slots = frozen(sample.slots) if by_slot else None
     chances = rule.chances(sample.X, slots)

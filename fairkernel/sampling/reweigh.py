@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Cells, read_cells

@@ -69,7 +69,9 @@ class PreferentialSampler(Estimator):
         """Choose the rows without copying them. `sensitive_features` is required. An id's rows share a fold."""
         model_seed = seed(self.random_state)
         learner = Learner(or_logistic(self.ranker), model_seed)
-        rows = read_for(learner, RowArguments(X, y, sensitive_features, control_features, None, row_ids), self.pos_label)
+        rows = read_for(
+            learner, RowArguments(X, y, sensitive_features, control_features, None, row_ids), self.pos_label
+        )
         cells = rows.whole().cells
         sizes = target_sizes(cells, self.strength, self.max_copies)
         scores = self._rank(BinaryLearner(learner, rows, score_method(learner)), rows, model_seed)

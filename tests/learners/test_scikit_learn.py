@@ -81,11 +81,7 @@ class Postprocessor(WithGroups, fk.FairPostprocessor):
 
 
 def expected_failures(estimator):
-    failures = {"check_supervised_y_2d": "A one-column y is accepted like any other container, without a warning."}
-    if isinstance(estimator, Reweigher):
-        reason = "Its own validation split keeps a weighted row whole, while it can part repeated rows."
-        failures |= {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
-    return failures
+    return {"check_supervised_y_2d": "A one-column y is accepted like any other container, without a warning."}
 
 
 @parametrize_with_checks(

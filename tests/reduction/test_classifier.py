@@ -1,5 +1,6 @@
 import logging
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -37,13 +38,13 @@ def four_groups():
     return data.X, data.y, data.sensitive["group"]
 
 
-@pytest.mark.filterwarnings("ignore:Parity in error_rate was reached with no group better off")
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("compare", ["pairwise", "overall"])
 @pytest.mark.parametrize("ratio", [None, 0.9])
 def test_every_criterion_is_met_with_weights_and_strata(four_groups, rng, criterion, compare, ratio):
     X, y, groups = four_groups
     weights, strata = rng.uniform(0.5, 2, len(y)), X[:, 4] > 0
+    warnings.filterwarnings("ignore", "Parity in error_rate was reached with no group better off")
     model = fit(
         four_groups,
         {"sample_weight": weights, "control_features": strata},

@@ -127,7 +127,9 @@ def test_the_frontier_costs_little_and_loses_nothing(adult, learner, criterion):
 
 
 @pytest.mark.filterwarnings("ignore:.*(rests on fewer|only one label|stopped)")
-@pytest.mark.parametrize("model", [fk.ExponentiatedGradient(validation=0.25), fk.InfluenceReweigher(validation_fraction=0.25)])
+@pytest.mark.parametrize(
+    "model", [fk.ExponentiatedGradient(validation=0.25), fk.InfluenceReweigher(validation_fraction=0.25)]
+)
 def test_a_group_that_the_holdout_lacks_is_named(biased, model):
     X, y, groups = biased
     with pytest.warns(fk.FairnessWarning, match="held-out rows have no .* of group 7"):

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairkernel.data.shards import Shards
 from fairkernel.data.columns import is_dask, is_mapping, row_count
 from fairkernel.data.dask.alignment import (
     Source,
@@ -18,6 +17,7 @@ from fairkernel.data.dask.alignment import (
     read_sources,
 )
 from fairkernel.data.dask.joining import anchors_of, is_shuffled, map_together
+from fairkernel.data.shards import Shards
 
 
 def any_dask(*values: Any) -> bool:
