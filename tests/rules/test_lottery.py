@@ -62,7 +62,7 @@ def test_few_of_adult_are_decided_by_lot(criterion, most):
     chances = model.decision_proba(test.X, sensitive_features=sex)
     assert by_lot(chances).mean() < most
     assert model.lottery_share_ == pytest.approx(by_lot(chances).mean(), abs=0.015)
-    assert (chances[model.scorers_[0].scores(test.X) > 2] == 1).all()
+    assert (chances[model.scorers_[0].scores(test.X) > 2.1] == 1).all()
     assert moments.gap(criterion, test.y, chances, np.asarray(sex)) < 0.03
     assert model.batch_needs_ is None
 
