@@ -38,3 +38,4 @@ from .support.errors import FairnessWarning as FairnessWarning
 from .support.threads import thread_limit as thread_limit
 
 __version__: str
+from .training.classifier import FairClassifier as FairClassifier

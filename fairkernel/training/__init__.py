@@ -1,0 +1,1 @@
+"""One fair model in one training run: logistic regression, LightGBM or XGBoost."""
