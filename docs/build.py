@@ -93,7 +93,7 @@ def _entry(name: str, value, prefix: str = "") -> list[str]:
 def api_reference() -> str:
     from fairkernel.integrations import fairlearn
 
-    plots = ["rates", "frontier", "history", "influence", "sampling"]
+    plots = ["rates", "frontier", "alternatives", "history", "influence", "sampling"]
     parts = ["# API reference", "Built from the docstrings by `python docs/build.py`."]
     for title, module, names in [
         ("fairkernel", fk, fk.__all__),

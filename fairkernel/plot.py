@@ -17,6 +17,7 @@ _MOST_POINTS = 20_000  # more would only cover each other, and be slow to draw
 _LONGEST_NAME = 48  # characters; longer names would squeeze the plot
 _ROUNDING = 1e-9  # a weight that fell by a smaller part was kept
 _JITTER = 0.35  # of the distance between rows, so that neighbouring bands do not touch
+_RATIO_AXIS = "worst ratio between groups"
 
 
 def _axes(ax: Any, height: float = 4.0) -> Any:
@@ -101,8 +102,47 @@ def rates(
     return ax
 
 
+def _mark_plain(ax: Any, x: float, y: float, colour: str) -> None:
+    ax.scatter([x], [y], marker="*", s=110, color=colour, zorder=3)
+    ax.annotate("plain", (x, y), xytext=(7, 4), textcoords="offset points", color=colour)
+
+
+def alternatives(curve: Any, *, axes: Any = None) -> Any:
+    """AUC, error and selection rate against the worst ratio between groups. A star is the plain model.
+
+    Parameters
+    ----------
+    curve : Frontier
+        From `fairkernel.frontier`.
+    axes : sequence of three matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    sequence of three Axes
+        The axes drawn on.
+    """
+    if axes is None:
+        import matplotlib.pyplot as plt
+
+        _, axes = plt.subplots(1, 3, figsize=(11, 3.6), layout="constrained", sharex=True)
+    panels = {
+        "AUC": (curve.aucs, curve.plain.auc),
+        "error": (curve.errors, curve.plain.error),
+        "selection rate": (curve.selection_rates, curve.plain.selection_rate),
+    }
+    order = np.argsort(curve.worst_ratios)
+    for ax, (title, (values, plain_value)) in zip(map(_axes, axes), panels.items(), strict=True):
+        ax.plot(curve.worst_ratios[order], values[order], "o-", markersize=4, color=_BLUE)
+        _mark_plain(ax, curve.plain.worst_ratio, plain_value, _RED)
+        ax.set_xlabel(_RATIO_AXIS)
+        ax.set_ylabel(f"{title} on {curve.measured_on} rows")
+        ax.grid(visible=True, alpha=0.25)
+    return axes
+
+
 def frontier(curve: Any, *, label: str | None = None, ax: Any = None) -> Any:
-    """Error against the measured gap.
+    """Error against the measured gap, or on a curve over ratios against the worst ratio. A star is the plain model.
 
     Parameters
     ----------
@@ -119,12 +159,16 @@ def frontier(curve: Any, *, label: str | None = None, ax: Any = None) -> Any:
         The axes drawn on.
     """
     ax = _axes(ax)
-    order = np.argsort(curve.tolerances)
-    ax.plot(curve.violations[order], curve.errors[order], "o-", markersize=4, label=label)
-    ax.set_xlabel("largest gap between groups")
+    by_ratio = curve.ratios is not None
+    order = np.argsort(curve.ratios if by_ratio else curve.tolerances)
+    unfairness = curve.worst_ratios if by_ratio else curve.violations
+    (line,) = ax.plot(unfairness[order], curve.errors[order], "o-", markersize=4, label=label)
+    _mark_plain(ax, curve.plain.worst_ratio if by_ratio else curve.plain.violation, curve.plain.error, line.get_color())
+    ax.set_xlabel(_RATIO_AXIS if by_ratio else "largest gap between groups")
     ax.set_ylabel(f"error on {curve.measured_on} rows")
     ax.grid(visible=True, alpha=0.25)
-    ax.set_xlim(0, 1.05 * max(ax.dataLim.x1, 1e-3))
+    if not by_ratio:
+        ax.set_xlim(0, 1.05 * max(ax.dataLim.x1, 1e-3))
     if label is not None:
         _legend(ax)
     return ax
@@ -154,7 +198,8 @@ def history(model: Any, *, ax: Any = None) -> Any:
         ("violation", "violation", _RED),
         ("optimality_gap", "error left to save (estimate)", _GREY),
     ):
-        ax.plot(steps, [record[key] for record in model.history_], "o-", markersize=3, color=colour, label=title)
+        if key in model.history_[0]:  # one training run has no optimality gap
+            ax.plot(steps, [record[key] for record in model.history_], "o-", markersize=3, color=colour, label=title)
     ax.set_ylim(bottom=0)
     ax.xaxis.get_major_locator().set_params(integer=True)
     ax.set_xlabel("iteration")

@@ -208,6 +208,11 @@ class Constraints:
         sides = self._exact_sides
         return max(float(sides.worst(sides.excesses(self.rates(means)))), 0.0)
 
+    def worst_ratio(self, means: Array) -> float:
+        """The smallest ratio of a rate to one that it is compared with. NaN if there is none, or all are 0."""
+        ratios = [limit.ratios(limit.rates.at(means)) for limit, _ in self.spans if isinstance(limit, Comparison)]
+        return float(np.fmin.reduce(np.concatenate([[np.nan], *ratios])))
+
     def violation_interval(self, means: Array, level: float = 0.95) -> tuple[float, float]:
         """An interval for the population's `violation`."""
         own_level = self.level_per_limit(level)

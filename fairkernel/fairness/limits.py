@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.estimates import Bounds, Rates, two_sided_multiple
 from fairkernel.fairness.rates import RateSet
 from fairkernel.fairness.sides import OPEN, Side, Sides
@@ -82,6 +83,12 @@ class Comparison(Limit):
     def room(self, tolerance: float, typical_rate: float) -> float:
         return tolerance + typical_rate * (1 - self.ratio)
 
+    def ratios(self, values: Array) -> Array:
+        """The lower over the higher value of each comparison. NaN where both are 0."""
+        own = self._own(values)
+        other = values[self.references()]
+        return divide(np.minimum(own, other), np.maximum(own, other))
+
     def _own(self, values: Array) -> Array:
         return values[: len(self.rates)].clip(0, 1)
 
@@ -93,6 +100,11 @@ class Pairwise(Comparison):
 
     def sides(self, tolerance: float) -> tuple[Side, Side]:
         return Side(own=self.ratio, allowance=tolerance), Side(own=-1.0)
+
+    def ratios(self, values: Array) -> Array:
+        own = self._own(values)
+        starts = np.flatnonzero(np.diff(self.rates.events, prepend=-1))
+        return divide(np.minimum.reduceat(own, starts), np.maximum.reduceat(own, starts))
 
     def reduced(self, multipliers: Array) -> Array:
         return _as_sides(multipliers[0] - multipliers[1]) if self.ratio == 1 else multipliers
@@ -143,6 +155,10 @@ class AgainstGroup(Comparison):
         upper = Side(1.0, -1.0, tolerance) if self.ratio == 1 else OPEN
         lower = Side(-1.0, self.ratio, tolerance)
         return upper.only_for(is_compared), lower.only_for(is_compared)
+
+    def ratios(self, values: Array) -> Array:
+        """Each rate over the reference's, so that a group above the reference is never the worst."""
+        return divide(self._own(values), values[self.references()])
 
     def references(self) -> Array:
         """A rate that has no reference refers to itself."""

@@ -18,6 +18,7 @@ from fairkernel.data.rows import RowArguments
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.learners.base import Estimator
 from fairkernel.learners.learner import Learner
+from fairkernel.linear.objective import Objective
 from fairkernel.reduction import classifier as reduction
 from fairkernel.reduction import regressor
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
@@ -73,6 +74,11 @@ def _require_binary(y: Any) -> None:
     labels = pd.Series(np.asarray(one_column(y, "y"))).dropna().unique().tolist()
     if not (set(labels) <= {0, 1} or set(labels) <= {-1, 1}):
         raise ValueError("Supplied y labels are not 0 or 1")
+
+
+def _count_constant_answers(model: Any, totals: Array) -> int:
+    """The iterations whose costs left one label only, for which Fairlearn fits a dummy."""
+    return sum(Objective.priced(-record["cell_weights"], totals) is None for record in model.history_)
 
 
 def _dummy(constant: CutoffClassifier) -> Any:
@@ -206,9 +212,9 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         )
         parity = replace(model._parity(), tolerance=moment.eps)  # there a ratio has a slack too
         setup, result = model._fit(rows, learner, parity, _SPLIT_SEED)
-        table = np.array([record["multipliers"].ravel() for record in model.history_]) * setup.task.units.error
+        table = np.array([record["multipliers"].ravel() for record in model.history_]) * setup.parity.cost_scale
         multipliers = pd.DataFrame(table.T, _multiplier_index(result.constraints, model))
-        return _Fitted(model, multipliers, result.fit_seconds, setup.task.oracle.n_constant_answers)
+        return _Fitted(model, multipliers, result.fit_seconds, _count_constant_answers(model, setup.measured.totals))
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_rows": None, "_loaded_constraints": None}

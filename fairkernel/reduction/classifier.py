@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from fairkernel.arrays import Array
+from fairkernel.data.cell_table import CellTable
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.rows import RowArguments
 from fairkernel.fairness.notes import remark_on
@@ -20,6 +21,7 @@ from fairkernel.learners.trainer import FoldTrainer
 from fairkernel.learners.validation import Validation
 from fairkernel.reduction.base import Reduction
 from fairkernel.reduction.decision_task import DecisionTask
+from fairkernel.reduction.one_run import fit_in_one_run
 from fairkernel.reduction.oracles import EVEN_ODDS, CutoffOracle
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.result import FitResult, Member
@@ -28,20 +30,29 @@ from fairkernel.rules.batches import BatchNeeds
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.rules.draws import decide
 from fairkernel.rules.lottery import Lottery, study_lottery
-from fairkernel.rules.row_sample import RowSample, sample_rows
+from fairkernel.rules.row_sample import sample_rows
 from fairkernel.rules.rule import Rule, mean_probability, mixture_rule
 from fairkernel.support.arguments import flag, number, seed
 from fairkernel.support.threads import thread_limit
+from fairkernel.training.engines import Engine, engine_for
 
 
 class Setup(NamedTuple):
-    """What is known before the search. Only its task holds rows, until the oracle releases them."""
+    """What is known before the search. It holds none of the rows."""
 
-    task: DecisionTask
     columns: FeatureColumns
     outcomes: Array
+    parity: Parity
+    measured: CellTable
     measured_on: str
     seed: int
+
+    @classmethod
+    def of(cls, problem: Problem, seed: int) -> "Setup":
+        plan = problem.plan
+        return cls(
+            problem.rows.columns, problem.learner.outcomes, problem.parity, plan.measured, plan.measured_on, seed
+        )
 
 
 class ExponentiatedGradient(Reduction, ConstrainedClassifier):
@@ -68,7 +79,8 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         to overfit the thinnest cell. Otherwise a share of the rows, a number of folds, a splitter, or None for the
         training rows.
     randomized : bool
-        False gives the best single classifier.
+        False gives the best single classifier. The learners of `FairClassifier` are then trained as it trains
+        them, in one run, which has no `optimality_gap_` or `bound_` (they are NaN).
     random_state : int or None
         Seeds the splits, the lottery and an unseeded learner.
     verbose : int
@@ -220,22 +232,29 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
     ) -> tuple[Setup, FitResult]:
         settings = self._search_settings()
         with thread_limit(self.n_jobs), Progress(self.verbose, self.callback) as progress:
-            setup, sample = self._set_up(arguments, learner, parity, model_seed)
-            progress.note(f"Constraining {len(setup.task.constraints)} rates, measured on {setup.measured_on} rows.")
-            result = setup.task.driver(settings).fit(progress)
-            lottery = study_lottery(rule_of(result), sample, result.constraints, model_seed)
+            problem = self._problem(arguments, learner, parity, model_seed)
+            setup = Setup.of(problem, model_seed)
+            engine = self._engine(problem)
+            if engine is None:
+                task = self._task(problem)
+                progress.note(f"Constraining {len(task.constraints)} rates, measured on {setup.measured_on} rows.")
+                result = task.driver(settings).fit(progress)
+                lottery = study_lottery(
+                    rule_of(result), sample_rows(problem.rows, model_seed), result.constraints, model_seed
+                )
+            else:
+                result = fit_in_one_run(problem, engine, progress)
+                lottery = Lottery(0.0, None)
         self._store(setup, result, lottery)
         if self.randomized:
             advice = "Raise bound or the tolerance."
         else:
             advice = "No useful single classifier meets it; allow randomized decisions or raise the tolerance."
         result.warn_unless_converged(self.max_iter, advice)
-        remark_on(result.means, result.plain_means, result.constraints, setup.task.measured.totals)
+        remark_on(result.means, result.plain_means, result.constraints, setup.measured.totals)
         return setup, result
 
-    def _set_up(
-        self, arguments: RowArguments, learner: Learner, parity: Parity, model_seed: int
-    ) -> tuple[Setup, RowSample]:
+    def _problem(self, arguments: RowArguments, learner: Learner, parity: Parity, model_seed: int) -> Problem:
         randomized = flag("randomized", self.randomized)
         cutoff = self._fixed_cutoff(parity)
         learner.require_refits()
@@ -250,13 +269,21 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
             guaranteed=parity.confidence is not None,
         )
         rows = read_for(learner, arguments, self.pos_label, self.weights_are, takes_dask=True)
-        problem = Problem.of(learner, method, rows, parity, validation)
+        return Problem.of(learner, method, rows, parity, validation)
+
+    def _task(self, problem: Problem) -> DecisionTask:
         plan = problem.plan
+        parity = problem.parity
         trainer = FoldTrainer([problem.learner.trainer(part) for part in plan.parts()])
-        oracle = CutoffOracle(trainer, plan.measured, plan.shares, cutoff, with_scores=parity.of_scores)
-        task = DecisionTask(oracle, problem.parity, plan.measured, randomized=randomized)
-        setup = Setup(task, rows.columns, problem.learner.outcomes, plan.measured_on, model_seed)
-        return setup, sample_rows(rows, model_seed)
+        oracle = CutoffOracle(trainer, plan.measured, plan.shares, self._fixed_cutoff(parity), parity.of_scores)
+        return DecisionTask(oracle, parity, plan.measured, randomized=self.randomized)
+
+    def _engine(self, problem: Problem) -> Engine | None:
+        """FairClassifier's training, if one model is wanted and nothing asks for the search in particular."""
+        if self.randomized or self._fixed_cutoff(problem.parity) is not None or not problem.rows.shards.is_local:
+            return None
+        has_both_labels = problem.rows.table.class_totals.all()
+        return engine_for(problem.learner.learner) if has_both_labels else None
 
     def _fixed_cutoff(self, parity: Parity) -> float | None:
         """None leaves the choice to the search."""
@@ -268,9 +295,9 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
     def _store(self, setup: Setup, result: FitResult, lottery: Lottery) -> None:
         self._record_columns(setup.columns)
         self._record_labels(setup.outcomes)
-        self.groups_ = setup.task.measured.layout.groups
-        self.strata_ = setup.task.measured.layout.strata
-        self.error_costs_ = tuple(setup.task.parity.error_costs.tolist())
+        self.groups_ = setup.measured.layout.groups
+        self.strata_ = setup.measured.layout.strata
+        self.error_costs_ = tuple(setup.parity.error_costs.tolist())
         self.measured_on_ = setup.measured_on
         self.seed_ = setup.seed
         self.predictors_ = list(map(_predictor, result.members))

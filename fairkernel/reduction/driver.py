@@ -60,6 +60,7 @@ class Driver:
         self._task = task
         self._settings = settings
         self._pool = Pool(task.constraints)
+        self._limits = task.constraints.limits  # those that the pool's prices belong to
 
     def fit(self, progress: Progress) -> FitResult:
         """Search at the task's own tolerance, and deliver the result."""
@@ -72,6 +73,7 @@ class Driver:
 
     def search(self, constraints: Constraints, progress: Progress) -> Solved:
         """The solves that it takes share one history and one budget of iterations."""
+        self._turn_to(constraints)
         history: list[Record] = []
         report = partial(progress.report, self._task.units)
 
@@ -88,6 +90,7 @@ class Driver:
 
     def mix(self, constraints: Constraints) -> Solved:
         """The best that the fits so far offer under these constraints."""
+        self._turn_to(constraints)
         settings = replace(self._settings, precision=_BETWEEN_POINTS * self._settings.precision)
         solved = self._task.with_margins(constraints, lambda tightened: Search(self._pool, tightened, settings).mix())
         return self._finished(solved, more_fits=0)
@@ -98,7 +101,7 @@ class Driver:
         search = Search(pool, constraints, self._settings)
         calls = np.array([call for call, _ in self._pool.sources])
         history = []
-        for call, multipliers in enumerate(self._pool.queries):
+        for call, multipliers in enumerate(self._pool.asked):
             means = self._pool.means[calls == call].reshape(-1, *constraints.totals.shape)
             best, costs = pool.ask(partial(_recalled, means * constraints.totals), constraints, multipliers)
             history.append(search.mix(np.array([best])).record(call, multipliers, costs))
@@ -127,6 +130,11 @@ class Driver:
             means=solution.means,
             plain_means=self.plain_means,
         )
+
+    def _turn_to(self, constraints: Constraints) -> None:
+        if constraints.limits is not self._limits:
+            self._pool.forget_prices()
+            self._limits = constraints.limits
 
     def _finished(self, solved: Solved, more_fits: int) -> Solved:
         return solved._replace(solution=self._task.finish(solved, self._pool, self._settings, more_fits))

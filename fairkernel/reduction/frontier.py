@@ -1,8 +1,7 @@
-"""Error against tolerance, from one shared pool of classifiers."""
+"""The search for a less discriminatory alternative: what each degree of fairness costs."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,96 +9,86 @@ import numpy as np
 from fairkernel import plot
 from fairkernel.data.columns import check_rows, numbers
 from fairkernel.data.rows import RowArguments
-from fairkernel.fairness.constant import beats_a_constant, warn_if_constant
-from fairkernel.fairness.notes import remark_on
-from fairkernel.fairness.parity import constant_error
-from fairkernel.learners.base import or_logistic
-from fairkernel.learners.copies import fresh_copy
 from fairkernel.learners.folds import ids_among
-from fairkernel.learners.learner import Learner
-from fairkernel.reduction.classifier import ExponentiatedGradient, Setup, rule_of
-from fairkernel.reduction.driver import Driver, Solved
-from fairkernel.reduction.progress import Progress
-from fairkernel.reduction.search import ROUNDING
-from fairkernel.rules.lottery import ScoredSample
-from fairkernel.support.arguments import number, seed
-from fairkernel.support.errors import warn
+from fairkernel.reduction.classifier import ExponentiatedGradient
+from fairkernel.reduction.curves import Axis, Curve, MixtureCurve, Point, SingleCurve
+from fairkernel.support.arguments import choice
 from fairkernel.support.threads import thread_limit
+from fairkernel.training.classifier import FairClassifier
 
 _DEFAULT_TOLERANCES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2)
+_HEADINGS = "AUC", "error", "selected", "worst ratio", "violation", "status"
+_COLUMN_WIDTH = 12
 
 
 class Frontier:
-    """The trade-off that `frontier` found. It keeps the fitted learners and none of the rows.
+    """The trade-off that `frontier` found. It prints as a table, and keeps the fitted models and none of the rows.
 
     Attributes
     ----------
-    tolerances, errors, violations : array of shape (n_points,)
-        In the order in which the tolerances were given.
+    tolerances, ratios : array of shape (n_points,) or None
+        The one that was varied, in the order given. The other is None.
+    errors, violations, selection_rates : array of shape (n_points,)
+        On the measured rows.
+    worst_ratios : array of shape (n_points,)
+        The smallest ratio between two groups' constrained rates.
+    aucs : array of shape (n_points,)
+        Of a FairClassifier's score. A mixture has none, so its AUC is that of its decisions.
+    plain : named tuple
+        The `auc`, `error`, `selection_rate`, `worst_ratio` and `violation` of the model without limits.
     n_fits : int
         The learner's fits for all the points.
     measured_on : str
         As `measured_on_` in `ExponentiatedGradient`.
     """
 
-    def __init__(
-        self,
-        template: ExponentiatedGradient,
-        setup: Setup,
-        driver: Driver,
-        sample: ScoredSample,
-        statuses: dict[float, str],
-        tolerances: list[float],
-    ) -> None:
-        self._template = template
-        self._setup = setup
-        self._driver = driver
-        self._sample = sample
-        self._statuses = statuses  # of the tolerances that were searched for
-        self.n_fits = len(setup.task.fit_seconds)
-        self.measured_on = setup.measured_on
-        self.tolerances = np.array(tolerances)
-        solutions = [self._mix(tolerance).solution for tolerance in tolerances]
-        self.errors = np.array([solution.error for solution in solutions]) * setup.task.units.error
-        self.violations = np.array([solution.violation for solution in solutions])
+    def __init__(self, curve: Curve, axis: Axis, values: list[float]) -> None:
+        self._curve = curve
+        self._axis = axis
+        self._values = values
+        self._points = list(map(curve.point, values))
+        self.tolerances = np.array(values) if axis.name == "tolerance" else None
+        self.ratios = np.array(values) if axis.name == "ratio" else None
+        self.aucs = np.array([point.auc for point in self._points])
+        self.errors = np.array([point.error for point in self._points])
+        self.selection_rates = np.array([point.selection_rate for point in self._points])
+        self.worst_ratios = np.array([point.worst_ratio for point in self._points])
+        self.violations = np.array([point.violation for point in self._points])
+        self.plain = curve.plain
+        self.n_fits = curve.n_fits
+        self.measured_on = curve.measured_on
 
-    def _mix(self, tolerance: float) -> Solved:
-        solution, constraints = self._driver.mix(self._setup.task.constraints.with_tolerance(tolerance))
-        if tolerance in self._statuses and solution.status != "infeasible":
-            is_met = constraints.worst_excess(solution.means) <= ROUNDING
-            searched = self._statuses[tolerance]
-            solution = replace(solution, status=searched if is_met or searched != "converged" else "infeasible")
-        return Solved(solution, constraints)
+    def model(self, tolerance: float | None = None, *, ratio: float | None = None) -> Any:
+        """The fitted model at a point, with no further fit.
 
-    def model(self, tolerance: float) -> ExponentiatedGradient:
-        """A fitted model for any tolerance, with no further fit."""
-        solution, constraints = self._mix(number("tolerance", tolerance, 0))
-        result = self._driver.result(Solved(replace(solution, history=self._driver.replay(constraints)), constraints))
-        model = copy.copy(self._template)
-        model.set_params(estimator=fresh_copy(model.estimator), tolerance=tolerance)
-        model._store(self._setup, result, self._sample.study(rule_of(result), constraints, self._setup.seed))
-        if result.status == "max_iter" and tolerance not in self._statuses:
-            warn(
-                f"The error at tolerance {tolerance:g} may be {result.optimality_gap:.3g} above the best. "
-                "Add it to tolerances."
-            )
-        else:
-            result.warn_unless_converged(model.max_iter, "Raise the tolerance.")
-        remark_on(result.means, result.plain_means, constraints, self._setup.task.measured.totals)
-        return model
+        Give the tolerance or the ratio, whichever was varied; a lone number is taken for it. Mixtures can be had
+        between the points too.
+        """
+        if (tolerance is None) == (ratio is None) or (ratio is not None and self.ratios is None):
+            raise TypeError(f"model takes one {self._axis.name}.")
+        return self._curve.model(self._axis.checked(ratio if tolerance is None else tolerance))
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """The table as columns. Its first row is the plain model, which has no tolerance or ratio."""
+        columns = zip(self.plain, *self._points, strict=True)
+        return {self._axis.name: [None, *self._values]} | dict(zip(Point._fields, map(list, columns), strict=True))
+
+    def to_frame(self, backend: str = "pandas") -> Any:
+        """`to_dict` as a "pandas", "polars" or "pyarrow" table."""
+        import narwhals
+
+        choice("backend", backend, ("pandas", "polars", "pyarrow"))
+        return narwhals.from_dict(self.to_dict(), backend=backend).to_native()  # type: ignore[arg-type]
+
+    def __repr__(self) -> str:
+        lines = [[self._axis.name, *_HEADINGS]]
+        for value, *figures, status in zip(*self.to_dict().values(), strict=True):
+            lines.append(["none" if value is None else f"{value:g}", *(f"{figure:.3f}" for figure in figures), status])
+        return "\n".join("".join(cell.rjust(_COLUMN_WIDTH) for cell in line) for line in lines)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the curve with matplotlib and return the axes."""
+        """Draw the error's curve with matplotlib and return the axes. `plot.alternatives` draws the other figures too."""
         return plot.frontier(self, ax=ax)
-
-
-def _middle_first(values: list[float]) -> Iterator[float]:
-    """In this order each fit serves the tolerances on both of its sides."""
-    if values:
-        middle = len(values) // 2
-        yield values[middle]
-        yield from _middle_first(values[:middle])
-        yield from _middle_first(values[middle + 1 :])
 
 
 def frontier(
@@ -108,61 +97,55 @@ def frontier(
     y: Any,
     *,
     sensitive_features: Any,
-    constraint: str | Sequence[str] = "demographic_parity",
-    tolerances: Sequence[float] = _DEFAULT_TOLERANCES,
-    validation: Any = "auto",
+    tolerances: Sequence[float] | None = None,
+    ratios: Sequence[float] | None = None,
     sample_weight: Any = None,
     control_features: Any = None,
     row_ids: Any = None,
     fit_params: dict[str, Any] | None = None,
     **options: Any,
 ) -> Frontier:
-    """The trade-off between error and tolerance, for little more than the fits of the tightest alone.
+    """Fit a model for each of several tolerances or ratios, each with the help of the others.
 
-    The parameters not listed here are those of `ExponentiatedGradient` and its `fit`.
+    The row arguments are those of `ExponentiatedGradient.fit`.
 
     Parameters
     ----------
-    tolerances : sequence of float
-        The points of the curve.
+    estimator : FairClassifier, classifier or None
+        A `FairClassifier` gives one such model per point. Any other learner gives the reduction's mixtures, for
+        little more than the fits of the tightest alone.
+    tolerances, ratios : sequence of float, optional
+        The points of the curve. Give one of them; by default, nine tolerances from 0.005 to 0.2.
     fit_params : dict, optional
         For the learner's `fit`.
     **options
-        Any other setting of `ExponentiatedGradient`, except `tolerance`, `ratio` and `method`.
+        Any setting of `ExponentiatedGradient` or of the `FairClassifier`, such as `constraint`, `validation` or
+        `limits`, except `tolerance`, `ratio` and `method`.
 
     Returns
     -------
     Frontier
     """
-    check_rows(tolerances=tolerances)
     if fixed := options.keys() & {"tolerance", "ratio", "method"}:
-        raise TypeError(f"frontier varies the tolerance with the pooled method, so it takes no {fixed.pop()}.")
-    wanted = [number("tolerances", value, 0) for value in numbers(tolerances, "tolerances").tolist()]
-    tightest, *looser = sorted(set(wanted))
-    template = ExponentiatedGradient(estimator, constraint, tightest, validation=validation, **options)
-    settings = template._search_settings()
-    row_ids, fit_params = ids_among(validation, row_ids, fit_params or {}, estimator)
+        raise TypeError(f"frontier varies the tolerance or ratio by its own method, so it takes no {fixed.pop()}.")
+    axis, values = _points_wanted(tolerances, ratios)
+    settings = options | {"ratio": None, axis.name: axis.tightest_first(values)[0]}
+    is_single = isinstance(estimator, FairClassifier)
+    template = (
+        copy.copy(estimator).set_params(**settings) if is_single else ExponentiatedGradient(estimator, **settings)
+    )
+    row_ids, fit_params = ids_among(template.validation, row_ids, fit_params or {}, template.estimator)
     arguments = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
-    model_seed = seed(template.random_state)
-    learner = Learner(or_logistic(estimator), model_seed, fit_params, verbose=template.verbose)
+    make_curve = SingleCurve if is_single else MixtureCurve
+    with thread_limit(template.n_jobs):
+        return Frontier(make_curve(template, arguments, fit_params, axis, values), axis, values)
 
-    searched: dict[float, Solved] = {}
-    with thread_limit(template.n_jobs), Progress(template.verbose, template.callback) as progress:
-        setup, sample = template._set_up(arguments, learner, template._parity(), model_seed)
-        task = setup.task
-        driver = task.driver(settings)
-        for tolerance in (tightest, *_middle_first(looser)):
-            searched[tolerance] = driver.search(task.constraints.with_tolerance(tolerance), progress)
-            if progress.stopped:
-                break
-        scored_sample = ScoredSample(sample, task.oracle.models)
-    task.oracle.release_rows()
 
-    statuses = {tolerance: solved.solution.status for tolerance, solved in searched.items()}
-    if unfinished := [tolerance for tolerance in wanted if statuses.get(tolerance) != "converged"]:
-        warn(f"The search did not converge for the tolerances {unfinished}, so their errors may be too high.")
-    # Only the loosest point speaks for the whole curve; each model says its own.
-    is_useful = beats_a_constant(float(task.constraints.errors(driver.plain_means)), constant_error(task.constraints))
-    totals = task.measured.totals
-    warn_if_constant(searched[max(searched)].solution.means[: totals.size], totals, is_useful)
-    return Frontier(template, setup, driver, scored_sample, statuses, wanted)
+def _points_wanted(tolerances: Any, ratios: Any) -> tuple[Axis, list[float]]:
+    if tolerances is not None and ratios is not None:
+        raise TypeError("frontier takes tolerances or ratios, and not both.")
+    axis = Axis("tolerance" if ratios is None else "ratio")
+    given = ratios if ratios is not None else _DEFAULT_TOLERANCES if tolerances is None else tolerances
+    name = f"{axis.name}s"
+    check_rows(**{name: given})
+    return axis, list(map(axis.checked, numbers(given, name).tolist()))

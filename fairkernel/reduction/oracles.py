@@ -51,13 +51,11 @@ class CutoffOracle:
         self._fits = {CONSTANT: _Fit([], np.array([np.inf, -np.inf]))}
         self._n_calls = 0
         self.fit_seconds: list[float] = []
-        self.n_constant_answers = 0
 
     def __call__(self, costs: Array) -> Array:
         fit, sums = self._answer(costs)
         self._fits[self._n_calls] = fit
         self._n_calls += 1
-        self.n_constant_answers += not fit.models
         return sums
 
     def plain_means(self, costs: Array) -> Array:

@@ -33,6 +33,7 @@ class Pool:
     def __init__(self, constraints: Constraints) -> None:
         self.means = constraints.constant_means()
         self.sources = [(CONSTANT, row) for row in range(len(self.means))]
+        self.asked: list[Array] = []  # the multipliers of every call, also of those that `queries` has dropped
         self.queries = np.empty((0, 2, len(constraints)))
         self.prices = np.empty((0, constraints.totals.size))
         self._reduced_queries = np.empty_like(self.queries)
@@ -55,7 +56,8 @@ class Pool:
         means = _checked_means(oracle(costs.copy()), constraints)
 
         first = len(self.means)
-        call = len(self.queries)
+        call = len(self.asked)
+        self.asked.append(multipliers)
         self.sources += [(call, row) for row in range(len(means))]
         self.means = np.concatenate([self.means, means])
 
@@ -67,6 +69,18 @@ class Pool:
         self.prices = np.concatenate([self.prices, [prices]])
         self._reduced_queries = np.concatenate([self._reduced_queries, [constraints.reduced(multipliers)]])
         return first + int(values[first:].argmin()), costs
+
+    def forget_prices(self) -> None:
+        """Keep the members for limits of another form, such as another ratio.
+
+        The same multipliers would then give other prices, so the calls bound the error no longer. Only the first
+        still does, which had none.
+        """
+        self.queries = self.queries[:1]
+        self.prices = self.prices[:1]
+        self._reduced_queries = self._reduced_queries[:1]
+        self._least = self._least[:1]
+        self._least_answered = self._least_answered[:1]
 
     def shortfall(self) -> float:
         """How much worse than another member the oracle's recent answers turned out to be. 0 if it is exact."""

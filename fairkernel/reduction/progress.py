@@ -34,6 +34,11 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether anyone asked to hear of each iteration."""
+        return bool(self._verbose or self._callback)
+
     def note(self, message: str, level: int = _NOTES) -> None:
         if self._verbose < level:
             return
@@ -63,6 +68,6 @@ class Progress:
     def _new_bar(self, n_done: int) -> Any:
         from tqdm.auto import tqdm
 
-        is_watched = self._verbose or "ipykernel" in sys.modules
-        hidden = False if is_watched else None  # None hides it unless it goes to a terminal
+        is_shown = self._verbose or "ipykernel" in sys.modules
+        hidden = False if is_shown else None  # None hides it unless it goes to a terminal
         return tqdm(desc="fairkernel", unit=" fits", initial=n_done, leave=False, disable=hidden)

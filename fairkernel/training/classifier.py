@@ -9,18 +9,59 @@ from fairkernel.arrays import Array
 from fairkernel.data.rows import RowArguments
 from fairkernel.learners.base import ConstrainedClassifier, or_logistic
 from fairkernel.learners.binary import score_method
+from fairkernel.learners.folds import ids_among
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import Problem, read_for
 from fairkernel.learners.validation import Validation
 from fairkernel.support.arguments import seed
+from fairkernel.support.errors import warn
+from fairkernel.support.threads import thread_limit
+from fairkernel.training.calibration import Calibration, calibrate
 from fairkernel.training.engines import engine_for
-from fairkernel.training.job import Job
+from fairkernel.training.job import Step
+from fairkernel.training.log_odds import last_class_log_odds
+from fairkernel.training.runs import Run, Runner
 
 
 class FairClassifier(ConstrainedClassifier):
-    """One ordinary model that meets a fairness constraint."""
+    """One ordinary model that meets a fairness constraint, from one training run.
+
+    Its decisions need no groups and no lottery. The parameters and attributes not listed here are those of
+    `ExponentiatedGradient`.
+
+    Parameters
+    ----------
+    estimator : classifier, optional
+        An L2 `LogisticRegression`, an `LGBMClassifier`, an `XGBClassifier`, or a Pipeline that ends in one of them.
+        None is logistic regression.
+    constraint : str, list of str or None
+        Any criterion on decisions, which is all but "mean_score_parity".
+    validation : "auto", float, splitter or None
+        The rows that the limits are met and measured on. "auto" holds a quarter out unless the learner is too
+        small to overfit the thinnest cell. A splitter must give one split. None uses the training rows.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        An ordinary model of the learner's library, which needs no fairkernel. Its own probability, cut at 0.5, is
+        the decision.
+    cutoff_ : float
+        The calibrated risk of the positive label above which a row gets that label.
+    status_ : str
+        "converged" if the decisions on the measured rows meet every limit, and otherwise "infeasible".
+    history_ : list of dict
+        The `error`, `violation` and `multipliers` of each round.
+    calibration_ : array of shape (2, n_knots)
+        The model's log-odds of the positive label, and the calibrated risk's. The risk's are linear between these.
+    """
 
     __module__ = "fairkernel"
+
+    estimator_: Any
+    cutoff_: float
+    calibration_: Array
+    history_: list[Step]
+    n_iter_: int
 
     def __init__(
         self,
@@ -37,6 +78,8 @@ class FairClassifier(ConstrainedClassifier):
         false_negative_cost: float | None = None,
         pos_label: Any = None,
         random_state: int | None = 0,
+        n_jobs: int | None = None,
+        weights_are: str = "auto",
     ) -> None:
         self.estimator = estimator
         self.constraint = constraint
@@ -50,6 +93,8 @@ class FairClassifier(ConstrainedClassifier):
         self.false_negative_cost = false_negative_cost
         self.pos_label = pos_label
         self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.weights_are = weights_are
 
     def fit(
         self,
@@ -62,28 +107,82 @@ class FairClassifier(ConstrainedClassifier):
         row_ids: Any = None,
         **fit_params: Any,
     ) -> "FairClassifier":
-        model_seed = seed(self.random_state)
-        learner = Learner(or_logistic(self.estimator), model_seed, fit_params)
-        engine = engine_for(learner)
-        assert engine is not None
+        """As `ExponentiatedGradient.fit`."""
+        row_ids, fit_params = ids_among(self.validation, row_ids, fit_params, self.estimator)
         arguments = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
-        rows = read_for(learner, arguments, self.pos_label)
-        validation = Validation(self.validation, "validation", model_seed, row_ids is not None, single_model=True)
-        problem = Problem.of(learner, score_method(learner), rows, self._parity(), validation)
-        (part,) = problem.plan.parts()
-        trained = engine(Job(problem.learner, part, problem.parity.constraints(problem.plan.measured), self.confidence))
-        cells = part.measured.whole().cells
-        means = cells.table.means(cells.sums(trained.margins > 0)).ravel()
-        self._record_columns(rows.columns)
-        self._record_labels(problem.learner.outcomes)
-        self.scorer_ = problem.learner.classifier(part.front, trained.model)
-        self.estimator_ = self.scorer_.learner
-        self.status_ = "converged" if trained.constraints.worst_excess(means) <= 1e-9 else "infeasible"
-        self.error_ = float(trained.constraints.errors(means)) * problem.parity.cost_scale
-        self.violation_ = trained.constraints.violation(means)
-        self.measured_on_ = problem.plan.measured_on
-        self.history_ = trained.history
+        with thread_limit(self.n_jobs):
+            runner = self._runner(arguments, fit_params)
+            run = runner.run(runner.problem.parity)
+            self._store(runner.problem, run)
+        self._warn_if_unmet()
+        run.remark()
         return self
 
+    def _runner(self, arguments: RowArguments, fit_params: dict[str, Any]) -> Runner:
+        model_seed = seed(self.random_state)
+        parity = self._parity()
+        learner = Learner(or_logistic(self.estimator), model_seed, fit_params)
+        learner.require_refits()
+        engine = engine_for(learner)
+        if engine is None:
+            raise TypeError(
+                "FairClassifier trains L2 LogisticRegression, and LGBMClassifier or XGBClassifier with their usual "
+                f"objective and trees, alone or at the end of a Pipeline; got {learner.last!r}. "
+                "ExponentiatedGradient takes any learner, and with randomized=False gives one model."
+            )
+        if parity.of_scores:
+            raise ValueError("FairClassifier constrains decisions. For mean_score_parity, use ExponentiatedGradient.")
+        rows = read_for(learner, arguments, self.pos_label, self.weights_are)
+        if not rows.table.class_totals.all():
+            raise ValueError("y has one class only, and a model needs both.")
+        has_ids = arguments.row_ids is not None
+        validation = Validation(self.validation, "validation", model_seed, has_ids, single_model=True)
+        return Runner(Problem.of(learner, score_method(learner), rows, parity, validation), engine)
+
+    def _store(self, problem: Problem, run: Run) -> None:
+        calibration = calibrate(run.cells, run.trained.margins)
+        interval = run.constraints.violation_interval(run.means)
+        scale = run.parity.cost_scale
+
+        self._record_columns(problem.rows.columns)
+        self._record_labels(problem.learner.outcomes)
+        self.groups_ = problem.rows.layout.groups
+        self.strata_ = problem.rows.layout.strata
+        self.estimator_ = run.classifier.learner
+        self.calibration_ = np.array(calibration)
+        self.cutoff_ = float(calibration.risks(np.zeros(1))[0])
+        self.status_ = run.status
+        self.error_ = run.error
+        self.error_costs_ = tuple(run.parity.error_costs.tolist())
+        self.violation_ = run.constraints.violation(run.means)
+        self.violation_interval_ = interval
+        self.measured_on_ = problem.plan.measured_on
+        self.history_ = [step | {"error": step["error"] * scale} for step in run.trained.history]
+        self.n_iter_ = len(self.history_)
+
+    def _warn_if_unmet(self) -> None:
+        if self.status_ != "converged":
+            warn(
+                f"The constraint was not met (infeasible). The violation is {self.violation_:.4g} and the error "
+                f"{self.error_:.4g}. Loosen it or merge small groups; ExponentiatedGradient can meet it by lot."
+            )
+
+    def decision_function(self, X: Any) -> Array:
+        """The log-odds of `estimator_`, of shape (n_rows,). As in scikit-learn, those above 0 give `classes_[1]`."""
+        self._check_input(X)
+        with thread_limit(self.n_jobs):
+            return last_class_log_odds(self.estimator_, X)
+
     def predict(self, X: Any) -> Array:
-        return np.asarray(self.outcomes_.take(self.scorer_.predict(X)))
+        """The decisions, of shape (n_rows,)."""
+        is_last_class = self.decision_function(X) > 0
+        return np.asarray(self.classes_.take(is_last_class))
+
+    def predict_proba(self, X: Any) -> Array:
+        """The calibrated risk, of shape (n_rows, 2) in the order of `classes_`.
+
+        It is in the same order as the decisions: the positive label goes to the risks above `cutoff_`, not above 0.5.
+        """
+        log_odds = self.decision_function(X)
+        margins = log_odds if self.classes_[1] == self.outcomes_[1] else -log_odds
+        return self._in_class_order(Calibration(*self.calibration_).risks(margins))
