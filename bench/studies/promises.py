@@ -22,10 +22,11 @@ from bench.problems import Rows
 from bench.runner import Record
 
 CONFIDENCE = 0.9
-FRESH_ROWS = 100_000
+FRESH_ROWS = 60_000
 FIRST_SEED = 1_000_000  # lower seeds were used while the method was worked out
 
-METHODS = "reduction", "postprocessor", "regressor"
+METHODS = "reduction", "postprocessor", "regressor", "one model"
+CLASSIFIERS = {"reduction": fk.ExponentiatedGradient, "postprocessor": fk.FairPostprocessor, "one model": fk.FairClassifier}
 COLUMNS = {"narrow linear": 8, "wide linear": 120, "tree": 8, "LightGBM": 8, "forest": 8}
 SIZES = 2_000, 8_000, 30_000
 CRITERIA = "demographic_parity", "equal_opportunity", "equalized_odds"
@@ -94,17 +95,22 @@ def fitted(model: Any, train: Rows) -> Any:
     return model.fit(train.X, train.y, sensitive_features=train.groups)
 
 
+def chances_of(model: Any, rows: Rows) -> np.ndarray:
+    if isinstance(model, fk.FairClassifier):
+        return model.predict(rows.X)
+    groups = {"sensitive_features": rows.groups} if isinstance(model, fk.FairPostprocessor) else {}
+    return model.decision_proba(rows.X, **groups)
+
+
 def run_classifier(setting: Setting, train: Rows, fresh: Rows, criterion: str) -> Record:
-    is_reduction = setting.method == "reduction"
-    kind = fk.ExponentiatedGradient if is_reduction else fk.FairPostprocessor
-    groups = {} if is_reduction else {"sensitive_features": fresh.groups}
+    kind = CLASSIFIERS[setting.method]
     costs = {"false_negative_cost": 8.0} if setting.positives == "rare" else {}
 
     def make(**settings: Any) -> Any:
         return fitted(kind(learner_of(setting), criterion, **costs, **settings), train)
 
     model = make()
-    chances = model.decision_proba(fresh.X, **groups)
+    chances = chances_of(model, fresh)
     truth = gap(criterion, fresh, chances)
     low, high = model.violation_interval_
     record = {"covered": low <= truth <= high, "gap": truth, "fits": getattr(model, "n_fits_", None)}
@@ -114,9 +120,11 @@ def run_classifier(setting: Setting, train: Rows, fresh: Rows, criterion: str) -
         sure = make(tolerance=tolerance, confidence=CONFIDENCE)
     except ValueError:  # too few rows, and said so
         return record | {"refused": True}
+    if sure.status_ == "infeasible":
+        return record | {"refused": True}
     return record | {
         "refused": False,
-        "held": gap(criterion, fresh, sure.decision_proba(fresh.X, **groups)) <= tolerance,
+        "held": gap(criterion, fresh, chances_of(sure, fresh)) <= tolerance,
     }
 
 
@@ -157,8 +165,10 @@ def settings_to_run(quick: bool, first_seed: int = FIRST_SEED) -> list[Setting]:
     for method, learner, rows, groups, positives, duplicates in product(
         METHODS, COLUMNS, SIZES, (2, 6), ("common", "rare"), ("no", "yes")
     ):
-        is_cheap = method == "postprocessor" or "linear" in learner
-        repeats = 3 if is_cheap else {2_000: 2}.get(rows, 1)
+        if method == "one model" and learner in ("tree", "forest"):
+            continue
+        is_cheap = method in ("postprocessor", "one model") or "linear" in learner
+        repeats = 2 if is_cheap else 1
         label = "continuous" if method == "regressor" else positives
         found += [Setting(method, learner, rows, groups, label, duplicates, 0)] * repeats
     found = [setting for setting in found if setting.rows == SIZES[0]][::25] if quick else found

@@ -87,7 +87,7 @@ class Frontier:
         return "\n".join("".join(cell.rjust(_COLUMN_WIDTH) for cell in line) for line in lines)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the error's curve with matplotlib and return the axes. `plot.alternatives` draws the other figures too."""
+        """Draw the error's curve and return the axes. `plot.alternatives` draws the other figures too."""
         return plot.frontier(self, ax=ax)
 
 
@@ -129,7 +129,7 @@ def frontier(
     if fixed := options.keys() & {"tolerance", "ratio", "method"}:
         raise TypeError(f"frontier varies the tolerance or ratio by its own method, so it takes no {fixed.pop()}.")
     axis, values = _points_wanted(tolerances, ratios)
-    settings = options | {"ratio": None, axis.name: axis.tightest_first(values)[0]}
+    settings: dict[str, Any] = options | {"ratio": None, axis.name: axis.tightest_first(values)[0]}
     is_single = isinstance(estimator, FairClassifier)
     template = (
         copy.copy(estimator).set_params(**settings) if is_single else ExponentiatedGradient(estimator, **settings)
