@@ -1,10 +1,9 @@
 """What a learner minimises for one set of costs: a log-loss in which each cell has a label to learn and a weight."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
@@ -13,12 +12,45 @@ SELECTING_COSTS = np.array([1.0, -1.0])  # times the error costs: what selecting
 _NEGLIGIBLE = 1e-12  # of all the weight: a label with less than this is rounding
 
 
-class RowTerms(NamedTuple):
-    """Each row's weighted loss, and its first two derivatives by the row's log-odds."""
+def sigmoid(values: Array) -> Array:
+    """Through tanh, which NumPy vectorises: several times quicker than `scipy.special.expit`."""
+    result = np.tanh(0.5 * values)
+    result += 1.0
+    result *= 0.5
+    return np.asarray(result)
 
-    value: Array
-    gradient: Array
-    curvature: Array
+
+@dataclass(frozen=True, eq=False)
+class RowTerms:
+    """Each row's weighted loss, and its first two derivatives by the row's log-odds. Each is computed when read."""
+
+    labels: Array
+    weights: Array | float
+    margins: Array
+
+    @cached_property
+    def chances(self) -> Array:
+        return sigmoid(self.margins)
+
+    @property
+    def value(self) -> Array:
+        losses = np.log1p(np.exp(-np.abs(self.margins)))
+        losses += np.maximum(self.margins, 0)
+        losses -= self.margins * self.labels
+        losses *= self.weights
+        return np.asarray(losses)
+
+    @property
+    def gradient(self) -> Array:
+        slopes = self.chances - self.labels
+        slopes *= self.weights
+        return np.asarray(slopes)
+
+    @property
+    def curvature(self) -> Array:
+        curvatures = self.weights * self.chances
+        curvatures *= 1 - self.chances
+        return np.asarray(curvatures)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +95,4 @@ class Objective:
         return cells.expand(self._signed)
 
     def terms(self, cells: Cells, margins: Array) -> RowTerms:
-        labels = self.row_labels(cells)
-        weights = self.row_weights(cells)
-        chances = expit(margins)
-        value = weights * (np.logaddexp(0, margins) - margins * labels)
-        return RowTerms(value, weights * (chances - labels), weights * chances * (1 - chances))
+        return RowTerms(self.row_labels(cells), self.row_weights(cells), margins)
