@@ -3,6 +3,7 @@
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.linear.objective import RowTerms
 
 _SCALES = (1e-3, 10.0)  # useless scores ask for 0, and separable rows for infinity
 _LARGEST_RATIO = 2.0  # per Newton step, which overshoots where the loss is nearly linear
@@ -10,30 +11,13 @@ _PRECISION = 1e-3  # convergence is quadratic, so a step this small leaves about
 _MAX_STEPS = 30  # enough to cross the whole range of scales
 
 
-def sigmoid(values: Array) -> Array:
-    """Through tanh, which NumPy vectorises: several times quicker than `scipy.special.expit`."""
-    result = np.tanh(0.5 * values)
-    result += 1.0
-    result *= 0.5
-    return np.asarray(result)
-
-
-def log_losses(log_odds: Array, labels: Array) -> Array:
-    losses = np.log1p(np.exp(-np.abs(log_odds)))
-    losses += np.maximum(log_odds, 0)
-    losses -= log_odds * labels
-    return np.asarray(losses)
-
-
 def best_scale(margins: Array, labels: Array, weights: Array, start: float) -> float:
     """The factor on the margins with the least weighted log-loss, by Newton's method."""
     scale = start
     for _ in range(_MAX_STEPS):
-        chances = sigmoid(scale * margins)
-        slope = np.einsum("i,i,i", weights, margins, chances - labels)
-        chances *= 1 - chances
-        chances *= margins
-        curvature = np.einsum("i,i,i", weights, margins, chances)
+        terms = RowTerms(labels, weights, scale * margins)
+        slope = np.einsum("i,i", terms.gradient, margins)
+        curvature = np.einsum("i,i,i", terms.curvature, margins, margins)
         if curvature <= 0:
             break
         previous = scale

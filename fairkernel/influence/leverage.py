@@ -9,7 +9,6 @@ from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.influence.scores import Fit
 from fairkernel.linear.design import Design
-from fairkernel.linear.logloss import LogLoss
 from fairkernel.support.threads import serial_blas
 
 MOST_EXACT_COLUMNS = 1024  # past this the solver has no factorised Hessian, and leverages are estimated
@@ -73,9 +72,9 @@ def _random_root(fit: Fit) -> Iterator[Array]:
     """If z has covariance H, then `H^-1 z` has covariance `H^-1`."""
     rng = np.random.default_rng(0)
     newton = fit.newton
-    roots = np.sqrt(fit.derivatives().curvatures)
+    roots = np.sqrt(fit.terms().curvature)
     with serial_blas():
-        solve = newton.inverse_hessian(LogLoss(fit.design, fit.signed_weights), fit.parameters, 0.0, _PROBE_ACCURACY)
+        solve = newton.inverse_hessian(fit.loss(), fit.parameters, 0.0, _PROBE_ACCURACY)
     for _ in range(_N_PROBES):
         probe = newton.pull_back(fit.design.row_sum(roots * rng.standard_normal(len(roots))))
         probe[:-1] += rng.standard_normal(newton.size - 1) / np.sqrt(newton.settings.C)

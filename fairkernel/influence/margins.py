@@ -79,16 +79,16 @@ class LeaveOneOutMargins:
     @classmethod
     def first(cls, fit: Fit, validation: Validation) -> "LeaveOneOutMargins":
         leverage = Leverage.of(fit, validation.design, validation.rows, validation.cells)
-        curvature = float(fit.derivatives().curvatures.sum())
+        curvature = float(fit.terms().curvature.sum())
         return cls(fit, validation, leverage, curvature, np.zeros(len(validation.cells)))
 
     def values(self) -> Array:
         margins = self.validation.margins(self.fit)
         if not self.validation.is_training_set(self.fit):
             return np.asarray(margins - self.steered)
-        derivatives = self.fit.derivatives()
-        own_move = self.steered - self.leverage.own_effect(derivatives.residuals)
-        self_weight = np.clip(self.leverage.own_effect(derivatives.curvatures), 0, _MOST_SELF_WEIGHT)
+        terms = self.fit.terms()
+        own_move = self.steered - self.leverage.own_effect(terms.gradient)
+        self_weight = np.clip(self.leverage.own_effect(terms.curvature), 0, _MOST_SELF_WEIGHT)
         largest = np.abs(margins) + _FURTHEST_PAST_ZERO
         return np.asarray(margins - np.clip(own_move / (1 - self_weight), -largest, largest))
 
@@ -97,7 +97,7 @@ class LeaveOneOutMargins:
             slopes = [each / (1 + (self.leverage.own / _UNCERTAIN) ** 2) for each in slopes]
         linear = RawMargins(self.fit, self.validation).linearise(slopes)
         if self.validation.is_training_set(self.fit):  # removing a row does nothing to its own leave-one-out margin
-            residuals = self.fit.derivatives().residuals
+            residuals = self.fit.terms().gradient
             for scores, each in zip(linear.scores[:-1], slopes[:-1], strict=True):
                 scores -= residuals * self.leverage.own_effect(each)
         return replace(linear, slopes=slopes)
@@ -113,8 +113,8 @@ class LeaveOneOutMargins:
             # Removing the rows that a fit gets wrong sharpens it, and with it each row's effect on itself.
             before = self.validation.margins(self.fit)
             growth = self.validation.spread(self.validation.margins(fit)) / self.validation.spread(before)
-            steered -= (growth - 1) * self.leverage.own_effect(self.fit.derivatives().residuals)
-        if abs(fit.derivatives().curvatures.sum() - self.curvature) > _STALE * self.curvature:
+            steered -= (growth - 1) * self.leverage.own_effect(self.fit.terms().gradient)
+        if abs(fit.terms().curvature.sum() - self.curvature) > _STALE * self.curvature:
             return replace(self.first(fit, self.validation), steered=steered)
         return replace(self, fit=fit, steered=steered)
 

@@ -7,8 +7,9 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.influence.margins import Margins
 from fairkernel.influence.outcome import Outcome, pair_budget, refit_without, removal_costs
+from fairkernel.influence.pairs import Pair
 from fairkernel.influence.scores import Fit
-from fairkernel.influence.validation import Measured, Pair, Validation
+from fairkernel.influence.validation import Measured, Validation
 from fairkernel.influence.weights import cheapest_removal
 from fairkernel.lp.highs import InfeasibleError
 
@@ -42,12 +43,12 @@ class OneStep:
     def _removal(self, fit: Fit, pairs: list[Pair], scores: Array) -> Array:
         fairness = scores[0]
         utility = scores[-1]
-        if pairs[0].difference < -np.minimum(fairness, 0).sum():
-            largest = {pair.rate: pair.difference for pair in reversed(pairs)}
-            limits = [self.beta * largest[pair.rate] - pair.difference for pair in pairs]
+        if pairs[0].excess < -np.minimum(fairness, 0).sum():
+            largest = {pair.kind: pair.excess for pair in reversed(pairs)}
+            limits = [self.beta * largest[pair.kind] - pair.excess for pair in pairs]
             limits.append(self.gamma * np.minimum(utility, 0).sum())
             return cheapest_removal(scores, removal_costs(fit), np.array(limits))
         if self.alpha is None:
             raise InfeasibleError
-        weights = np.abs(fit.signed_weights)
+        weights = fit.weights
         return cheapest_removal(np.array([utility, weights]), fairness, np.array([0.0, self.alpha * weights.sum()]))

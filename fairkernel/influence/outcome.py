@@ -1,17 +1,26 @@
 """What the paper's one step and the trust-region search have in common."""
 
 from dataclasses import dataclass, field
+from typing import TypedDict
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.influence.margins import Linearisation
-from fairkernel.influence.scores import Fit
+from fairkernel.influence.scores import Fit, has_both_labels
 from fairkernel.influence.validation import Measured
 
 _FEWEST_PAIRS = 2  # equalized odds has two even between two groups
 _MOST_PAIRS = 24  # each is a row of the LP and a solve with the Hessian
 _MOST_SCORES = 1 << 24  # pairs times rows held at once: 128 MB
+
+
+class HistoryEntry(TypedDict):
+    """One model on the measured rows."""
+
+    gap: float  # the largest between two groups' decisions
+    log_loss: float  # the mean
+    weight: float  # the training rows' total
 
 
 @dataclass
@@ -25,7 +34,7 @@ class Outcome:
     utility_influence: Array
     total_cost: float
     status: str = "converged"
-    history: list[dict[str, float]] = field(default_factory=list)
+    history: list[HistoryEntry] = field(default_factory=list)
 
     @classmethod
     def first(cls, fit: Fit, measured: Measured, linear: Linearisation, total_cost: float) -> "Outcome":
@@ -38,8 +47,8 @@ class Outcome:
     def move_to(self, fit: Fit, measured: Measured) -> None:
         self.fit = fit
         self.measured = measured
-        weight = float(np.abs(fit.signed_weights).sum())
-        self.history.append({"gap": measured.gap, "log_loss": measured.loss / self.total_cost, "weight": weight})
+        weight = float(fit.weights.sum())
+        self.history.append(HistoryEntry(gap=measured.gap, log_loss=measured.loss / self.total_cost, weight=weight))
 
 
 def pair_budget(fit: Fit) -> int:
@@ -47,13 +56,13 @@ def pair_budget(fit: Fit) -> int:
 
 
 def removal_costs(fit: Fit) -> Array:
-    costs = np.abs(fit.signed_weights)
+    costs = fit.weights.copy()
     costs[costs == 0] = 1.0  # a row without weight has no influence; this keeps it far from the LP's boundary
     return costs
 
 
-def refit_without(fit: Fit, removed: Array) -> Fit | None:
+def refit_without(fit: Fit, removed: Array, guess: Array | None = None) -> Fit | None:
     """The refitted model, or None if a whole label would be gone. It overwrites `removed`."""
     weights = np.subtract(1.0, removed, out=removed)
-    weights *= fit.signed_weights
-    return fit.refit(weights) if weights.min() < 0 < weights.max() else None
+    weights *= fit.weights
+    return fit.refit(weights, guess) if has_both_labels(fit.labels, weights) else None

@@ -1,43 +1,30 @@
 """Influence reweighing."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells, read_cells
-from fairkernel.data.feature_names import FeatureColumns
-from fairkernel.data.labels import check_vocabulary
-from fairkernel.data.people import with_copies
-from fairkernel.data.rows import RowArguments, Rows
-from fairkernel.data.splits import fold_numbers
-from fairkernel.fairness.capacity import cannot_overfit, thinnest_cell
-from fairkernel.fairness.constraints import Constraints
-from fairkernel.fairness.criteria import ERROR, MEAN_SCORE, Rate, rates_of
+from fairkernel.data.rows import RowArguments
+from fairkernel.fairness.criteria import ERROR, MEAN_SCORE, rates_of
 from fairkernel.fairness.notes import remark_on
-from fairkernel.fairness.screening import name_thin_groups, name_unmeasured_groups
-from fairkernel.influence.last_layer import LastLayer, features_learn_labels, last_layer
-from fairkernel.influence.leverage import MOST_EXACT_COLUMNS
+from fairkernel.influence.last_layer import LastLayer
+from fairkernel.influence.measured_rows import Measuring, read_validation_data
 from fairkernel.influence.one_step import OneStep
-from fairkernel.influence.outcome import Outcome
-from fairkernel.influence.reweighing import Problem, reweigh
-from fairkernel.influence.scores import validation_design
+from fairkernel.influence.outcome import HistoryEntry, Outcome
+from fairkernel.influence.reweighing import reweigh
+from fairkernel.influence.scores import Fit
 from fairkernel.influence.trust_region import TrustRegion
-from fairkernel.influence.validation import Validation
 from fairkernel.learners.base import Classifier, or_logistic
-from fairkernel.learners.binary import BinaryLearner
-from fairkernel.learners.folds import split_rows
+from fairkernel.learners.binary import BinaryLearner, sorted_classes
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import read_for
 from fairkernel.learners.validation import with_people
-from fairkernel.linear.design import Design, numeric_matrix
 from fairkernel.support.arguments import number, seed, whole_number
 from fairkernel.support.errors import warn
+from fairkernel.support.stored import State
 from fairkernel.support.threads import thread_limit
-
-_USUAL_FRACTION = 0.25  # held out where "auto" cannot measure on all the rows
-_PLAIN_FOLDS = 4  # of the held-out rows: each refit of the plain model then has 94% of all the rows
 
 _ENDINGS = {
     "utility_limit": "More would raise the validation loss or error; raise max_utility_loss or set it to None.",
@@ -47,42 +34,67 @@ _ENDINGS = {
 }
 
 
-class _Setup(NamedTuple):
-    problem: Problem
-    layer: LastLayer
-    constraints: Constraints
-    is_held: Array
-
-
 class InfluenceReweigher(Classifier):
     """Lowers the weights of the training rows that make a logistic model unfair (Li and Liu, 2022).
 
-    Parameters:
-        estimator: None or an L2 `LogisticRegression`; an `MLPClassifier`, whose last layer is refitted; or a
-            Pipeline that ends in one of them.
-        constraint: "equal_opportunity", "demographic_parity", "equalized_odds", "false_positive_rate_parity",
-            or a list of them. Groups are compared pairwise.
-        tolerance: the gap in validation decisions at which to stop.
-        max_utility_loss: how far the mean log-loss and the error rate may rise above those of the plain model
-            trained on all the rows, beyond a negligible 0.002 and 0.001. None sets no limit.
-        beta, gamma, alpha: the paper's one step, in place of the two above. The fairness loss must fall to `beta`
-            of its value, and the log-loss by `gamma` of the most it could; either is 0 if left out. Where no
-            weights could remove the fairness loss, at most `alpha` of the weight is removed to lower it.
-        validation_fraction: the share of rows held out when `fit` gets no `validation_data`. "auto" trains and
-            measures on all rows where that can be done without bias, and otherwise holds out a quarter.
-        weights_are: "frequencies" if `sample_weight` counts observed rows, which narrows the interval.
+    Parameters
+    ----------
+    estimator : classifier, optional
+        None or an L2 `LogisticRegression`; an `MLPClassifier`, whose last layer is refitted; or a Pipeline that ends
+        in one of them.
+    constraint : str or list of str
+        "equal_opportunity", "demographic_parity", "equalized_odds", "false_positive_rate_parity", or several.
+        Groups are compared pairwise.
+    tolerance : float
+        The gap in validation decisions at which to stop.
+    max_utility_loss : float or None
+        How far the mean log-loss and the error rate may rise above those of the plain model trained on all the rows,
+        beyond a negligible 0.002 and 0.001. None sets no limit.
+    beta, gamma : float, optional
+        The paper's one step, in place of the two above. The fairness loss must fall to `beta` of its value, and the
+        log-loss by `gamma` of the most it could. Either is 0 if left out.
+    alpha : float, optional
+        For the one step: where no weights could remove the fairness loss, at most this share of the weight is
+        removed to lower it.
+    random_state : int or None
+        Seeds the holdout and an unseeded learner.
+    validation_fraction : float or "auto"
+        The share of rows held out when `fit` gets no `validation_data`. "auto" trains and measures on all rows where
+        that can be done without bias, and otherwise holds out a quarter.
+    max_iter : int
+        The most steps tried. Each is at most one refit.
+    pos_label : label, optional
+        The label that counts as selected. Needed unless the labels are 0/1, -1/1 or booleans.
+    n_jobs : int, optional
+        The most threads that the kernels use.
+    weights_are : {"auto", "frequencies", "sampling"}
+        "frequencies" if `sample_weight` counts observed rows, which narrows the interval.
 
-    Attributes:
-        estimator_: an ordinary fitted model, with calibrated probabilities.
-        sample_weight_: one weight per row of X. Fitting the estimator with them gives the decisions of `estimator_`.
-        log_odds_scale_: the factor by which that fit's log-odds were calibrated; 1 for the one step.
-        validation_mask_: the rows held out. They have weight 0, unless the plain model was delivered.
-        fairness_influence_, utility_influence_: the predicted change, on removing each row from the plain model,
-            in its widest gap and its summed validation log-loss.
-        status_: "converged", "utility_limit", "stalled" or "max_iter"; for the one step, "infeasible".
-        error_, violation_, violation_interval_: the error rate, the largest gap in decisions, and its 95% interval.
-        measured_on_: the source of those: "training", "leave-one-out", "holdout" or "cross-validation".
-        history_: the `gap`, `log_loss` and total `weight` of the plain model and after each step kept.
+    Attributes
+    ----------
+    estimator_ : classifier
+        An ordinary fitted model, with calibrated probabilities.
+    sample_weight_ : array of shape (n_rows,)
+        Fitting the estimator with these gives the decisions of `estimator_`.
+    log_odds_scale_ : float
+        The factor by which that fit's log-odds were calibrated; 1 for the one step.
+    validation_mask_ : bool array of shape (n_rows,)
+        The rows held out. They have weight 0, unless the plain model was delivered.
+    fairness_influence_, utility_influence_ : arrays of shape (n_rows,)
+        The predicted change, on removing each row from the plain model, in its widest gap and its summed validation
+        log-loss.
+    status_ : str
+        "converged", "utility_limit", "stalled" or "max_iter"; for the one step, "converged" or "infeasible".
+    error_, violation_ : float
+        The error rate and the largest gap in decisions, on the rows named by `measured_on_`.
+    violation_interval_ : (float, float)
+        A 95% interval for the largest gap in the population.
+    measured_on_ : str
+        "training", "leave-one-out", "holdout" or "cross-validation".
+    history_ : list of dict
+        The fairness `gap`, `log_loss` and total `weight` of the plain model and after each step kept.
+    n_iter_ : int
+        The length of `history_`.
     """
 
     __module__ = "fairkernel"
@@ -99,7 +111,7 @@ class InfluenceReweigher(Classifier):
     violation_: float
     violation_interval_: tuple[float, float]
     measured_on_: str
-    history_: list[Any]
+    history_: list[HistoryEntry]
     n_iter_: int
 
     def __init__(
@@ -143,81 +155,10 @@ class InfluenceReweigher(Classifier):
         alpha = None if self.alpha is None else number("alpha", self.alpha, 0, 1)
         return OneStep(number("beta", self.beta or 0.0, 0, 1), number("gamma", self.gamma or 0.0, 0, 1), alpha)
 
-    def _rates(self) -> list[Rate]:
-        rates = rates_of(self.constraint)
-        if ERROR in rates or MEAN_SCORE in rates:
-            raise ValueError(
-                "constraint cannot be error_rate_parity or mean_score_parity here; use ExponentiatedGradient."
-            )
-        return rates
-
-    def _validation_cells(self, validation_data: Any, cells: Cells, columns: FeatureColumns, has_strata: bool) -> Cells:
-        if not isinstance(validation_data, tuple | list) or not 3 <= len(validation_data) <= 5:
-            raise ValueError("validation_data must be (X, y, sensitive_features[, sample_weight[, control_features]]).")
-        X, y, groups, weights, strata = (*validation_data, None, None)[:5]
-        if has_strata and strata is None:
-            raise ValueError("With control_features, validation_data needs its own as a fifth entry.")
-        try:
-            held = read_cells(y, groups, strata, weights, self.pos_label, weights_are=self.weights_are, X=X)
-            if FeatureColumns.of(X).count == columns.count:  # another number is refused where X is read
-                columns.check(X, type(self).__name__)
-            check_vocabulary(
-                held.layout.labels_seen | cells.layout.labels_seen, self.pos_label, "y and validation_data"
-            )
-        except ValueError as error:
-            raise ValueError(f"In validation_data: {error}") from error
-        return with_copies(held, X)
-
-    def _constraints(self, cells: Cells, costs: Array) -> Constraints:
-        error_costs = (float(costs[0]), float(costs[1]))
-        return Constraints.parity(
-            cells.totals, self.constraint, self.tolerance, error_costs=error_costs, squares=cells.squares
-        )
-
-    def _can_overfit(self, design: Design, cells: Cells, costs: Array) -> bool:
-        thinnest = thinnest_cell(cells.table, self._constraints(cells, costs).sizes)
-        return not cannot_overfit(design.n_columns + 1, thinnest)
-
-    def _hold_out(self, rows: Rows) -> Array:
-        fraction: Any = _USUAL_FRACTION if self.validation_fraction == "auto" else self.validation_fraction
-        share = number("validation_fraction", fraction, 0, 1, "()")
-        (fold,) = split_rows(share, rows, seed(self.random_state), "validation_fraction")
-        is_held = np.zeros(rows.table.n_rows, bool)
-        is_held[fold.test.only()] = True
-        return is_held
-
-    def _set_up(self, binary: BinaryLearner, rows: Rows, validation_data: Any, given: Cells | None) -> _Setup:
-        """Choose the rows that measure the model. `given` are the cells of `validation_data`."""
-        X = rows.whole().X
-        cells = rows.whole().cells
-        costs = binary.class_weights
-        wants_holdout = self.validation_fraction != "auto" or isinstance(self._method(), OneStep)
-        is_held = np.zeros(len(cells), bool)
-        if given is None and (wants_holdout or features_learn_labels(binary.learner)):
-            is_held = self._hold_out(rows)
-        layer = last_layer(binary, rows, is_held)
-        design = Design(numeric_matrix(layer.features(X)))
-        lacks_leverages = design.n_columns > MOST_EXACT_COLUMNS and self._can_overfit(design, cells, costs)
-        if given is None and lacks_leverages and not is_held.any():
-            is_held = self._hold_out(rows)
-
-        folds = None
-        if given is not None:
-            own_design = validation_design(layer.features(validation_data[0]), design.shift, "X of validation_data")
-            validation = Validation(own_design, slice(None), given, self._rates(), costs)
-        elif is_held.any():
-            validation = Validation(design, np.flatnonzero(is_held), cells.take(is_held), self._rates(), costs)
-            # Another seed than the holdout's, whose rows would otherwise be the first of every cell.
-            folds = fold_numbers(X, cells, _PLAIN_FOLDS, seed(self.random_state) ^ 1)[is_held]
-        else:
-            validation = Validation(design, slice(None), cells, self._rates(), costs)
-        measured = validation.cells
-        name_unmeasured_groups(cells.table, measured.table)
-        name_thin_groups(measured.layout, measured.totals, measured.squares, validation.rates, self.tolerance)
-        signed_weights = cells.expand(-binary.own_costs(cells.shape))
-        can_overfit = self._can_overfit(design, measured, costs)
-        problem = Problem(design, layer.settings, signed_weights, validation, can_overfit, folds)
-        return _Setup(problem, layer, self._constraints(measured, costs), is_held)
+    def _migrate(self, state: State, version: int) -> State:
+        if version == 1 and "estimator_" in state:  # its log-odds were not calibrated
+            state = {"log_odds_scale_": 1.0} | state
+        return super()._migrate(state, version)
 
     def fit(
         self,
@@ -230,37 +171,63 @@ class InfluenceReweigher(Classifier):
         control_features: Any = None,
         row_ids: Any = None,
     ) -> "InfluenceReweigher":
-        """`validation_data` is (X, y, sensitive_features), then optionally sample_weight and control_features.
+        """Find the weights, and fit the estimator with them.
 
-        Rows with one of the `row_ids` are one person: they are left out together and count once in the interval.
+        Parameters
+        ----------
+        X : array, frame or sparse matrix, of n_rows
+            Numeric, unless a Pipeline makes it so.
+        y : array of shape (n_rows,)
+            Two labels.
+        sensitive_features : array or frame, of n_rows
+            Required. Several columns give their intersections.
+        validation_data : tuple, optional
+            The rows to measure on: (X, y, sensitive_features), then optionally sample_weight and control_features.
+        sample_weight : array of shape (n_rows,), optional
+            Not negative. These are the weights that are lowered.
+        control_features : array or frame, of n_rows, optional
+            The strata within which groups are compared.
+        row_ids : array of shape (n_rows,), optional
+            Rows with one id are one person: they are left out together and count once in the interval.
+
+        Returns
+        -------
+        self
         """
         method = self._method()
-        self._rates()  # refuse a wrong constraint before any work
-        learner = Learner(or_logistic(self.estimator), seed(self.random_state))
+        _check_constraint(self.constraint)
+        model_seed = seed(self.random_state)
+        measuring = Measuring(
+            self.constraint,
+            self.tolerance,
+            self.validation_fraction,
+            needs_holdout=isinstance(method, OneStep),
+            seed=model_seed,
+        )
+        learner = Learner(or_logistic(self.estimator), model_seed)
         learner.require_refits()
+        arguments = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
         with thread_limit(self.n_jobs):
-            arguments = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
             rows = with_people(read_for(learner, arguments, self.pos_label, self.weights_are))
-            cells = rows.whole().cells
-            given = None
-            if validation_data is not None:
-                has_strata = control_features is not None
-                given = self._validation_cells(validation_data, cells, rows.columns, has_strata)
+            given = read_validation_data(
+                validation_data,
+                rows,
+                self.pos_label,
+                self.weights_are,
+                has_strata=control_features is not None,
+                title=type(self).__name__,
+            )
             binary = BinaryLearner(learner, rows, "predict_proba")
-            setup = self._set_up(binary, rows, validation_data, given)
+            setup = measuring.set_up(binary, rows, given)
             result = reweigh(setup.problem, method)
 
         outcome = result.outcome
         measured = outcome.measured
+        constraints = setup.problem.validation.constraints
         self._record_columns(rows.columns)
         self._record_labels(binary.outcomes)
-        sign = 1.0 if self.classes_[1] == self.outcomes_[1] else -1.0
-        coef = sign * measured.scale * outcome.fit.newton.original(outcome.fit.parameters)
-        weights = np.abs(outcome.fit.signed_weights)
-        if binary.has_class_weights:  # the estimator applies those itself
-            weights /= np.where(binary.class_weights > 0, binary.class_weights, 1.0).take(cells.labels)
-        self.estimator_ = setup.layer.rebuild(coef, self.classes_)
-        self.sample_weight_ = weights
+        self.estimator_ = _fitted_estimator(setup.layer, outcome, binary.outcomes)
+        self.sample_weight_ = _sample_weights(outcome.fit, binary.class_weights)
         self.log_odds_scale_ = measured.scale
         self.validation_mask_ = setup.is_held
         self.fairness_influence_ = outcome.fairness_influence
@@ -268,12 +235,12 @@ class InfluenceReweigher(Classifier):
         self.status_ = outcome.status
         self.error_ = measured.error
         self.violation_ = measured.gap
-        self.violation_interval_ = setup.constraints.violation_interval(measured.means.ravel())
+        self.violation_interval_ = constraints.violation_interval(measured.means)
         self.measured_on_ = result.measured_on
         self.history_ = outcome.history
         self.n_iter_ = len(outcome.history)
         _warn_if_stopped(outcome)
-        remark_on(measured.means.ravel(), outcome.plain.means.ravel(), setup.constraints, setup.constraints.totals)
+        remark_on(measured.means, outcome.plain.means, constraints, constraints.totals)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -285,6 +252,26 @@ class InfluenceReweigher(Classifier):
         """The probabilities of `estimator_`, in the order of `classes_`."""
         self._check_input(X)
         return np.asarray(self.estimator_.predict_proba(X))
+
+
+def _check_constraint(constraint: str | Sequence[str]) -> None:
+    rates = rates_of(constraint)
+    if ERROR in rates or MEAN_SCORE in rates:
+        raise ValueError("constraint cannot be error_rate_parity or mean_score_parity here; use ExponentiatedGradient.")
+
+
+def _fitted_estimator(layer: LastLayer, outcome: Outcome, outcomes: Array) -> Any:
+    """The user's kind of model, whose calibrated log-odds are those of the last class in sorted order."""
+    classes = sorted_classes(outcomes)
+    sign = 1.0 if classes[1] == outcomes[1] else -1.0
+    coef = outcome.fit.newton.original(outcome.fit.parameters)
+    return layer.rebuild(sign * outcome.measured.scale * coef, classes)
+
+
+def _sample_weights(fit: Fit, class_weights: Array) -> Array:
+    """Without the class weights, which the estimator applies itself."""
+    divisors = np.where(class_weights > 0, class_weights, 1.0)
+    return np.asarray(fit.weights / divisors.take(fit.labels))
 
 
 def _warn_if_stopped(outcome: Outcome) -> None:

@@ -18,17 +18,18 @@ from fairkernel.linear.newton import LogisticSettings
 class Problem:
     design: Design
     settings: LogisticSettings
-    signed_weights: Array  # (n,): of every row, held out or not
+    labels: Array  # (n,)
+    weights: Array  # (n,): of every row, held out or not, class weights included
     validation: Validation
     can_overfit: bool  # whether the model is large enough to fit the measured rows' noise
     held_out_folds: Array | None  # a fold for each held-out row of the design, if there are any
 
     def first_margins(self) -> Margins:
-        weights = self.signed_weights
+        weights = self.weights
         if self.held_out_folds is not None:  # the rows stay where they are, without weight, so X is not copied
             weights = weights.copy()
             weights[self.validation.rows] = 0.0
-        fit = Fit.first(self.design, self.settings, weights)
+        fit = Fit.first(self.design, self.settings, self.labels, weights)
         return LeaveOneOutMargins.first(fit, self.validation) if self.can_overfit else RawMargins(fit, self.validation)
 
 
@@ -54,7 +55,7 @@ def reweigh(problem: Problem, method: OneStep | TrustRegion) -> Result:
         return Result(method.run(margins, validation, start, limit), measured_on)
 
     # Holding rows out has a cost too, so the limit comes from the plain model that has them all.
-    plain_fit = margins.fit.refit(problem.signed_weights)
+    plain_fit = margins.fit.refit(problem.weights)
     plain = cross_validated(plain_fit, validation, problem.held_out_folds)
     limit = UtilityLimit.above(plain, method.max_utility_loss, validation.total_cost, strict_loss=False)
     outcome = method.run(margins, validation, start, limit)

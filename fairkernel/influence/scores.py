@@ -1,81 +1,113 @@
 """What removing each training row would do to a logistic model (Li and Liu, 2022)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
 from fairkernel.data.columns import check_rows, numbers, row_weights
 from fairkernel.data.feature_names import FeatureColumns
+from fairkernel.data.groups import NO_STRATA, Layout
 from fairkernel.data.labels import encode_labels
-from fairkernel.influence.calibration import sigmoid
 from fairkernel.linear.design import Design, not_finite, numeric_matrix
 from fairkernel.linear.logloss import LogLoss
 from fairkernel.linear.newton import LogisticSettings, Newton
+from fairkernel.linear.objective import Objective, RowTerms
 from fairkernel.support.arguments import number, whole_number
 from fairkernel.support.threads import serial_blas
 
 _PRECISION = 1e-14  # influence assumes a zero gradient, so fits go on to the rounding of the loss
 
 
-class Derivatives(NamedTuple):
-    """Of each training row's weighted loss, by its margin."""
+_ONE_GROUP = Layout(NO_STRATA, [0])  # its two cells are the labels
+_LOG_LOSS = Objective.of_true_labels(np.ones(_ONE_GROUP.n_classes), _ONE_GROUP.cell_shape)
 
-    residuals: Array
-    curvatures: Array
+
+def cells_by_label(labels: Array, weights: Array | None) -> Cells:
+    """The rows as a fit sees them: without groups."""
+    return Cells(labels.astype(np.int32, copy=False), weights, _ONE_GROUP)
 
 
 @dataclass(frozen=True)
 class Fit:
-    """The optimum for one set of row weights, which are signed by the label."""
+    """The optimum for one set of row weights."""
 
     newton: Newton
     design: Design
-    signed_weights: Array
+    labels: Array  # (n,): 0 or 1
+    weights: Array  # (n,): class weights included
     parameters: Array
 
     @classmethod
-    def first(cls, design: Design, settings: LogisticSettings, signed_weights: Array) -> "Fit":
-        if not signed_weights.min() < 0 < signed_weights.max():
+    def first(cls, design: Design, settings: LogisticSettings, labels: Array, weights: Array) -> "Fit":
+        if not has_both_labels(labels, weights):
             raise ValueError("y has one class only among the training rows; logistic regression needs both.")
         newton = Newton(settings, design.shift, design.sparse)
-        return cls(newton, design, signed_weights, np.zeros(newton.size)).refit(signed_weights)
+        return cls(newton, design, labels, weights, np.zeros(newton.size)).refit(weights)
 
-    def refit(self, signed_weights: Array) -> "Fit":
+    def refit(self, weights: Array, guess: Array | None = None) -> "Fit":
+        """The solver starts from the `guess` at the parameters, or else from this fit's."""
+        unsolved = replace(self, weights=weights)
+        start = self.parameters if guess is None else guess
         with serial_blas():
-            parameters = self.newton.fit(LogLoss(self.design, signed_weights), self.parameters, _PRECISION)
-        return Fit(self.newton, self.design, signed_weights, parameters)
+            parameters = self.newton.fit(unsolved.loss(), start, _PRECISION)
+        return replace(unsolved, parameters=parameters)
+
+    def loss(self) -> LogLoss:
+        return LogLoss(self.design, _LOG_LOSS.packed(cells_by_label(self.labels, self.weights)))
 
     @property
     def coef(self) -> Array:
         return self.newton.coef(self.parameters)
 
-    def derivatives(self) -> Derivatives:
-        chances = sigmoid(self.design.margins(self.coef))
-        weights = np.abs(self.signed_weights)
-        return Derivatives(weights * (chances - (self.signed_weights > 0)), weights * chances * (1 - chances))
+    def terms(self) -> RowTerms:
+        """Of the training rows."""
+        return RowTerms(self.labels, self.weights, self.design.margins(self.coef))
 
     def directions(self, gradients: list[Array]) -> Array:
         """(k, d + 1): the inverse Hessian times each gradient by `coef`."""
         newton = self.newton
         with serial_blas():
-            solve = newton.inverse_hessian(LogLoss(self.design, self.signed_weights), self.parameters)
+            solve = newton.inverse_hessian(self.loss(), self.parameters)
             return np.array([newton.coef(solve(newton.pull_back(gradient))) for gradient in gradients])
 
     def influence(self, directions: Array) -> Array:
         """(k, n): the change in each quantity, given its direction, when a row is removed."""
-        loss = LogLoss(self.design, self.signed_weights)
+        loss = self.loss()
         loss.move_to(self.coef)
         return self.design.influence(loss.residuals, directions)
+
+
+def has_both_labels(labels: Array, weights: Array) -> bool:
+    has_weight = weights > 0
+    n_positives = np.count_nonzero(np.logical_and(has_weight, labels))
+    return bool(0 < n_positives < np.count_nonzero(has_weight))
 
 
 class LogisticInfluence:
     """Fits L2 logistic regression and scores its training rows' influence, with no n x d gradient matrix.
 
-    `C`, `fit_intercept` and `sample_weight` mean what they do in scikit-learn. For a neural network, pass the
-    inputs of its last layer as `X`. `coef` holds the weights and then the intercept.
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of shape (n, d)
+        Numeric. For a neural network, pass the inputs of its last layer.
+    y : array of shape (n,)
+        Two labels.
+    C : float
+        The inverse strength of the penalty, as in scikit-learn.
+    fit_intercept : bool
+        False holds the intercept at 0.
+    sample_weight : array of shape (n,), optional
+        Not negative. They multiply the rows' losses, as in scikit-learn.
+    pos_label : label, optional
+        The positive label. Needed unless the labels are 0/1, -1/1 or booleans.
+
+    Attributes
+    ----------
+    coef : array of shape (d + 1,)
+        The weights and then the intercept.
     """
 
     def __init__(
@@ -91,27 +123,47 @@ class LogisticInfluence:
         self._pos_label = pos_label
         self._columns = FeatureColumns.of(X)
         settings = LogisticSettings(number("C", C, 0, ends="()"), bool(fit_intercept))
-        signed = self._signed(X, y, sample_weight)
-        self._fit = Fit.first(Design(numeric_matrix(X)), settings, signed)
+        cells = self._read_cells(X, y, sample_weight)
+        design = Design(numeric_matrix(X))
+        self._fit = Fit.first(design, settings, _LOG_LOSS.row_labels(cells), _LOG_LOSS.row_weights(cells))
         self.coef = self._fit.newton.original(self._fit.parameters)
 
-    def _signed(self, X: Any, y: Any, sample_weight: Any) -> Array:
+    def _read_cells(self, X: Any, y: Any, sample_weight: Any) -> Cells:
         check_rows(X=X, y=y, sample_weight=sample_weight)
         (labels,), _ = encode_labels(self._pos_label, y=y)
-        weights = row_weights(sample_weight)
-        return (2.0 * labels - 1) * (1.0 if weights is None else weights)
+        return cells_by_label(labels, row_weights(sample_weight))
 
     def loss_gradient(self, X: Any, y: Any, sample_weight: Any = None) -> Array:
-        """The gradient by `coef` of these rows' summed log-loss. Weights of 1/n on a group's rows give its mean."""
-        signed = self._signed(X, y, sample_weight)
+        """The gradient by `coef` of these rows' summed log-loss.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (m, d)
+        y : array of shape (m,)
+        sample_weight : array of shape (m,), optional
+            Weights of 1/k on a group's k rows give the gradient of its mean.
+
+        Returns
+        -------
+        array of shape (d + 1,)
+        """
+        cells = self._read_cells(X, y, sample_weight)
         self._columns.check(X, type(self).__name__)
         design = validation_design(X, np.zeros(len(self.coef) - 1), "X")
-        return design.row_sum(-signed * expit(-np.sign(signed) * finite_margins(design, self.coef, "X")))
+        margins = finite_margins(design, self.coef, "X")
+        return design.row_sum(_LOG_LOSS.terms(cells, margins).gradient)
 
     def scores(self, gradient: Any) -> Array:
         """For each training row, the predicted change in a quantity when the row is removed.
 
-        `gradient` is the quantity's gradient by `coef`, (d + 1,) or (k, d + 1). The result is (n,) or (k, n).
+        Parameters
+        ----------
+        gradient : array of shape (d + 1,) or (k, d + 1)
+            The gradient by `coef` of one quantity, or of k.
+
+        Returns
+        -------
+        array of shape (n,) or (k, n)
         """
         gradients = np.array(gradient, float, ndmin=2)
         if gradients.shape[1:] != self.coef.shape or not np.isfinite(gradients).all():
@@ -144,7 +196,20 @@ class InfluentialRows(NamedTuple):
 
 
 def most_influential(influence: Any, n_rows: int = 10) -> InfluentialRows:
-    """Up to `n_rows` rows that most harm, and most help, the gap or loss whose influence scores these are."""
+    """The rows that most harm, and most help, a gap or a loss.
+
+    Parameters
+    ----------
+    influence : array of shape (n,)
+        The change in the gap or loss when each row is removed, such as a reweigher's `fairness_influence_`.
+    n_rows : int
+        The most rows of each kind.
+
+    Returns
+    -------
+    harmful, helpful : arrays of row numbers
+        A named tuple, strongest first. Removing a harmful row lowers the quantity; removing a helpful one raises it.
+    """
     check_rows(influence=influence)
     scores = numbers(influence, "influence")
     count = min(whole_number("n_rows", n_rows, 1), len(scores))

@@ -7,6 +7,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.influence.margins import Linearisation, Margins
 from fairkernel.influence.outcome import Outcome, pair_budget, refit_without, removal_costs
+from fairkernel.influence.pairs import GAP_DECIMALS
 from fairkernel.influence.utility import NO_LIMIT, UtilityLimit
 from fairkernel.influence.validation import Measured, Validation
 from fairkernel.influence.weights import cheapest_removal
@@ -56,6 +57,7 @@ class _Search:
         self._validation = validation
         self._limit = limit
         self._loss_curvature = 0.0  # the loss's rise above its linear prediction, per squared radius
+        self._moves: dict[float, Array] = {}  # by radius: how refused steps from here moved the parameters
         linear = self._linearise(start)
         self._linear: Linearisation | None = linear
         self.outcome = Outcome.first(margins.fit, start, linear, validation.total_cost)
@@ -75,16 +77,24 @@ class _Search:
             self._found_no_step()
             return
         predicted_loss = current.loss + float(np.einsum("i,i", linear.scores[-1], removed))
-        fit = refit_without(self.outcome.fit, removed)
+        fit = refit_without(self.outcome.fit, removed, self._guess())
         if fit is None:
             self._found_no_step()
             return
+        self._moves[self.radius] = fit.parameters - self.outcome.fit.parameters
         # A training row cannot steer through the loss's gradient, since the fit cancels its part in that.
         loss_steers = self._limit != NO_LIMIT and not self._validation.is_training_set(fit)
         margins = self._margins.after_step(fit, linear if loss_steers else linear.gaps_only())
         trial = self._validation.calibrated(margins.values(), current.scale)
         self._loss_curvature = _CURVATURE_MARGIN * max(trial.loss - predicted_loss, 0.0) / self.radius**2
         self._judge(margins, trial)
+
+    def _guess(self) -> Array | None:
+        """The parameters after this step, if it is a shorter form of one that was refused. It saves solver passes."""
+        if not self._moves:
+            return None
+        nearest = min(self._moves)
+        return self.outcome.fit.parameters + self._moves[nearest] * (self.radius / nearest)
 
     def _linearise(self, measured: Measured) -> Linearisation:
         self._pairs = measured.decision_pairs(pair_budget(self._margins.fit))
@@ -93,7 +103,7 @@ class _Search:
     def _cheapest_removal(self, scores: Array) -> Array | None:
         """The share to remove of each row for a fall of one radius, or None if no small removal gives that."""
         fit = self.outcome.fit
-        limits = [self.gap - self.radius - pair.difference for pair in self._pairs]
+        limits = [self.gap - self.radius - pair.excess for pair in self._pairs]
         try:
             if self._limit == NO_LIMIT:
                 removed = cheapest_removal(scores[:-1], removal_costs(fit), np.array(limits))
@@ -102,7 +112,7 @@ class _Search:
                 removed = cheapest_removal(scores, self._costs_with_utility(scores[-1]), np.array(limits))
         except InfeasibleError:
             return None
-        weights = np.abs(fit.signed_weights)
+        weights = fit.weights
         return removed if np.einsum("i,i", removed, weights) <= _MOST_REMOVED * weights.sum() else None
 
     def _costs_with_utility(self, utility: Array) -> Array:
@@ -110,7 +120,7 @@ class _Search:
         costs = removal_costs(self.outcome.fit)
         total_utility = np.abs(utility).sum()
         if total_utility > 0:
-            total_weight = np.abs(self.outcome.fit.signed_weights).sum()
+            total_weight = self.outcome.fit.weights.sum()
             costs *= np.maximum(1 + _UTILITY_WEIGHT * total_weight * (utility / total_utility) / costs, _LEAST_COST)
         return costs
 
@@ -119,17 +129,18 @@ class _Search:
         self.obstacle = "stalled" if self._limit == NO_LIMIT else "utility_limit"
 
     def _judge(self, margins: Margins, trial: Measured) -> None:
-        agreement = (self.gap - trial.gap) / self.radius
+        fall = self.gap - trial.gap
         if not self._limit.admits(trial):
             self.radius *= _SHRINK
             self.obstacle = "utility_limit"
-        elif agreement <= 0:
+        elif round(fall, GAP_DECIMALS) <= 0:
             self.radius *= _SHRINK_ON_FAILURE
         else:
             self.outcome.move_to(margins.fit, trial)
-            self.radius = _next_radius(self.radius, agreement)
+            self.radius = _next_radius(self.radius, fall / self.radius)
             self._margins = margins
             self._linear = None
+            self._moves.clear()
 
 
 def _next_radius(radius: float, agreement: float) -> float:

@@ -49,7 +49,7 @@ def cross_validated(fit: Fit, validation: Validation, folds: Array) -> Measured:
     margins = np.empty(len(folds))
     for fold in np.unique(folds):
         in_fold = folds == fold
-        weights = fit.signed_weights.copy()
+        weights = fit.weights.copy()
         weights[row_numbers[in_fold]] = 0.0
         margins[in_fold] = validation.margins(fit.refit(weights))[in_fold]
     return Measured(validation, margins)

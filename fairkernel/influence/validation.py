@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
-from fairkernel.fairness.criteria import ERROR, Rate, divide
-from fairkernel.influence.calibration import best_scale, log_losses, sigmoid
+from fairkernel.fairness.constraints import Constraints
+from fairkernel.fairness.criteria import ERROR, SELECTION
+from fairkernel.influence.calibration import best_scale
+from fairkernel.influence.pairs import Pair, cell_prices, widest_pairs
 from fairkernel.influence.scores import Fit, finite_margins
 from fairkernel.linear.design import Design
+from fairkernel.linear.objective import Objective, RowTerms, sigmoid
 
 # The width of the smoothed decision, in standard deviations of the log-odds. A narrower one rests on too few rows.
 _SMOOTHING = 0.15
@@ -19,22 +21,12 @@ _ERROR_SMOOTHING = 0.2  # in log-odds: chances from 45% to 55%, where either dec
 _LEAST_SPREAD = 1e-5  # for a model whose log-odds are constant
 
 
-class Pair(NamedTuple):
-    """Two groups that are compared, the one with the higher value first."""
-
-    difference: float
-    rate: Rate
-    stratum: int
-    high: int
-    low: int
-
-
 @dataclass(frozen=True)
 class Validation:
     design: Design  # the training design itself, unless the user gave validation rows
     rows: Array | slice  # which of its rows are measured
     cells: Cells
-    rates: list[Rate]
+    constraints: Constraints  # on those cells
     costs: Array  # the learner's weights on the negative and the positive class, by which loss and error count
 
     @property
@@ -42,8 +34,26 @@ class Validation:
         return float((self.cells.totals @ self.costs).sum())
 
     @cached_property
+    def gaps(self) -> Constraints:
+        """The constraints without a tolerance, so that a pair's excess is its gap."""
+        return self.constraints.with_tolerance(0.0)
+
+    @cached_property
+    def _objective(self) -> Objective:
+        return Objective.of_true_labels(self.costs, self.cells.shape)
+
+    @cached_property
+    def labels(self) -> Array:
+        return self._objective.row_labels(self.cells)
+
+    @cached_property
     def row_costs(self) -> Array:
-        return self.cells.expand(np.broadcast_to(self.costs, self.cells.shape))
+        return self._objective.row_weights(self.cells)
+
+    def per_weight(self, table: Array) -> Array:
+        """Each cell's value over its weight. Sums become means, and prices of means become prices of sums."""
+        totals = self.cells.totals
+        return table / np.where(totals > 0, totals, 1.0)
 
     def is_training_set(self, fit: Fit) -> bool:
         return self.design is fit.design and isinstance(self.rows, slice)
@@ -66,7 +76,7 @@ class Validation:
         return self.design.row_sum(factors)
 
     def calibrated(self, margins: Array, first_guess: float) -> "Measured":
-        return Measured(self, margins, best_scale(margins, self.cells.labels, self.row_costs, first_guess))
+        return Measured(self, margins, best_scale(margins, self.labels, self.row_costs, first_guess))
 
 
 class Measured:
@@ -77,14 +87,16 @@ class Measured:
         self._validation = validation
         self._cells = validation.cells
         self._margins = margins
-        self._loss_sums = self._cells.sums(log_losses(scale * margins, self._cells.labels))
-        self._selected = self._cells.sums(margins > 0)
+        self._loss_sums = self._cells.sums(self._unweighted_terms().value)
+        selected = self._cells.sums(margins > 0)
 
-        totals = self._cells.totals
         self.loss = float((self._loss_sums @ validation.costs).sum())
-        self.error = self._error_of(self._selected)
-        self.means = self._selected / np.where(totals > 0, totals, 1.0)
-        self.gap = max((pair.difference for pair in self.decision_pairs(1)), default=0.0)
+        self.error = self._error_of(selected)
+        self.means = validation.per_weight(selected).ravel()
+        self.gap = validation.gaps.violation(self.means)
+
+    def _unweighted_terms(self) -> RowTerms:
+        return RowTerms(self._validation.labels, 1.0, self.scale * self._margins)
 
     @cached_property
     def smoothed_error(self) -> float:
@@ -97,30 +109,21 @@ class Measured:
 
     def decision_pairs(self, most: int) -> list[Pair]:
         """The widest gaps in the real decisions."""
-        pairs = [pair for rate in self._validation.rates for pair in self._pairs(rate, self._selected, most)]
-        return _widest(pairs, most)
+        gaps = self._validation.gaps
+        return widest_pairs(gaps, gaps.rates(self.means), most)
 
     def surrogate_pairs(self, most: int) -> list[Pair]:
         """The widest gaps in the paper's stand-ins: the mean probability, or the mean log-loss within a label."""
-        pairs = []
-        for rate in self._validation.rates:
-            sums = self._cells.sums(sigmoid(self._margins)) if all(rate.counted) else self._loss_sums
-            pairs += self._pairs(rate, sums, most)
-        return _widest(pairs, most)
+        gaps = self._validation.gaps
+        rates = self._rates_of(self._loss_sums)
+        of_selection = np.flatnonzero([key.kind == SELECTION for key in gaps.keys])
+        if len(of_selection):
+            chance_sums = self._cells.sums(self._unweighted_terms().chances)
+            rates[of_selection] = self._rates_of(chance_sums)[of_selection]
+        return widest_pairs(gaps, rates, most)
 
-    def _pairs(self, rate: Rate, sums: Array, most: int) -> list[Pair]:
-        """The pairs of groups that lie furthest apart in each stratum."""
-        pairs = []
-        table = divide(sums @ np.array(rate.counted, float), rate.base(self._cells.totals))
-        for stratum, values in enumerate(table):
-            ranked = np.argsort(values, kind="stable")[: np.count_nonzero(~np.isnan(values))].tolist()
-            # The k-th widest pair is within k places of the two ends together.
-            for from_top in range(min(most, len(ranked))):
-                for from_bottom in range(min(most // (from_top + 1), len(ranked) - 1 - from_top)):
-                    high = ranked[-1 - from_top]
-                    low = ranked[from_bottom]
-                    pairs.append(Pair(float(values[high] - values[low]), rate, stratum, high, low))
-        return pairs
+    def _rates_of(self, sums: Array) -> Array:
+        return self._validation.gaps.rates(self._validation.per_weight(sums).ravel())
 
     # Slopes are a quantity's derivatives by each row's margin.
 
@@ -129,30 +132,20 @@ class Measured:
         width = _SMOOTHING * self._validation.spread(self._margins)
         slopes = sigmoid(self._margins / width)
         slopes *= (1 - slopes) / width
-        return [self._contrast(pair) * slopes for pair in pairs]
+        return [self._row_prices(pair) * slopes for pair in pairs]
 
     def surrogate_slopes(self, pairs: list[Pair]) -> list[Array]:
-        chances = sigmoid(self._margins)
-        of_chance = chances * (1 - chances)
-        of_loss = chances - self._cells.labels
-        return [self._contrast(pair) * (of_chance if all(pair.rate.counted) else of_loss) for pair in pairs]
+        terms = self._unweighted_terms()
+        of_chance = terms.curvature
+        of_loss = terms.gradient
+        return [self._row_prices(pair) * (of_chance if pair.kind == SELECTION else of_loss) for pair in pairs]
 
     def loss_slopes(self) -> Array:
-        slopes = sigmoid(self.scale * self._margins)
-        slopes -= self._cells.labels
-        slopes *= self._validation.row_costs
+        slopes = RowTerms(self._validation.labels, self._validation.row_costs, self.scale * self._margins).gradient
         slopes *= self.scale
         return slopes
 
-    def _contrast(self, pair: Pair) -> Array:
-        """Each row's weight in the pair's difference."""
-        bases = pair.rate.base(self._cells.totals)[pair.stratum]
-        counted = np.array(pair.rate.counted, float)
-        table = np.zeros(self._cells.shape)
-        table[pair.stratum, pair.high] = counted / bases[pair.high]
-        table[pair.stratum, pair.low] = -counted / bases[pair.low]
-        return self._cells.expand(table)
-
-
-def _widest(pairs: list[Pair], most: int) -> list[Pair]:
-    return sorted(pairs, key=lambda pair: -pair.difference)[:most]
+    def _row_prices(self, pair: Pair) -> Array:
+        """The rise in the pair's gap per unit of each row's output."""
+        prices = cell_prices(self._validation.gaps, pair)
+        return self._cells.expand(self._validation.per_weight(prices))

@@ -159,8 +159,22 @@ def cheapest_removal(matrix: Array, costs: Array, limits: Array) -> Array:
 def solve_weights(influence: Any, limits: Any) -> Array:
     """The weights `1 - x` of least total removal x in [0, 1] with `influence @ x <= limits`.
 
-    `influence` is (k, n): the change in each of k quantities when a row is removed. `limits` is (k,).
-    Raises `InfeasibleError` if no weights meet them.
+    Parameters
+    ----------
+    influence : array of shape (k, n)
+        The change in each of k quantities when a row is removed.
+    limits : array of shape (k,)
+        The largest change allowed in each. A negative limit demands a fall.
+
+    Returns
+    -------
+    array of shape (n,)
+        Weights between 0 and 1.
+
+    Raises
+    ------
+    InfeasibleError
+        If no weights meet the limits.
     """
     row_count(influence, "influence")
     matrix = np.atleast_2d(np.asarray(influence, float))
