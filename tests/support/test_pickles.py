@@ -1,8 +1,12 @@
 """What users store must open in every later release.
 
 A file in tests/stored is never rewritten. For a new format, add one: `python -m tests.support.test_pickles`.
+
+format_1_cases.pickle was written by the release that stored format 1. It maps each case's name to its "model", the
+(X, y, keywords) of its "fit", and "calls", each a (method, X, keywords, that release's output).
 """
 
+import inspect
 import io
 import pickle
 import warnings
@@ -10,6 +14,8 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.naive_bayes import GaussianNB
 
 import fairkernel as fk
@@ -18,6 +24,27 @@ from fairkernel.support.stored import FORMAT
 from tests.helpers import ROOT
 
 STORED = ROOT / "tests" / "stored"
+FITTED_CASES = [
+    "reduction, positive label first",
+    "reduction of a learner, positive label first",
+    "postprocessor, positive label first",
+    "blind postprocessor, positive label first",
+    "reweigher, positive label first",
+    "prefit postprocessor, read backwards",
+    "prefit postprocessor of probabilities, read backwards",
+    "precomputed scores, strata and two group columns",
+    "reduction of a pipeline",
+    "cross-validated reduction",
+    "cross-validated postprocessor",
+    "a frontier's model",
+    "mean score parity",
+    "row ids",
+    "fairlearn",
+    "fairlearn regression",
+]
+UNFITTED_CASES = [
+    f"unfitted {kind}" for kind in ("reduction", "regressor", "postprocessor", "reweigher", "sampler", "fairlearn")
+]
 
 
 def fitted(n_rows=400):
@@ -55,6 +82,90 @@ def test_stored_models_give_their_stored_results(version):
     X, entries = pickle.loads((STORED / f"format_{version}.pickle").read_bytes())
     for name, (model, expected) in entries.items():
         assert_allclose(outputs(name, model, X), expected, err_msg=name)
+
+
+def load(name):
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        return pickle.loads((STORED / f"{name}.pickle").read_bytes())
+
+
+@pytest.fixture
+def cases():
+    pytest.importorskip("fairlearn")
+    return load("format_1_cases")
+
+
+@pytest.fixture
+def format_1_models(cases):
+    """Every fitted estimator of both files, and those inside the Fairlearn class."""
+    models = {name: model for name, (model, _) in load("format_1")[1].items() if name != "moments"}
+    models |= {name: cases[name]["model"] for name in FITTED_CASES}
+    return models | {f"inside {name}": model.model_ for name, model in models.items() if "fairlearn" in name}
+
+
+def missing_attributes(model):
+    annotated = {name for kind in type(model).__mro__ for name in inspect.get_annotations(kind)}
+    return {name for name in annotated if name.endswith("_") and name[0] != "_" and not hasattr(model, name)}
+
+
+def refit(model, case):
+    X, y, keywords = case["fit"]
+    with warnings.catch_warnings(action="ignore", category=fk.FairnessWarning):
+        return model.fit(X, y, **keywords)
+
+
+def test_every_stored_case_is_listed(cases):
+    assert list(cases) == FITTED_CASES + UNFITTED_CASES
+
+
+@pytest.mark.parametrize("name", FITTED_CASES)
+def test_format_1_gives_the_released_output_for_every_row(cases, name):
+    opened = cases[name]["model"]
+    for model in (opened, pickle.loads(pickle.dumps(opened))):
+        for method, X, keywords, expected in cases[name]["calls"]:
+            actual = np.asarray(getattr(model, method)(X, **keywords))
+            assert actual.dtype == expected.dtype
+            if expected.dtype.kind == "f":
+                assert_allclose(actual, expected, rtol=0, atol=1e-12, err_msg=method)
+            else:
+                assert_array_equal(actual, expected, err_msg=method)
+
+
+def test_format_1_gets_the_new_name_of_the_optimality_gap(format_1_models):
+    kinds = (fk.ExponentiatedGradient, fk.ExponentiatedGradientRegressor)
+    reductions = [model for model in format_1_models.values() if isinstance(model, kinds)]
+    assert reductions
+    for model in reductions:
+        assert np.isfinite(model.optimality_gap_)
+        assert not hasattr(model, "gap_")
+        assert model.history_ or model is format_1_models["a frontier's model"]  # which was stored with none
+        assert all("optimality_gap" in record and "gap" not in record for record in model.history_)
+
+
+def test_format_1_gets_every_fitted_attribute(format_1_models):
+    missing = {name: missing_attributes(model) for name, model in format_1_models.items()}
+    assert {name: names for name, names in missing.items() if names} == {}
+
+
+@pytest.mark.parametrize("name", UNFITTED_CASES)
+def test_an_unfitted_estimator_of_format_1_stays_unfitted(cases, name):
+    assert not [attribute for attribute in vars(cases[name]["model"]) if attribute.endswith("_")]
+
+
+@pytest.mark.parametrize("name", FITTED_CASES + UNFITTED_CASES)
+def test_format_1_can_be_shown_cloned_and_fitted_again(cases, name):
+    case = cases[name]
+    model = case["model"]
+    assert repr(model).startswith(type(model).__name__)
+    fresh = clone(model)
+    if getattr(model, "prefit", False):
+        fresh.set_params(estimator=model.estimator)  # a clone's learner is unfitted
+    refit(fresh, case)
+    refit(model, case)
+    assert vars(model).keys() == vars(fresh).keys()
+    assert not missing_attributes(model)
+    for method, X, keywords, _ in case["calls"]:
+        assert_array_equal(getattr(model, method)(X, **keywords), getattr(fresh, method)(X, **keywords))
 
 
 def test_a_pickle_names_only_public_classes():
