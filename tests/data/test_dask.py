@@ -1,5 +1,6 @@
 import os
 import signal
+import warnings
 from itertools import pairwise
 
 import dask
@@ -10,10 +11,14 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier
 
 import fairkernel as fk
+from fairkernel.data.rows import Reading, RowArguments, read_rows
 from fairkernel.datasets import make_biased
+from fairkernel.learners.folds import split_rows
 
 CHUNKS = (2500, 0, 100, 3400)
 
@@ -96,6 +101,96 @@ def test_the_frontier(table, spread):
         for column in (spread, table.get)
     )
     assert_allclose(there.errors, here.errors, atol=1e-4)
+
+
+@pytest.fixture
+def one_process():
+    """For tests of which rows go where, which make many small passes."""
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def noise(n_rows, n_columns):
+    """X, y and groups that have nothing to do with each other, so every model's true error is one half."""
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(n_rows, n_columns)), rng.integers(2, size=n_rows), rng.integers(2, size=n_rows)
+
+
+def in_two(values):
+    return None if values is None else da.from_array(values, (len(values) // 2, *values.shape[1:]))
+
+
+def fit_in_two(X, y, groups, row_ids=None, **settings):
+    model = fk.ExponentiatedGradient(tolerance=0.5, max_iter=1, **settings)
+    with warnings.catch_warnings(action="ignore", category=fk.FairnessWarning):
+        return model.fit(in_two(X), in_two(y), sensitive_features=in_two(groups), row_ids=in_two(row_ids))
+
+
+@pytest.mark.usefixtures("one_process")
+@pytest.mark.parametrize(
+    ("n_columns", "validation", "measured_on"),
+    [
+        (2, "auto", "training"),
+        (150, "auto", "cross-validation"),
+        (150, 0.5, "holdout"),
+        (150, 2, "cross-validation"),
+        (150, None, "training"),
+    ],
+)
+def test_rows_are_held_out_as_in_memory(n_columns, validation, measured_on):
+    X, y, groups = noise(400, n_columns)
+    there = fit_in_two(X, y, groups, validation=validation)
+    with warnings.catch_warnings(action="ignore", category=fk.FairnessWarning):
+        here = clone(there).fit(X, y, sensitive_features=groups)
+    assert there.measured_on_ == here.measured_on_ == measured_on
+    if validation is None:
+        assert there.error_ < 0.25  # the wide model has memorised the noise
+    else:
+        assert there.error_ > 0.38
+
+
+@pytest.mark.usefixtures("one_process")
+def test_copies_in_other_partitions_do_not_hide_overfitting():
+    doubled = [np.concatenate([values, values[::-1]]) for values in noise(200, 150)]
+    assert fit_in_two(*doubled, validation=2).error_ > 0.38
+
+
+@pytest.mark.usefixtures("one_process")
+def test_a_persons_rows_in_other_partitions_do_not_hide_overfitting():
+    X, y, groups, ids = (np.concatenate([values, values[::-1]]) for values in (*noise(200, 150), np.arange(200)))
+    X[200:] += 1e-3
+    assert fit_in_two(X, y, groups, ids, validation=2).error_ > 0.38
+    assert fit_in_two(X, y, groups, validation=2).error_ < 0.33  # without ids, half of the rows leak
+
+
+@pytest.mark.usefixtures("one_process")
+@pytest.mark.parametrize("validation", [0.3, 3])
+@pytest.mark.parametrize("by_id", [False, True])
+def test_a_row_has_one_fold_in_every_partition(validation, by_id):
+    X, y, groups, ids = (np.concatenate([values, values[::-1]]) for values in (*noise(300, 2), np.arange(300)))
+    if by_id:
+        X[300:] += 1
+    arguments = RowArguments(in_two(X), in_two(y), in_two(groups), row_ids=in_two(ids) if by_id else None)
+    for fold in split_rows(validation, read_rows(arguments, Reading(takes_dask=True)), 0, "validation"):
+        first, second = fold.test.collect()
+        assert 60 < len(first) < 130
+        assert set(first) == set(299 - second)
+        assert set(fold.train.collect()[0]) == set(range(300)) - set(first)
+
+
+@pytest.mark.usefixtures("one_process")
+def test_copies_in_one_partition_count_once():
+    rows = noise(400, 2)
+    once = fit_in_two(*rows, validation=2)
+    repeated = fit_in_two(*(values.repeat(3, axis=0) for values in rows), validation=2)
+    assert_allclose(repeated.violation_interval_, once.violation_interval_, atol=0.02)
+
+
+@pytest.mark.usefixtures("one_process")
+@pytest.mark.parametrize("validation", [KFold(2), [(np.arange(200), np.arange(200, 400))]], ids=["splitter", "list"])
+def test_a_splitter_is_refused(validation):
+    with pytest.raises((TypeError, ValueError), match="Dask"):
+        fit_in_two(*noise(400, 2), validation=validation)
 
 
 def test_losing_a_worker_loses_nothing(table, client):
