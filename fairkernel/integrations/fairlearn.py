@@ -53,9 +53,9 @@ def _multiplier_index(constraints: Constraints, model: Any) -> Any:
     for rate, _, stratum, group in constraints.keys:
         event = "all" if all(rate.counted) else f"label={rate.counted[1]}"
         control = model.strata_[stratum]
-        entries.append(
-            (event if control is None else f"control={_group_id(control)},{event}", _group_id(model.groups_[group]))
-        )
+        if control is not None:
+            event = f"control={_group_id(control)},{event}"
+        entries.append((event, _group_id(model.groups_[group])))
     signed = [(sign, *entry) for sign in "+-" for entry in entries]
     return pd.MultiIndex.from_tuples(signed, names=["sign", "event", "group_id"])
 
@@ -92,9 +92,49 @@ class _Fitted(NamedTuple):
 class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
     """Takes Fairlearn's arguments, constraints and objectives, and keeps their meaning.
 
-    Each group is compared with everyone. `nu` is the precision. `eps`, `eta0` and `run_linprog_step` steer
-    Fairlearn's own search and have no effect here; the allowed gap is the constraint's, as it is there. A learner
-    that could overfit is measured on held-out rows unless `validation=None`. `model_` is the fitted fairkernel model.
+    Each group is compared with everyone. The allowed gap is the constraint's, as it is in Fairlearn.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Any whose `fit` takes row weights.
+    constraints : Moment
+        Fairlearn's `DemographicParity`, `TruePositiveRateParity`, `FalsePositiveRateParity`, `EqualizedOdds`,
+        `ErrorRateParity` or `BoundedGroupLoss`. Subclasses are refused.
+    objective : Moment, optional
+        `ErrorRate`, or `MeanLoss` of the constraint's loss.
+    eps : float
+        Has no effect. It steers Fairlearn's own search.
+    max_iter : int
+        In Fairlearn's iterations. Each allows three of ours.
+    nu : float, optional
+        Stop when the error is estimated to be within this of the best.
+    eta0, run_linprog_step : float, bool
+        Have no effect. They steer Fairlearn's own search.
+    sample_weight_name : str
+        The keyword by which the learner's `fit` takes weights.
+    validation : "auto", float, int, splitter or None
+        As in `fairkernel.ExponentiatedGradient`. "auto" measures a learner that could overfit on held-out rows.
+        None measures on the training rows, as Fairlearn does.
+
+    Attributes
+    ----------
+    model_ : ExponentiatedGradient or ExponentiatedGradientRegressor
+        The fitted fairkernel model.
+    status_ : str
+        "converged", "max_iter" or "infeasible".
+    best_gap_ : float
+        The optimality gap. It is not a gap between groups.
+    best_iter_, last_iter_ : int
+        Both are the number of the last iteration, counting from 0.
+    n_oracle_calls_ : int
+        The learner's fits, and the calls that a constant answered.
+    n_oracle_calls_dummy_returned_ : int
+        The calls that a constant answered.
+    oracle_execution_times_ : list of float
+        The seconds of each fit, and then 0 for each constant.
+    multipliers_ : dict
+        The "index", "names" and "values" of `lambda_vecs_`, as plain data.
     """
 
     model_: Any
@@ -142,7 +182,23 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         sample_weight: Any = None,
         row_ids: Any = None,
     ) -> "ExponentiatedGradient":
-        """`sensitive_features` is required."""
+        """Find the mixture.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix, of n_rows
+            It goes to the learner as it is.
+        y : array of shape (n_rows,)
+            Labels 0/1 or -1/1. Any numbers for `BoundedGroupLoss`.
+        sensitive_features : array or frame, of n_rows
+            Required. Several columns give their intersections.
+        control_features : array or frame, of n_rows, optional
+            The strata within which groups are compared.
+        sample_weight : array of shape (n_rows,), optional
+            Not negative.
+        row_ids : array of shape (n_rows,), optional
+            Rows with one id are one person, and stay in one fold.
+        """
         rows = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
         # As in Fairlearn, the learner is left unseeded, is trusted with the weights, and gets pandas series.
         learner = Learner(self.estimator, None, weight_name=self.sample_weight_name, as_column=pd.Series)
@@ -151,7 +207,8 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
             options["precision"] = number("nu", self.nu, 0)
         is_regression = type(self.constraints) is reductions.BoundedGroupLoss
         fit = self._fit_regression if is_regression else self._fit_classification
-        model, multipliers, seconds, n_constant_answers = fit(rows, learner, options)
+        fitted = fit(rows, learner, options)
+        model = fitted.model
 
         self._record_columns(fitted_columns(model))
         if not is_regression:
@@ -161,13 +218,13 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         self.best_gap_ = model.optimality_gap_
         self.best_iter_ = model.n_iter_ - 1
         self.last_iter_ = model.n_iter_ - 1
-        self.n_oracle_calls_ = len(seconds) + n_constant_answers
-        self.n_oracle_calls_dummy_returned_ = n_constant_answers
-        self.oracle_execution_times_ = seconds + [0.0] * n_constant_answers
+        self.n_oracle_calls_ = len(fitted.fit_seconds) + fitted.n_constant_answers
+        self.n_oracle_calls_dummy_returned_ = fitted.n_constant_answers
+        self.oracle_execution_times_ = fitted.fit_seconds + [0.0] * fitted.n_constant_answers
         self.multipliers_ = {  # as plain data, so that a pickle does not depend on pandas
-            "index": multipliers.index.tolist(),
-            "names": list(multipliers.index.names),
-            "values": multipliers.to_numpy(),
+            "index": fitted.multipliers.index.tolist(),
+            "names": list(fitted.multipliers.index.names),
+            "values": fitted.multipliers.to_numpy(),
         }
         self._rows = rows
         self._loaded_constraints = None
@@ -175,11 +232,8 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
 
     def _fit_regression(self, rows: RowArguments, learner: Learner, options: dict[str, Any]) -> _Fitted:
         loss = self.constraints.reduction_loss
-        objective = self.objective
-        if objective is not None and not (
-            type(objective) is reductions.MeanLoss and _same(objective.reduction_loss, loss)
-        ):
-            raise _wrong_objective(objective, reductions.ClassificationMoment)
+        if self.objective is not None and not _is_mean_of(loss, self.objective):
+            raise _wrong_objective(self.objective, reductions.ClassificationMoment)
         model = regressor.ExponentiatedGradientRegressor(
             self.estimator, self.constraints.upper_bound, loss=loss.eval, **options
         )
@@ -198,11 +252,12 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         if self.objective is not None:
             if type(self.objective) is not reductions.ErrorRate:
                 raise _wrong_objective(self.objective, reductions.LossMoment)
-            options |= {"false_positive_cost": self.objective.fp_cost, "false_negative_cost": self.objective.fn_cost}
+            options["false_positive_cost"] = self.objective.fp_cost
+            options["false_negative_cost"] = self.objective.fn_cost
         _require_binary(rows.y)
         ratio = None if moment.ratio == 1 else moment.ratio
         model = reduction.ExponentiatedGradient(
-            self.estimator, _CRITERIA[type(moment)], moment.eps, ratio, "overall", **options
+            self.estimator, _CRITERIA[type(moment)], tolerance=moment.eps, ratio=ratio, compare="overall", **options
         )
         parity = replace(model._parity(), tolerance=moment.eps)  # there a ratio has a slack too
         setup, result = model._fit(rows, learner, parity, _SPLIT_SEED)
@@ -222,7 +277,8 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         self.model_  # noqa: B018  (raises AttributeError before fit)
         if self._loaded_constraints is None:  # loading is slower than our whole fit, so it waits until asked for
             moment = copy.deepcopy(self.constraints)
-            if (rows := self._rows) is not None:
+            rows = self._rows
+            if rows is not None:
                 strata = {} if rows.control_features is None else {"control_features": rows.control_features}
                 moment.load_data(rows.X, rows.y, sensitive_features=rows.sensitive_features, **strata)
             self._loaded_constraints = moment
@@ -246,9 +302,8 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
     def lambda_vecs_(self) -> Any:
         """The multipliers of each iteration, indexed as in Fairlearn."""
         table = self.multipliers_
-        return pd.DataFrame(
-            table["values"], pd.Index(table["index"]).set_names(table["names"]) if table["index"] else None
-        )
+        index = pd.Index(table["index"]).set_names(table["names"]) if table["index"] else None
+        return pd.DataFrame(table["values"], index)
 
     @property
     def lambda_vecs_EG_(self) -> Any:
@@ -269,16 +324,31 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
         return np.column_stack([1 - chances, chances])
 
     def predict(self, X: Any, random_state: Any = None) -> Array:
-        """Draw decisions by position, as Fairlearn does. `model_.predict` ties each one to its row."""
+        """Draw decisions by position, as Fairlearn does. `model_.predict` ties each one to its row.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix, of n_rows
+        random_state : int, RandomState, Generator or None
+            None is NumPy's global generator.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            Labels. For a regression, the prediction of one member drawn for each row.
+        """
         table = np.asarray(self._pmf_predict(X))
         is_generator = isinstance(random_state, np.random.Generator)
-        rng = random_state if is_generator else check_random_state(random_state)  # None is NumPy's global generator
+        rng = random_state if is_generator else check_random_state(random_state)
         if isinstance(self.model_, regressor.ExponentiatedGradientRegressor):
-            return np.asarray(
-                table[np.arange(len(table)), rng.choice(table.shape[1], len(table), p=self.model_.weights_)]
-            )
-        return np.asarray(self.model_.outcomes_.take((table[:, 1] > rng.random(len(table))).view(np.int8)))
+            members = rng.choice(table.shape[1], len(table), p=self.model_.weights_)
+            return np.asarray(table[np.arange(len(table)), members])
+        is_selected = table[:, 1] > rng.random(len(table))
+        return np.asarray(self.model_.outcomes_.take(is_selected.view(np.int8)))
 
 
-def _same(loss: Any, other: Any) -> bool:
-    return type(loss) is type(other) and vars(loss) == vars(other)
+def _is_mean_of(loss: Any, objective: Any) -> bool:
+    if type(objective) is not reductions.MeanLoss:
+        return False
+    other = objective.reduction_loss
+    return type(other) is type(loss) and vars(other) == vars(loss)
