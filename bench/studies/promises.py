@@ -26,7 +26,11 @@ FRESH_ROWS = 60_000
 FIRST_SEED = 1_000_000  # lower seeds were used while the method was worked out
 
 METHODS = "reduction", "postprocessor", "regressor", "one model"
-CLASSIFIERS = {"reduction": fk.ExponentiatedGradient, "postprocessor": fk.FairPostprocessor, "one model": fk.FairClassifier}
+CLASSIFIERS = {
+    "reduction": fk.ExponentiatedGradient,
+    "postprocessor": fk.FairPostprocessor,
+    "one model": fk.FairClassifier,
+}
 COLUMNS = {"narrow linear": 8, "wide linear": 120, "tree": 8, "LightGBM": 8, "forest": 8}
 SIZES = 2_000, 8_000, 30_000
 CRITERIA = "demographic_parity", "equal_opportunity", "equalized_odds"
