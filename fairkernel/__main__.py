@@ -1,4 +1,4 @@
-"""`python -m fairkernel`: a plain logistic model on Adult, beside the three ways to make it fairer."""
+"""`python -m fairkernel`: a plain logistic model on Adult, beside the ways to make it fairer."""
 
 import argparse
 import time
@@ -36,6 +36,7 @@ def main() -> None:
 
     methods: dict[str, Callable[[], Any]] = {
         "Plain logistic regression": plain,
+        "One model, demographic parity": fitted(fk.FairClassifier(constraint="demographic_parity")),
         "Reduction, demographic parity": fitted(fk.ExponentiatedGradient(constraint="demographic_parity")),
         "Reduction, equalized odds": fitted(fk.ExponentiatedGradient(constraint="equalized_odds")),
         "Influence, equal opportunity": fitted(fk.InfluenceReweigher(max_utility_loss=None)),

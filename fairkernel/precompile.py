@@ -15,6 +15,7 @@ from fairkernel.postprocessing.postprocessor import FairPostprocessor
 from fairkernel.reduction.classifier import ExponentiatedGradient
 from fairkernel.sampling.resample import preferential_sample
 from fairkernel.support.errors import FairnessWarning
+from fairkernel.training.classifier import FairClassifier
 
 _LABEL_TYPES = np.int8, np.int32, np.int64, np.float64
 _N_ROWS = 20_000  # enough to reach the kernels that small inputs skip
@@ -68,5 +69,6 @@ def warmup() -> None:
                 rows = {"sensitive_features": groups, "sample_weight": weights}
                 ExponentiatedGradient(method="classic", max_iter=3).fit(features, y, **rows).predict(features)
                 ExponentiatedGradient().fit(features, y, **rows).predict(features)
+                FairClassifier().fit(features, y, **rows).predict_proba(features)
                 InfluenceReweigher(max_iter=2).fit(features, y, **rows)
             FairPostprocessor("precomputed").fit(scores, y, **rows).predict(scores, sensitive_features=groups)

@@ -72,7 +72,7 @@ METHODS = {
 
 def chances_of(model, X, groups):
     """Each row's chance of the positive label, from any of the classifiers."""
-    if isinstance(model, fk.InfluenceReweigher):
+    if isinstance(model, fk.InfluenceReweigher | fk.FairClassifier):
         return (model.predict(X) == model.outcomes_[1]).astype(float)
     rows = {"sensitive_features": groups} if isinstance(model, fk.FairPostprocessor) else {}
     return model.decision_proba(X, **rows)

@@ -25,7 +25,8 @@ def test_the_demonstration(capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", ["fairkernel"])
     main()
     lines = capsys.readouterr().out.splitlines()
-    figures = {line[:31].strip(): list(map(float, line[31:].split())) for line in lines[3:9]}
+    figures = {line[:31].strip(): list(map(float, line[31:].split())) for line in lines[3:-2]}
+    assert figures["One model, demographic parity"][1] < 0.03
     assert figures["Plain logistic regression"][1] > 0.15 > 0.03 > figures["Reduction, demographic parity"][1]
     assert figures["Influence, equal opportunity"][2] < figures["Plain logistic regression"][2] / 2
     assert figures["Preferential sampling"][1] < 0.05

@@ -56,6 +56,7 @@ def calls(n_rows: int, n_groups: int, form: str) -> Iterator[tuple[str, Callable
     yield "PreferentialSampler", lambda: fk.PreferentialSampler().fit_resample(X, y, **rows)
     tolerance = 0.01 if n_groups == 2 else 0.1
     models = [
+        fk.FairClassifier(tolerance=tolerance),
         fk.ExponentiatedGradient(tolerance=tolerance),
         fk.InfluenceReweigher(tolerance=tolerance),
         fk.ExponentiatedGradientRegressor(max_loss=0.19),

@@ -39,6 +39,7 @@ PAIRS = {
     for title, method in (METHODS | {"frontier": from_frontier}).items()
     for name, learner in LEARNERS.items()
 } | {f"influence, {name}": partial(influence, LEARNERS[name]) for name in ("logistic", "pipeline")}
+PAIRS |= {f"one model, {name}": partial(fk.FairClassifier, LEARNERS[name]) for name in LEARNERS if name != "forest"}
 
 every_pair = pytest.mark.parametrize("make", PAIRS.values(), ids=PAIRS)
 few = settings(max_examples=2)

@@ -51,6 +51,9 @@ def groups_of(X):
 class Reduction(WithGroups, fk.ExponentiatedGradient): ...
 
 
+class OneModel(WithGroups, fk.FairClassifier): ...
+
+
 class Regressor(WithGroups, fk.ExponentiatedGradientRegressor):
     """The checks' targets come in any unit, so the limit is put just under the worst group's loss without a limit."""
 
@@ -85,7 +88,7 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [Reduction(), Regressor(max_loss=1e9), Reweigher(), Sampler(), Postprocessor()],
+    [OneModel(), Reduction(), Regressor(max_loss=1e9), Reweigher(), Sampler(), Postprocessor()],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):

@@ -55,6 +55,7 @@ def fitted(n_rows=400):
         return {
             "reduction": fk.ExponentiatedGradient(None, "equalized_odds", **options).fit(X, labels, **rows),
             "reduction of a learner": fk.ExponentiatedGradient(GaussianNB(), **options).fit(X, labels, **rows),
+            "one model": fk.FairClassifier(None, "equalized_odds", **options).fit(X, labels, **rows),
             "regressor": fk.ExponentiatedGradientRegressor(max_loss=1.5).fit(X[:, 1:], X[:, 1] + data.y, **rows),
             "postprocessor": fk.FairPostprocessor(None, "equalized_odds", **options).fit(X, labels, **rows),
             "blind postprocessor": fk.FairPostprocessor(use_groups=False, **options).fit(X, labels, **rows),
@@ -71,6 +72,8 @@ def outputs(name, model, X):
         return (model + more).report().by_group("accuracy")
     if name == "sampler":
         return model.sample_indices_
+    if name == "one model":
+        return np.column_stack([model.predict_proba(X), model.predict(X) == "yes"])
     if name == "regressor":
         return model.predict(X[:, 1:])
     return model.predict(X, **groups if name == "postprocessor" else {}) == "yes"
