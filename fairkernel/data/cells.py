@@ -124,6 +124,7 @@ def read_cells(
     partial: bool = False,
     weights_are: str = "auto",
     has_classes: bool = True,
+    missing_groups: str = "error",
     **others: Any,
 ) -> Cells:
     """Check and encode the arguments of an entry point. `others` are only checked to hold the same rows.
@@ -142,7 +143,7 @@ def read_cells(
         **others,
     )
     weights = row_weights(sample_weight, allow_zero_total=partial)
-    slots, layout = encode_slots(sensitive_features, control_features, weights)
+    slots, layout = encode_slots(sensitive_features, control_features, weights, missing_groups)
     are_frequencies = weights_are == "frequencies"
     if not has_classes:
         codes = frozen(slots.astype(np.int32, copy=False))

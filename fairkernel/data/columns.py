@@ -25,7 +25,10 @@ class MissingValueError(ValueError):
         self.row = row
 
     def __str__(self) -> str:
-        return f"{self.name} has a missing value (None or NaN) at row {self.row}, counting from 0. Drop or fill it."
+        advice = "Drop or fill it."
+        if self.name == "sensitive_features":
+            advice += ' Or, where that setting exists, missing_groups="unknown" keeps such rows out of comparisons.'
+        return f"{self.name} has a missing value (None or NaN) at row {self.row}, counting from 0. {advice}"
 
 
 def library(value: Any) -> str:

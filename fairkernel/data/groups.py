@@ -12,14 +12,18 @@ from fairkernel.data.codes import MAX_FLOAT_GROUPS, MAX_GROUPS, Coded, TooManyVa
 from fairkernel.data.columns import MissingValueError, frozen, is_missing
 from fairkernel.data.group_columns import Names, column_positions, joint_names, read_group_columns
 from fairkernel.data.memberships import refuse_probabilities
+from fairkernel.data.missing import complete_rows
 from fairkernel.data.values import match_keys, part_types, parts, plain_labels
 from fairkernel.kernels import cell_counts, cell_sums
 from fairkernel.kernels.encoding import pair_codes
+from fairkernel.support.arguments import choice
 from fairkernel.support.errors import warn
 from fairkernel.support.threads import fill_blocks, sum_blocks
 
 MAX_SLOTS = 250_000  # tables are dense, so their memory grows with strata times groups
 NO_STRATA: list[Any] = [None]
+UNKNOWN = None  # the group of the rows whose own is missing. No real label can be None
+MISSING_GROUPS = ("error", "unknown")
 TWO_CLASSES = (None, None)
 ONE_CLASS = (None,)  # a regression has no classes, so each of its slots is one cell
 _ROWS_TO_EXPLAIN = 1_000  # enough to tell why there are too many groups
@@ -30,7 +34,8 @@ class Layout:
     """The labels along the axes of a table (stratum, group, class), and the names of the columns behind them.
 
     A slot is a stratum and a group, and a cell is a slot and a class. Two classes are the negative and then the
-    positive label. A class is None if no row has shown its label.
+    positive label. A class is None if no row has shown its label. The last group is `UNKNOWN` if rows without a
+    group were kept.
     """
 
     strata: list[Any]
@@ -61,6 +66,11 @@ class Layout:
         return len(self.strata), len(self.groups), len(self.classes)
 
     @property
+    def compared_groups(self) -> list[Any]:
+        """The groups that take part in comparisons: all but the unknown one. They keep their positions."""
+        return _known(self.groups)
+
+    @property
     def labels_seen(self) -> set[Any]:
         return {label for label in self.classes if label is not None}
 
@@ -75,9 +85,11 @@ class Layout:
         if (self.strata == NO_STRATA) != (other.strata == NO_STRATA):
             raise ValueError("control_features must be given for every batch or for none.")
         strata, groups = other._labels_for(self)
+        known = _checked_labels([*self.compared_groups, *_known(groups)], "sensitive_features")
+        has_unknown = _has_unknown(self.groups) or _has_unknown(groups)
         return Layout(
             in_order([*self.strata, *strata], "control_features"),
-            _checked_labels([*self.groups, *groups], "sensitive_features"),
+            [*known, UNKNOWN] if has_unknown else known,
             joint_names(self.stratum_columns, other.stratum_columns),
             joint_names(self.group_columns, other.group_columns),
             tuple(map(_same_class, self.classes, other.classes)),
@@ -108,6 +120,14 @@ class Layout:
         return _rearranged(self.strata, stratum_positions), _rearranged(self.groups, group_positions)
 
 
+def _has_unknown(groups: list[Any]) -> bool:
+    return bool(groups) and groups[-1] is UNKNOWN
+
+
+def _known(groups: list[Any]) -> list[Any]:
+    return groups[:-1] if _has_unknown(groups) else groups
+
+
 def _same_class(own: Any, other: Any) -> Any:
     if own is not None and other is not None and own != other:
         raise ValueError(
@@ -119,7 +139,7 @@ def _same_class(own: Any, other: Any) -> Any:
 def _rearranged(labels: list[Any], positions: list[int] | None) -> list[Any]:
     if positions is None:
         return labels
-    return [tuple(label[position] for position in positions) for label in labels]
+    return [label if label is UNKNOWN else tuple(label[position] for position in positions) for label in labels]
 
 
 def _positions(labels: Sequence[Any], among: Sequence[Any]) -> Array:
@@ -251,10 +271,37 @@ def combine(major: Array, minor: Array, n_minor: int) -> Array:
     return frozen(out)
 
 
-def encode_slots(sensitive_features: Any, control_features: Any, weights: Array | None) -> tuple[Array, Layout]:
+def _with_unknown(columns: list[Any], weights: Array | None) -> Coded:
+    """The groups of the rows that have a label in every column, and then one group for all other rows."""
+    name = "sensitive_features"
+    complete = complete_rows(columns, name)
+    codes = np.zeros(len(complete.mask), np.int32)
+    labels: list[Any] = []
+    if complete.mask.any():
+        joint = complete.columns[0] if len(columns) == 1 else _intersections(complete.columns, name)
+        known = _compact(joint, name, None if weights is None else frozen(weights[complete.mask]))
+        codes[complete.mask] = known.codes
+        labels = list(known.labels)
+    if weights is None or weights[~complete.mask].any():
+        codes[~complete.mask] = len(labels)
+        labels.append(UNKNOWN)
+    return Coded(frozen(codes), labels)
+
+
+def encode_slots(
+    sensitive_features: Any, control_features: Any, weights: Array | None, missing_groups: str = "error"
+) -> tuple[Array, Layout]:
     """A group or stratum without weight does not exist: its rows get slot 0, where they add nothing."""
+    keeps_unknown = choice("missing_groups", missing_groups, MISSING_GROUPS) == "unknown"
+    if keeps_unknown and isinstance(sensitive_features, np.ma.MaskedArray):
+        sensitive_features = sensitive_features.tolist()  # which spells a masked entry None
     sensitive = read_group_columns(sensitive_features, "sensitive_features")
-    groups = _compact(encode_features(sensitive, "sensitive_features"), "sensitive_features", weights)
+    try:
+        groups = _compact(encode_features(sensitive, "sensitive_features"), "sensitive_features", weights)
+    except MissingValueError:
+        if not keeps_unknown:
+            raise
+        groups = _with_unknown(sensitive.columns, weights)
     if control_features is None:
         return groups.codes, Layout(NO_STRATA, list(groups.labels), None, sensitive.names)
     control = read_group_columns(control_features, "control_features")

@@ -37,6 +37,7 @@ class Reading:
     is_regression: bool = False
     as_matrix: Callable[[Any], Any] | None = None  # without it, X stays as it is for the user's learner
     takes_dask: bool = False  # if not, a Dask collection is refused before it is loaded
+    missing_groups: str = "error"
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,7 @@ def _read(columns: Mapping[str, Any], is_whole: bool, reading: Reading) -> _Read
         partial=not is_whole,
         weights_are=reading.weights_are,
         has_classes=not reading.is_regression,
+        missing_groups=reading.missing_groups,
         X=given.X,
         row_ids=given.row_ids,
     )
