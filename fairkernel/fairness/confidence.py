@@ -7,8 +7,8 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.fairness.constraints import Constraints
-from fairkernel.fairness.criteria import ERROR
-from fairkernel.fairness.limits import Limit
+from fairkernel.fairness.criteria import ACCURACY, ERROR
+from fairkernel.fairness.limits import Bound, Limit
 
 _HEADROOM = 1.05  # margins this much wider than needed usually still serve the rates of the next solve
 _MOST_ROUNDS = 6  # margins only grow, and by less each round
@@ -49,16 +49,20 @@ def solve_confidently(
     solve: Callable[[Constraints], Result],
 ) -> tuple[Result, Constraints]:
     """The result and the constraints that it meets. Fair rates lie near the plain model's rate over everyone."""
-    if level is None or not len(constraints):
+    if level is None or not _with_margins(constraints):
         return solve(constraints), constraints
     plain = plain_means()
     pilot = _margins(constraints, level, lambda limit: _levelled(limit, plain))
-    spare = min(_room(constraints, limit) / _noise(limit, pilot[span]) for limit, span in constraints.spans)
+    spare = min(_room(constraints, limit) / _noise(limit, pilot[span]) for limit, span in _with_margins(constraints))
 
     def margins_for(result: Result) -> Array:
         return _margins(constraints, level, lambda limit: limit.rates.at(result.means))
 
     return solve_with_margins(constraints, pilot * min(_HEADROOM, spare), margins_for, solve)
+
+
+def _with_margins(constraints: Constraints) -> list[tuple[Limit, slice]]:
+    return [(limit, span) for limit, span in constraints.spans if limit.takes_margins]
 
 
 def _levelled(limit: Limit, means: Array) -> Array:
@@ -79,19 +83,20 @@ def _room(constraints: Constraints, limit: Limit) -> float:
 
 def _margins(constraints: Constraints, level: float, values_of: Callable[[Limit], Array]) -> Array:
     """(m,): margins that cover the noise of all limits at once."""
-    margins = np.empty(len(constraints))
-    for limit, span in constraints.spans:
+    margins = np.zeros(len(constraints))
+    for limit, span in _with_margins(constraints):
         margins[span] = limit.margins(values_of(limit), constraints.level_per_limit(level))
-        _require_room(_noise(limit, margins[span]), _room(constraints, limit), level)
+        _require_room(_noise(limit, margins[span]), _room(constraints, limit), level, limit)
     return margins
 
 
-def _require_room(noise: float, room: float, level: float) -> None:
+def _require_room(noise: float, room: float, level: float, limit: Limit) -> None:
     if noise > room:
+        subject = limit.wording if isinstance(limit, Bound) else "the constraint"
         more = f"about {(noise / room) ** 2:.1f} times as many" if room else "a tolerance"
         raise ValueError(
             f"There are too few rows for confidence={level:g}: sampling noise alone can reach {noise:.3f}, "
-            f"and the constraint allows {room:g}. It needs {more}; or loosen it, or merge small groups. "
+            f"and {subject} allows {room:g}. It needs {more}; or loosen it, or merge small groups. "
             'If the weights count rows, say weights_are="frequencies".'
         )
 
@@ -101,7 +106,7 @@ def better_constant(tightened: Constraints, means: Array) -> int | None:
 
     A constant has the same rates on any rows, so it needs no margin. Only its error rates are noisy.
     """
-    if not np.any(tightened.margins) or any(key.kind == ERROR for key in tightened.keys):
+    if not np.any(tightened.margins) or any(key.kind in (ERROR, ACCURACY) for key in tightened.keys):
         return None
     constants = tightened.constant_means()
     meets = tightened.with_margins(0.0).worst_excess(constants) <= _ROUNDING

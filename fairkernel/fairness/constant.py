@@ -10,8 +10,11 @@ _NEAR = 0.005
 _LEAST_GAIN = 0.005  # of a constant's error: the best of many cut-offs gains this much by chance
 
 
-def warn_if_constant(means: Array, totals: Array, unconstrained_is_useful: bool) -> bool:
-    """Whether it warned. `means` are the mean decisions in the cells, and `totals` their weights (..., label)."""
+def warn_if_constant(means: Array, totals: Array, unconstrained_is_useful: bool, meets_bounds: bool = True) -> bool:
+    """Whether it warned. `means` are the mean decisions in the cells, and `totals` their weights (..., label).
+
+    `meets_bounds` says whether the unconstrained classifier lies within `limits` and `group_limits`.
+    """
     by_label = totals.reshape(-1, totals.shape[-1])
     sizes = by_label.sum(axis=0)
     selected = (means.reshape(by_label.shape) * by_label).sum(axis=0)
@@ -19,6 +22,8 @@ def warn_if_constant(means: Array, totals: Array, unconstrained_is_useful: bool)
         return False
     if not sizes.all():
         cause = "y has one class only"
+    elif not meets_bounds:
+        cause = "the limits leave no room for anything better, or that X says little about y"
     elif unconstrained_is_useful:
         cause = "the constraint leaves no room for anything better. Loosen it, or merge small groups"
     else:

@@ -10,7 +10,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.fairness.cell_objective import CellObjective
 from fairkernel.fairness.criteria import rates_of
-from fairkernel.fairness.limits import AgainstEveryone, Comparison, Limit, LossBound, Pairwise
+from fairkernel.fairness.limits import AgainstEveryone, Bound, Comparison, Limit, LossBound, Pairwise
 from fairkernel.fairness.rates import RateBuilder, RateKey, RateSet, mean_losses
 from fairkernel.fairness.sides import Sides
 from fairkernel.lp.mixture import LimitRows
@@ -77,7 +77,7 @@ class Constraints:
         squares : array like `totals`, optional
             The summed squared weight, if rows have unequal weights.
         """
-        totals = _checked_totals(totals)
+        totals = checked_totals(totals)
         if totals.ndim not in (2, 3) or totals.shape[-1] != 2:
             raise ValueError(f"totals must have shape (groups, 2) or (strata, groups, 2); got {totals.shape}.")
         kinds = rates_of(constraint)
@@ -100,7 +100,7 @@ class Constraints:
             Each group's weight. The oracle receives a weight per group and returns each group's summed loss.
         max_loss : float
         """
-        totals = _checked_totals(totals)
+        totals = checked_totals(totals)
         return cls(CellObjective.of_losses(totals), (LossBound(mean_losses(totals)),), number("max_loss", max_loss, 0))
 
     def with_tolerance(self, tolerance: float) -> "Constraints":
@@ -113,6 +113,13 @@ class Constraints:
     def with_limits(self, *added: Limit) -> "Constraints":
         """With more limits after the present ones, and no margins."""
         return Constraints(self.objective, (*self.limits, *added), self.tolerance)
+
+    def only(self, kept: Sequence[Limit]) -> "Constraints":
+        """With some of the limits, which keep their margins. At least one of them must have rates."""
+        spans = [(limit, span) for limit, span in self.spans if limit in kept]
+        margins = np.broadcast_to(self.margins, len(self))
+        limits = tuple(limit for limit, _ in spans)
+        return replace(self, limits=limits, margins=np.concatenate([margins[span] for _, span in spans]))
 
     # The objective
 
@@ -180,7 +187,27 @@ class Constraints:
             first += len(limit.rates)
         return spans
 
+    def overall_rates(self, means: Array) -> dict[str, float]:
+        """By name, the rates over all rows that have a bound."""
+        return {
+            key.kind.name: float(value)
+            for bound in self.bounds
+            if bound.is_overall
+            for key, value in zip(bound.rates.keys, bound.rates.at(means).clip(0, 1), strict=False)
+        }
+
     # The limits
+
+    @cached_property
+    def bounds(self) -> list[Bound]:
+        """The limits that hold rates to a fixed range. Unlike comparisons, they may be out of any model's reach."""
+        return [limit for limit, _ in self.spans if isinstance(limit, Bound)]
+
+    @cached_property
+    def _criterion(self) -> "Constraints | None":
+        """The other limits alone, if there are both bounds and others."""
+        others = tuple(limit for limit in self.limits if not isinstance(limit, Bound))
+        return Constraints(self.objective, others, self.tolerance) if others and self.bounds else None
 
     @cached_property
     def sides(self) -> Sides:
@@ -204,12 +231,16 @@ class Constraints:
         return self.sides.worst(self.excesses(means))
 
     def violation(self, means: Array) -> float:
-        """The largest gap, `ratio * higher - lower`, loss, or distance outside a bound. It is at least 0."""
+        """The largest gap, `ratio * higher - lower`, or loss; with bounds alone, the distance outside. At least 0."""
+        if self._criterion is not None:
+            return self._criterion.violation(means)
         sides = self._exact_sides
         return max(float(sides.worst(sides.excesses(self.rates(means)))), 0.0)
 
     def violation_interval(self, means: Array, level: float = 0.95) -> tuple[float, float]:
         """An interval for the population's `violation`."""
+        if self._criterion is not None:
+            return self._criterion.violation_interval(means, level)
         own_level = self.level_per_limit(level)
         ends = [limit.violation_interval(limit.rates.at(means), own_level) for limit, _ in self.spans]
         return max((low for low, _ in ends), default=0.0), max((high for _, high in ends), default=0.0)
@@ -256,7 +287,7 @@ class Constraints:
         return reduced
 
 
-def _checked_totals(totals: Any) -> Array:
+def checked_totals(totals: Any) -> Array:
     table = np.array(totals, float)
     if not (np.isfinite(table).all() and (table >= 0).all() and table.sum() > 0):
         raise ValueError("totals must be finite, not negative and not all zero.")

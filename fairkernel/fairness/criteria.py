@@ -40,7 +40,15 @@ SELECTION = Rate("selection_rate", counted=(1, 1), slope=(1, 1))
 TRUE_POSITIVE = Rate("true_positive_rate", counted=(0, 1), slope=(0, 1))
 FALSE_POSITIVE = Rate("false_positive_rate", counted=(1, 0), slope=(1, 0))
 ERROR = Rate("error_rate", counted=(1, 1), slope=(1, -1), offset=(0, 1))
+TRUE_NEGATIVE = Rate("true_negative_rate", counted=(1, 0), slope=(-1, 0), offset=(1, 0))
+FALSE_NEGATIVE = Rate("false_negative_rate", counted=(0, 1), slope=(0, -1), offset=(0, 1))
+ACCURACY = Rate("accuracy", counted=(1, 1), slope=(-1, 1), offset=(1, 0))
 MEAN_SCORE = Rate("mean_score", counted=(1, 1), slope=(1, 1), of_scores=True)
+
+LINEAR_RATES = {
+    rate.name: rate
+    for rate in (SELECTION, TRUE_POSITIVE, FALSE_POSITIVE, TRUE_NEGATIVE, FALSE_NEGATIVE, ERROR, ACCURACY)
+}
 
 CRITERIA: dict[str, tuple[Rate, ...]] = {
     "demographic_parity": (SELECTION,),

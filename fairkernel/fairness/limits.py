@@ -1,7 +1,7 @@
 """The kinds of limit. A new kind is a subclass of `Limit` that gives its `sides`."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -24,6 +24,7 @@ class Limit(ABC):
     """
 
     rates: RateSet
+    wording: str = field(default="", kw_only=True)  # the setting behind it, as its user wrote it
 
     is_paired: ClassVar[bool] = False  # the limit is on any upper plus any lower side of one event
 
@@ -43,6 +44,11 @@ class Limit(ABC):
     def room(self, tolerance: float, typical_rate: float) -> float:
         """How far a rate of about this size may stray. It sets the scale of margins and of harmless shifts."""
         return tolerance
+
+    @property
+    def takes_margins(self) -> bool:
+        """Whether there is an inside to move to, so that it also holds on new rows."""
+        return True
 
     def reduced(self, multipliers: Array) -> Array:
         """Multipliers (2, m) that give the same prices and a Lagrangian at least as high."""
@@ -159,11 +165,25 @@ class Bound(Limit):
 
     low: float | None = None
     high: float | None = None
+    is_overall: bool = False  # its rates are over all rows, and not those of groups
+    leeway: Array | float = 0.0  # added at both ends, for each rate
 
     def sides(self, tolerance: float) -> tuple[Side, Side]:
-        upper = OPEN if self.high is None else Side(own=1.0, allowance=self.high)
-        lower = OPEN if self.low is None else Side(own=-1.0, allowance=-self.low)
+        upper = OPEN if self.high is None else Side(own=1.0, allowance=self.high + self.leeway)
+        lower = OPEN if self.low is None else Side(own=-1.0, allowance=self.leeway - self.low)
         return upper, lower
+
+    @property
+    def width(self) -> float:
+        return (1.0 if self.high is None else self.high) - (self.low or 0.0)
+
+    @property
+    def takes_margins(self) -> bool:
+        return self.width > 0
+
+    def margins(self, values: Array, level: float) -> Array:
+        """Only the noise of rates that meet the bound matters."""
+        return super().margins(values.clip(self.low or 0.0, 1.0 if self.high is None else self.high), level)
 
     def reduced(self, multipliers: Array) -> Array:
         if self.low is None or self.high is None or self.low > self.high:
@@ -171,9 +191,8 @@ class Bound(Limit):
         return _as_sides(multipliers[0] - multipliers[1])
 
     def room(self, tolerance: float, typical_rate: float) -> float:
-        width = (1.0 if self.high is None else self.high) - (self.low or 0.0)
         n_ends = 1 if self.low is None or self.high is None else 2
-        return typical_rate * width / n_ends
+        return typical_rate * self.width / n_ends
 
 
 class LossBound(Limit):

@@ -6,6 +6,7 @@ from fairkernel.arrays import Array
 from fairkernel.fairness.constant import beats_a_constant, warn_if_constant
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import ERROR, FALSE_POSITIVE
+from fairkernel.fairness.feasibility import meets_bounds
 from fairkernel.fairness.limits import Comparison
 from fairkernel.fairness.parity import constant_error
 from fairkernel.fairness.rates import RateKey
@@ -21,7 +22,9 @@ _TOKEN_GAIN = 0.1  # of the largest loss: a smaller gain leaves no group better 
 def remark_on(means: Array, plain_means: Array, constraints: Constraints, totals: Array) -> None:
     """`plain_means` are the cell means of the best classifier without the constraint."""
     is_useful = beats_a_constant(float(constraints.errors(plain_means)), constant_error(constraints))
-    if warn_if_constant(means[: totals.size], totals, is_useful):
+    # Where a bound rules out the plain model, it explains a loss or a constant as well as parity or the costs do.
+    plain_is_allowed = meets_bounds(constraints, plain_means)
+    if warn_if_constant(means[: totals.size], totals, is_useful, plain_is_allowed):
         return
     for limit, span in constraints.spans:
         if not isinstance(limit, Comparison):
@@ -29,7 +32,8 @@ def remark_on(means: Array, plain_means: Array, constraints: Constraints, totals
         rates = constraints.rates(means)[span]
         if limit.ratio == 1 and constraints.tolerance < 1:
             _warn_if_tolerance_dwarfs(rates, limit.rates.keys, constraints.tolerance)
-        _warn_if_levelled_down(rates, constraints.rates(plain_means)[span], limit.rates.keys)
+        if plain_is_allowed:
+            _warn_if_levelled_down(rates, constraints.rates(plain_means)[span], limit.rates.keys)
 
 
 def _warn_if_tolerance_dwarfs(rates: Array, keys: list[RateKey], tolerance: float) -> None:

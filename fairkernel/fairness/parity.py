@@ -7,20 +7,41 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
-from fairkernel.data.groups import Layout, in_order
-from fairkernel.fairness.constraints import Constraints
-from fairkernel.fairness.criteria import rates_of
-from fairkernel.fairness.screening import name_thin_groups
+from fairkernel.data.groups import Layout
+from fairkernel.fairness.cell_objective import CellObjective
+from fairkernel.fairness.constraints import Constraints, checked_totals
+from fairkernel.fairness.criteria import Rate, rates_of
+from fairkernel.fairness.limits import AgainstGroup, Bound, Comparison
+from fairkernel.fairness.ranges import Range, read_ranges
+from fairkernel.fairness.rates import RateBuilder
+from fairkernel.fairness.screening import name_absent_reference, name_thin_groups, name_thin_rates
+from fairkernel.fairness.views import View, reference_positions, views_of
 from fairkernel.support.arguments import flag, number
 
 _FINEST_PRECISION = 1e-5  # of the mean cost; the mixture's LP tells no finer gains apart
 _SHARE_OF_CONSTANT = 0.02  # of a constant classifier's error, which is small when one label is rare
+_ROUNDING = 1e-9  # of a constant's rates, which are sums of shares
 _TYPICAL_RATE = 0.25  # turns the room under a ratio into a gap, before any rate is known
 
 
 def constant_error(constraints: Constraints) -> float:
     """The error of selecting nobody or everybody, whichever is less."""
     return float(constraints.errors(constraints.constant_means()).min())
+
+
+def blind_error(constraints: Constraints) -> float:
+    """The least error of a coin that meets the bounds. Where no coin does, that of the worst coin."""
+    if not constraints.bounds:
+        return constant_error(constraints)
+    constants = constraints.constant_means()
+    errors = constraints.errors(constants)
+    nobody, everybody = constraints.only(constraints.bounds).excesses(constants)
+    slopes = everybody - nobody
+    least_chance = np.max(-nobody[slopes < 0] / slopes[slopes < 0], initial=0.0)
+    most_chance = np.min(-nobody[slopes > 0] / slopes[slopes > 0], initial=1.0)
+    if least_chance > most_chance + _ROUNDING:
+        return float(errors.max())
+    return float(np.interp([least_chance, most_chance], [0.0, 1.0], errors).min())
 
 
 def checked_confidence(confidence: Any) -> float | None:
@@ -43,6 +64,9 @@ class Parity:
     false_negative_cost: float | None
     confidence: float | None
     cost_scale: float = 1.0  # the mean cost of a mistake. The solver works in this unit
+    limits: Any = None
+    group_limits: Any = None
+    reference: Any = None
 
     @property
     def error_costs(self) -> Array:
@@ -67,51 +91,90 @@ class Parity:
         return min(scaled, max(_SHARE_OF_CONSTANT * constant_error(constraints), _FINEST_PRECISION))
 
     @property
-    def of_scores(self) -> bool:
-        return any(rate.of_scores for rate in rates_of(self.constraint))
+    def _compared_rates(self) -> list[Rate]:
+        if self.constraint is None and not (self._overall_ranges or self._group_ranges):
+            raise ValueError("constraint must be a criterion's name unless there are limits or group_limits; got None.")
+        return [] if self.constraint is None else rates_of(self.constraint)
 
-    def _views(self, layout: Layout) -> list[tuple[Layout, Array]]:
-        """The groupings that are constrained, each with every group's position in it."""
-        if flag("intersectional", self.intersectional) or not isinstance(layout.groups[0], tuple):
-            return [(layout, np.arange(len(layout.groups)))]
-        views = []
-        for values in zip(*layout.groups, strict=True):
-            position = {value: at for at, value in enumerate(in_order(set(values), "sensitive_features"))}
-            views.append((Layout(layout.strata, list(position)), np.array([position[value] for value in values])))
-        return views
+    @property
+    def _overall_ranges(self) -> list[Range]:
+        return read_ranges("limits", self.limits)
+
+    @property
+    def _group_ranges(self) -> list[Range]:
+        return read_ranges("group_limits", self.group_limits)
+
+    @property
+    def of_scores(self) -> bool:
+        return any(rate.of_scores for rate in self._compared_rates)
+
+    def _views(self, layout: Layout) -> list[View]:
+        return views_of(layout, flag("intersectional", self.intersectional))
 
     def constraints(self, table: CellTable) -> Constraints:
         """The problem on these cells, with errors in units of `cost_scale`."""
         tolerance = number("tolerance", self.tolerance, 0)
         checked_confidence(self.confidence)
         false_positive, false_negative = self.error_costs / self.cost_scale
-        return Constraints.parity(
+        error_costs = (false_positive, false_negative)
+        views = self._views(table.layout)
+        if self._compared_rates:
+            criterion = self._criterion(table, views, tolerance, error_costs)
+        elif self.reference is not None or self.ratio is not None:
+            raise ValueError("reference and ratio say how groups are compared, so they need a constraint.")
+        else:
+            criterion = Constraints(CellObjective.of_mistakes(checked_totals(table.totals), error_costs), (), tolerance)
+        return criterion.with_limits(*self._bounds(table, views, criterion.outputs))
+
+    def _criterion(
+        self, table: CellTable, views: list[View], tolerance: float, error_costs: tuple[float, float]
+    ) -> Constraints:
+        constraints = Constraints.parity(
             table.totals,
             self.constraint,
             tolerance,
             ratio=self.ratio,
             compare=self.compare,
-            error_costs=(false_positive, false_negative),
-            views=[positions for _, positions in self._views(table.layout)],
+            error_costs=error_costs,
+            views=[view.positions for view in views],
             squares=table.squares,
         )
+        (comparison,) = constraints.limits
+        assert isinstance(comparison, Comparison)
+        wording = f"constraint={self.constraint!r}"
+        if self.reference is not None:
+            if self.compare != "pairwise":
+                raise ValueError(f"Groups are compared with the reference alone, so drop compare={self.compare!r}.")
+            groups = reference_positions(self.reference, table.layout, views)
+            comparison = AgainstGroup(comparison.rates, comparison.ratio, groups=groups)
+            wording += f" against reference={self.reference!r}"
+        return replace(constraints, limits=(replace(comparison, wording=wording),))
+
+    def _bounds(self, table: CellTable, views: list[View], outputs: tuple[str, ...]) -> list[Bound]:
+        builder = RateBuilder(table.totals, table.squares, outputs)
+        positions = [view.positions for view in views]
+        bounds = [each.on(builder.overall([each.kind]), is_overall=True) for each in self._overall_ranges]
+        for each in self._group_ranges:
+            bounds.append(each.on(builder.by_group([each.kind], positions, compared=False), is_overall=False))
+        return bounds
 
     def rate_sizes(self, table: CellTable) -> Array:
         """The effective rows behind each constrained rate."""
         return self.constraints(table).sizes
 
     def screen(self, table: CellTable) -> None:
-        """Warn of groups that the constraint cannot serve."""
+        """Warn of groups that the limits cannot serve."""
         room = self.tolerance if self.ratio is None else _TYPICAL_RATE * (1 - self.ratio)
-        for view, positions in self._views(table.layout):
-            totals = _merged(table.totals, positions, len(view.groups))
-            squares = _merged(table.squares, positions, len(view.groups))
-            name_thin_groups(view, totals, squares, rates_of(self.constraint), room)
-
-
-def _merged(sums: Array, positions: Array, n_groups: int) -> Array:
-    """Sums (stratum, group, class), with each group added to the one at its position."""
-    n_strata, _, n_classes = sums.shape
-    merged = np.zeros((n_groups, n_strata, n_classes))
-    np.add.at(merged, positions, sums.swapaxes(0, 1))
-    return merged.swapaxes(0, 1)
+        compared = self._compared_rates
+        bounded = [each.kind for each in self._group_ranges if each.kind not in compared]
+        has_bounds = bool(self.limits or self.group_limits)
+        views = self._views(table.layout)
+        references = () if self.reference is None else reference_positions(self.reference, table.layout, views)
+        for at, view in enumerate(views):
+            totals = view.merged(table.totals)
+            squares = view.merged(table.squares)
+            if compared:
+                name_thin_groups(view.layout, totals, squares, compared, room, has_bounds=has_bounds)
+            name_thin_rates(view.layout, totals, squares, bounded, room)
+            if references:
+                name_absent_reference(view.layout, totals, compared, references[at])

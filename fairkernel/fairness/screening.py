@@ -12,31 +12,49 @@ _ALWAYS_THIN = 30  # rows, under any tolerance: the usual least size for a norma
 _NEVER_THIN = 100  # rows, or a tolerance near 0 would name every group
 
 
-def name_thin_groups(layout: Layout, totals: Array, squares: Array, rates: list[Rate], tolerance: float) -> None:
-    """Name the groups with too few rows for a rate. `totals` and `squares` are (stratum, group, class)."""
-
-    def names(mask: Array) -> str:
-        return listing([layout.describe(*place) for place in np.argwhere(mask).tolist()])
-
+def name_thin_groups(
+    layout: Layout, totals: Array, squares: Array, rates: list[Rate], tolerance: float, *, has_bounds: bool = False
+) -> None:
+    """Name the groups that cannot be compared well. `totals` and `squares` are (stratum, group, class)."""
     if len(layout.groups) < 2:
-        warn(f"sensitive_features holds one group only, {layout.groups[0]!r}, so nothing is constrained.")
+        outcome = "no groups are compared" if has_bounds else "nothing is constrained"
+        warn(f"sensitive_features holds one group only, {layout.groups[0]!r}, so {outcome}.")
         return
+    name_thin_rates(layout, totals, squares, rates, tolerance)
+    one_label = (totals.sum(axis=2) > 0) & (totals.min(axis=2) == 0)
+    for rate in rates:
+        one_label &= rate.base(totals) > 0  # the others have been named
+    if one_label.any():
+        warn(f"There is only one label in {_names(layout, one_label)}, so parity for it can only come from errors.")
+
+
+def name_thin_rates(layout: Layout, totals: Array, squares: Array, rates: list[Rate], tolerance: float) -> None:
+    """Name the groups with too few rows for a rate."""
     present = totals.sum(axis=2) > 0
-    one_label = present & (totals.min(axis=2) == 0)
     # With fewer rows than this, a single one moves a rate by the whole tolerance.
     needed = 1 / np.clip(tolerance, 1 / _NEVER_THIN, 1 / _ALWAYS_THIN)
     for rate in rates:
         base = rate.base(totals)
         if (undefined := present & (base == 0)).any():
-            warn(f"{rate.name} is left unconstrained for {names(undefined)}, which has no {rate.rows}.")
-            one_label &= ~undefined
+            warn(f"{rate.name} is left unconstrained for {_names(layout, undefined)}, which has no {rate.rows}.")
         if (small := (base > 0) & (base**2 < needed * rate.base(squares))).any():
             warn(
-                f"{rate.name} rests on fewer than {needed:.0f} {rate.rows} in {names(small)}: too small for "
+                f"{rate.name} rests on fewer than {needed:.0f} {rate.rows} in {_names(layout, small)}: too small for "
                 "the tolerance to mean much on new data. Merge small groups, or collect more rows."
             )
-    if one_label.any():
-        warn(f"There is only one label in {names(one_label)}, so parity for it can only come from errors.")
+
+
+def name_absent_reference(layout: Layout, totals: Array, rates: list[Rate], reference: int) -> None:
+    """Name the strata in which the reference group has no rate to compare the others with."""
+    for rate in rates:
+        has_rate = rate.base(totals) > 0
+        strata = np.flatnonzero(has_rate.any(axis=1) & ~has_rate[:, reference]).tolist()
+        if places := [layout.describe(stratum, reference) for stratum in strata]:
+            warn(f"The reference, {listing(places)}, has no {rate.rows}, so no group's {rate.name} is compared there.")
+
+
+def _names(layout: Layout, mask: Array) -> str:
+    return listing([layout.describe(*place) for place in np.argwhere(mask).tolist()])
 
 
 def name_unmeasured_groups(trained: CellTable, measured: CellTable) -> None:
@@ -44,7 +62,8 @@ def name_unmeasured_groups(trained: CellTable, measured: CellTable) -> None:
     layout = trained.layout
     slots = layout.slots_in(measured.layout)
     found = measured.totals.reshape(-1, layout.n_classes)[slots] * (slots >= 0)[:, None]
-    lacking = np.argwhere((trained.totals > 0) & (found.reshape(layout.cell_shape) == 0)).tolist()
+    is_lacking = (trained.totals > 0) & (found.reshape(layout.cell_shape) == 0)
+    lacking = np.argwhere(is_lacking[:, : len(layout.compared_groups)]).tolist()
     names = [f"{_rows_of(layout, label)} of {layout.describe(stratum, group)}" for stratum, group, label in lacking]
     if names:
         warn(f"The held-out rows have no {listing(names)}, so those are left unconstrained.")

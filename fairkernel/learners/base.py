@@ -35,12 +35,15 @@ class Estimator(Stored, BaseEstimator):
         ours = (kind for kind in cls.__mro__ if kind.__module__.partition(".")[0] == "fairkernel")
         return {name for kind in ours for name in get_annotations(kind) if name.endswith("_") and name[0] != "_"}
 
+    @classmethod
+    def _default_settings(cls) -> State:
+        parameters = signature(cls.__init__).parameters.values()
+        return {each.name: each.default for each in parameters if each.default is not each.empty}
+
     def _migrate(self, state: State, version: int) -> State:
         """A setting that is newer than the stored model gets its default, and a newer figure is None."""
-        parameters = signature(type(self).__init__).parameters.values()
-        defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
         is_fitted = bool(self._fitted_names() & state.keys())
-        return defaults | dict.fromkeys(self._fitted_names() if is_fitted else ()) | state
+        return self._default_settings() | dict.fromkeys(self._fitted_names() if is_fitted else ()) | state
 
     def _record_columns(self, columns: FeatureColumns) -> None:
         record_columns(self, columns)
@@ -103,9 +106,19 @@ class ConstrainedClassifier(Classifier):
     error_costs_: tuple[float, float]
     violation_: float
     violation_interval_: tuple[float, float]
+    rates_: dict[str, float]
     measured_on_: str
     groups_: list[Any]
     strata_: list[Any]
+
+    def __setstate__(self, state: State) -> None:
+        """A setting can be newer than a stored model of the present format, too."""
+        super().__setstate__(state)
+        attributes = vars(self)
+        for name, default in self._default_settings().items():
+            attributes.setdefault(name, default)
+        if "status_" in attributes and attributes.get("rates_") is None:
+            self.rates_ = {}
 
     def _parity(self) -> Parity:
         return Parity(
@@ -117,4 +130,7 @@ class ConstrainedClassifier(Classifier):
             self.false_positive_cost,
             self.false_negative_cost,
             self.confidence,
+            limits=self.limits,
+            group_limits=self.group_limits,
+            reference=self.reference,
         )

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fairkernel.arrays import Array
 from fairkernel.data.rows import Rows
 from fairkernel.fairness.constraints import Constraints
@@ -22,6 +24,7 @@ class Form(NamedTuple):
     score_sign: float = 1.0
     cell_gains: Array | None = None  # (members, cells), for the rule that needs no groups
     known_cells: list[Array] | None = None
+    pooled_cutoffs: Array | None = None  # (n_strata,): they serve one more slot per stratum, after all the others
 
     @property
     def uses_groups(self) -> bool:
@@ -32,6 +35,9 @@ class Form(NamedTuple):
             n_cutoffs = self.cutoffs.shape[-1]
             cutoffs = self.cutoffs.reshape(-1, n_cutoffs)
             weights = self.weights.reshape(-1, n_cutoffs)
+            if self.pooled_cutoffs is not None:
+                cutoffs = np.vstack([cutoffs, np.repeat(self.pooled_cutoffs[:, None], n_cutoffs, axis=1)])
+                weights = np.vstack([weights, np.tile(np.eye(1, n_cutoffs), (len(self.pooled_cutoffs), 1))])
             scores = LearnerScores(self.scorers, self.score_sign) if self.scorers else GivenScores()
             return Rule(scores, [Votes(cutoffs, share * weights) for share in self.fold_shares.tolist()])
         assert self.known_cells is not None

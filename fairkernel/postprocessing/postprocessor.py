@@ -1,6 +1,6 @@
 """Fair decisions from a score."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,8 +10,9 @@ from fairkernel.arrays import Array
 from fairkernel.data.columns import check_rows, frozen, row_count
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.group_columns import Names
-from fairkernel.data.groups import NO_STRATA, Layout, encode_slots
+from fairkernel.data.groups import NO_STRATA, UNKNOWN, Layout, encode_slots
 from fairkernel.data.rows import Reading, RowArguments, read_rows
+from fairkernel.fairness.feasibility import missed_bounds
 from fairkernel.fairness.notes import remark_on
 from fairkernel.learners.base import ROUTED, ConstrainedClassifier, or_logistic
 from fairkernel.learners.binary import score_method
@@ -56,6 +57,9 @@ class FairPostprocessor(ConstrainedClassifier):
     cutoffs_, weights_ : array of shape (n_strata, n_groups, n_cutoffs)
         A row's chance is the weight of the cut-offs that its score is above. Without groups they have one entry
         per row of `cell_gains_`.
+    pooled_cutoffs_ : array of shape (n_strata,) or None
+        With `missing_groups="unknown"`, the least-error cut-off for all of a stratum's rows. It decides on rows
+        without a group where `fit` saw none.
     estimators_ : list
         The fitted estimator of each fold.
     estimator_ : estimator or None
@@ -77,6 +81,7 @@ class FairPostprocessor(ConstrainedClassifier):
     weights_: Array
     cell_gains_: Array | None
     known_cells_: list[Array] | None
+    pooled_cutoffs_: Array | None
     group_columns_: Names
     stratum_columns_: Names
     lottery_share_: float
@@ -86,7 +91,7 @@ class FairPostprocessor(ConstrainedClassifier):
     def __init__(
         self,
         estimator: Any = None,
-        constraint: str | Sequence[str] = "demographic_parity",
+        constraint: str | Sequence[str] | None = "demographic_parity",
         tolerance: float = 0.01,
         prefit: bool = False,
         *,
@@ -101,6 +106,10 @@ class FairPostprocessor(ConstrainedClassifier):
         pos_label: Any = None,
         random_state: int | None = 0,
         weights_are: str = "auto",
+        limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+        group_limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+        reference: Any = None,
+        missing_groups: str = "error",
     ) -> None:
         self.estimator = estimator
         self.constraint = constraint
@@ -117,6 +126,10 @@ class FairPostprocessor(ConstrainedClassifier):
         self.pos_label = pos_label
         self.random_state = random_state
         self.weights_are = weights_are
+        self.limits = limits
+        self.group_limits = group_limits
+        self.reference = reference
+        self.missing_groups = missing_groups
 
     def fit(
         self,
@@ -155,17 +168,20 @@ class FairPostprocessor(ConstrainedClassifier):
         self.weights_ = form.weights
         self.cell_gains_ = form.cell_gains
         self.known_cells_ = form.known_cells
+        self.pooled_cutoffs_ = form.pooled_cutoffs
         self.status_ = result.status
         self.error_ = float(result.constraints.errors(result.means)) * result.parity.cost_scale
         self.error_costs_ = tuple(result.parity.error_costs.tolist())
         self.violation_ = result.constraints.violation(result.means)
+        self.rates_ = result.constraints.overall_rates(result.means)
         self.violation_interval_ = result.constraints.violation_interval(result.means)
         self.measured_on_ = result.measured_on
         self.lottery_share_ = lottery.share
         self.batch_needs_ = lottery.needs
         self.seed_ = model_seed
         if self.status_ != "converged":
-            warn(f"The search ended as {self.status_}, with a violation of {self.violation_:.4g}.")
+            missed = missed_bounds(result.constraints, result.means)
+            warn(f"The search ended as {self.status_}, with a violation of {self.violation_:.4g}.{missed}")
         remark_on(result.means, result.plain_means, result.constraints, result.constraints.totals)
         return self
 
@@ -192,16 +208,24 @@ class FairPostprocessor(ConstrainedClassifier):
                 "use_groups=False fits a model of the cells, so it takes neither a fitted nor a frozen estimator, "
                 "nor precomputed scores."
             )
+        takes_unknown = self.missing_groups == "unknown"
         if learner is None:
-            rows = read_rows(arguments, Reading(self.pos_label, self.weights_are))
-            return fit_slot_cutoffs(from_given_scores(rows, parity))
-        rows = read_for(learner, arguments, self.pos_label, self.weights_are)
+            rows = read_rows(arguments, Reading(self.pos_label, self.weights_are, missing_groups=self.missing_groups))
+            return fit_slot_cutoffs(from_given_scores(rows, parity), takes_unknown)
+        rows = read_for(learner, arguments, self.pos_label, self.weights_are, missing_groups=self.missing_groups)
         if learner.is_frozen or self.prefit:
-            return fit_slot_cutoffs(from_fitted_model(self.estimator, self.prefit, learner, rows, parity))
+            return fit_slot_cutoffs(
+                from_fitted_model(self.estimator, self.prefit, learner, rows, parity), takes_unknown
+            )
         has_ids = arguments.row_ids is not None
         validation = Validation(self.cv, "cv", model_seed, has_ids, guaranteed=parity.confidence is not None)
         problem = Problem.of(learner, score_method(learner, probabilities=not use_groups), rows, parity, validation)
-        return fit_slot_cutoffs(from_folds(problem)) if use_groups else fit_plug_in(problem)
+        return fit_slot_cutoffs(from_folds(problem), takes_unknown) if use_groups else fit_plug_in(problem)
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        if "status_" in state:
+            vars(self).setdefault("pooled_cutoffs_", None)
 
     def _migrate(self, state: State, version: int) -> State:
         if version == 1 and "status_" in state:
@@ -219,13 +243,23 @@ class FairPostprocessor(ConstrainedClassifier):
         check_rows(X=X, sensitive_features=sensitive_features, control_features=control_features)
         if (control_features is None) != (self.strata_ == NO_STRATA):
             raise ValueError("control_features must be given to predict if, and only if, it was given to fit.")
-        own, layout = encode_slots(sensitive_features, control_features, None)
+        own, layout = encode_slots(sensitive_features, control_features, None, self.missing_groups)
         lookup = layout.slots_in(Layout(self.strata_, self.groups_, self.stratum_columns_, self.group_columns_))
         is_known = (lookup >= 0) & self.weights_.any(axis=2).ravel()[lookup]
+        if self.pooled_cutoffs_ is not None and layout.groups[-1] is UNKNOWN:
+            pooled = self._pooled_slots(layout)
+            lookup = np.where(is_known, lookup, pooled)
+            is_known |= pooled >= 0
         if not is_known.all() and (unknown := np.intersect1d(np.flatnonzero(~is_known), own).tolist()):
             names = [layout.describe(*divmod(slot, len(layout.groups))) for slot in unknown]
             raise ValueError(f"There is no cut-off for {listing(names)}, which fit did not see.")
         return frozen(lookup.astype(np.int32).take(own))
+
+    def _pooled_slots(self, layout: Layout) -> Array:
+        """For each slot of `layout`, the slot of the pooled cut-off that may stand in for it, or -1."""
+        strata = layout.slots_in(Layout(self.strata_, [UNKNOWN], self.stratum_columns_))
+        has_rows = self.weights_.any(axis=(1, 2))[strata]
+        return np.where((strata >= 0) & has_rows, len(self.strata_) * len(self.groups_) + strata, -1)
 
     def _chances(self, X: Any, sensitive_features: Any, control_features: Any) -> tuple[Array, Array | None]:
         self._check_input(X)
@@ -238,6 +272,7 @@ class FairPostprocessor(ConstrainedClassifier):
             self.score_sign_,
             self.cell_gains_,
             self.known_cells_,
+            self.pooled_cutoffs_,
         )
         slots = self._slots(X, sensitive_features, control_features) if form.uses_groups else None
         return form.rule().chances(X, slots), slots

@@ -6,6 +6,8 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
+from fairkernel.data.columns import frozen
+from fairkernel.data.groups import UNKNOWN, Layout
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.curves import corner_positions, roc_curves, rounding_dust
 
@@ -53,6 +55,16 @@ def refuse_backwards(curves: SlotCurves, cells: Cells, outcomes: Array) -> None:
             f"The score runs against the label: rows with the positive label {positive!r} score lower than the rest "
             f"(AUC {curves.auc:.2f}), and high scores are selected. Negate the score, or check pos_label."
         )
+
+
+def pooled_cutoffs(cells: Cells, scores: Array, error_costs: Array) -> Array:
+    """(n_strata,): the least-error cut-off for all of a stratum's rows together."""
+    layout = cells.layout
+    codes = cells.slots // len(layout.groups) * layout.n_classes + cells.labels
+    pooled = Cells(frozen(codes.astype(np.int32)), cells.weights, Layout(layout.strata, [UNKNOWN]))
+    false_positive, false_negative = error_costs
+    hulls = slot_curves(pooled, scores).hulls
+    return np.array([hull[(hull[:, 1:] @ [false_positive, -false_negative]).argmin(), 0] for hull in hulls])
 
 
 def unconstrained_means(curves: SlotCurves, cells: Cells, constraints: Constraints) -> Array:

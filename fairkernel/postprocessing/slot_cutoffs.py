@@ -6,14 +6,16 @@ import numpy as np
 
 from fairkernel.data.columns import frozen
 from fairkernel.fairness.confidence import better_constant, solve_confidently
+from fairkernel.fairness.feasibility import require_met
 from fairkernel.postprocessing.form import Form, PostResult
-from fairkernel.postprocessing.slot_curves import refuse_backwards, slot_curves, unconstrained_means
+from fairkernel.postprocessing.slot_curves import pooled_cutoffs, refuse_backwards, slot_curves, unconstrained_means
 from fairkernel.postprocessing.sources import GIVEN, Scored
-from fairkernel.postprocessing.thresholds import best_thresholds
+from fairkernel.postprocessing.thresholds import best_thresholds, reach_of
 from fairkernel.reduction.search import ROUNDING
 
 
-def fit_slot_cutoffs(scored: Scored) -> PostResult:
+def fit_slot_cutoffs(scored: Scored, takes_unknown: bool) -> PostResult:
+    """With `takes_unknown`, rows without a group get a cut-off even in strata that have none of them."""
     cells = scored.cells
     constraints = scored.parity.constraints(cells.table)
     curves = slot_curves(cells, frozen(scored.scores))
@@ -34,8 +36,13 @@ def fit_slot_cutoffs(scored: Scored) -> PostResult:
         cutoffs=best.cutoffs.reshape(*cells.layout.shape, -1),
         weights=best.weights.reshape(*cells.layout.shape, -1),
         score_sign=scored.sign,
+        pooled_cutoffs=pooled_cutoffs(cells, frozen(scored.scores), scored.parity.error_costs)
+        if takes_unknown
+        else None,
     )
     status = "converged" if tightened.worst_excess(best.means) <= ROUNDING else "infeasible"
+    if status == "infeasible":
+        require_met(tightened, best.means, reach_of(cells, curves))
     return PostResult(
         form, status, best.means, plain_means, constraints, scored.parity, scored.rows, scored.measured_on
     )

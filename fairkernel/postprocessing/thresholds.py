@@ -12,6 +12,7 @@ from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import divide
+from fairkernel.fairness.feasibility import Reach
 from fairkernel.lp.highs import Entries, InfeasibleError, SolverError
 from fairkernel.lp.mixture import MixtureLP, with_cost_limit
 from fairkernel.postprocessing.bands import BAND_POINTS, Band, narrowest_band, point_at, steadiest_band
@@ -93,6 +94,12 @@ def _optimum(corners: _Points, n_slots: int, constraints: Constraints) -> _Optim
     lp.add_members(corners.entries(), corners.slots)
     optimum = lp.solve()
     return _Optimum(corners.means(optimum.weights), lp.cell_prices, optimum.slack == 0)
+
+
+def reach_of(cells: Cells, curves: SlotCurves) -> Reach:
+    """All the cell means that cut-offs on this score can give."""
+    corners = _Points.of(curves.hulls, cells.totals.reshape(-1, 2))
+    return Reach(corners.entries(), corners.slots)
 
 
 def best_thresholds(cells: Cells, curves: SlotCurves, constraints: Constraints) -> Thresholds:

@@ -1,6 +1,6 @@
 """The exponentiated-gradient reduction for classifiers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -51,8 +51,8 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
     ----------
     estimator : classifier, optional
         Any whose `fit` takes `sample_weight`. None is L2 logistic regression.
-    constraint : str or list of str
-        A criterion's name, or several.
+    constraint : str, list of str or None
+        A criterion's name, or several. None leaves only `limits` and `group_limits`.
     tolerance : float
         The largest gap allowed.
     ratio : float, optional
@@ -93,13 +93,25 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         The most threads that the kernels use.
     weights_are : {"auto", "frequencies", "sampling"}
         "frequencies" if a weight counts observed rows. Otherwise intervals are wide enough under either meaning.
+    limits : dict, optional
+        A range (low, high) over all rows for each named rate, such as `{"selection_rate": (0.7, 0.7)}`. None leaves
+        an end open. Limits that cannot hold together raise `InfeasibleError`.
+    group_limits : dict, optional
+        The same in every group of every stratum.
+    reference : label, tuple or dict, optional
+        Each group is compared with this one alone. With `ratio`, no rate may be under `ratio` times the reference's.
+    missing_groups : {"error", "unknown"}
+        With "unknown", rows without a group are trained on and counted, and compared with nobody.
 
     Attributes
     ----------
     status_ : str
         "converged", "max_iter" (also when the callback stopped it) or "infeasible".
     error_, violation_ : float
-        The expected error and the largest gap, on the rows named by `measured_on_`.
+        The expected error and the largest gap, on the rows named by `measured_on_`. Without a criterion, the
+        violation is the largest distance outside a limit.
+    rates_ : dict
+        The expected value on those rows of each rate that `limits` names.
     violation_interval_ : (float, float)
         A 95% interval for the largest gap in the population.
     measured_on_ : str
@@ -130,7 +142,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
     def __init__(
         self,
         estimator: Any = None,
-        constraint: str | Sequence[str] = "demographic_parity",
+        constraint: str | Sequence[str] | None = "demographic_parity",
         tolerance: float = 0.01,
         ratio: float | None = None,
         compare: str = "pairwise",
@@ -153,6 +165,10 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         callback: Callable[[Record], Any] | None = None,
         n_jobs: int | None = None,
         weights_are: str = "auto",
+        limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+        group_limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+        reference: Any = None,
+        missing_groups: str = "error",
     ) -> None:
         self.estimator = estimator
         self.constraint = constraint
@@ -177,6 +193,10 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         self.callback = callback
         self.n_jobs = n_jobs
         self.weights_are = weights_are
+        self.limits = limits
+        self.group_limits = group_limits
+        self.reference = reference
+        self.missing_groups = missing_groups
 
     def fit(
         self,
@@ -249,7 +269,9 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
             single_model=not randomized,
             guaranteed=parity.confidence is not None,
         )
-        rows = read_for(learner, arguments, self.pos_label, self.weights_are, takes_dask=True)
+        rows = read_for(
+            learner, arguments, self.pos_label, self.weights_are, takes_dask=True, missing_groups=self.missing_groups
+        )
         problem = Problem.of(learner, method, rows, parity, validation)
         plan = problem.plan
         trainer = FoldTrainer([problem.learner.trainer(part) for part in plan.parts()])
@@ -278,6 +300,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         self.status_ = result.status
         self.error_ = result.error
         self.violation_ = result.violation
+        self.rates_ = result.constraints.overall_rates(result.means)
         self.violation_interval_ = result.violation_interval
         self.optimality_gap_ = result.optimality_gap
         self.bound_ = result.bound

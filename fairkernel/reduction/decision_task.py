@@ -9,6 +9,7 @@ from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.fairness.confidence import better_constant, solve_confidently
 from fairkernel.fairness.constraints import Constraints
+from fairkernel.fairness.one_model import for_one_model
 from fairkernel.fairness.parity import Parity
 from fairkernel.reduction.driver import Driver, Solve, Solved
 from fairkernel.reduction.oracles import CutoffOracle
@@ -27,6 +28,9 @@ class DecisionTask:
         self.parity = parity
         self.measured = measured
         self.constraints = parity.constraints(measured)
+        if not randomized:
+            self.constraints = for_one_model(self.constraints)
+            oracle.aims = [bound for bound in self.constraints.bounds if bound.is_overall]
         self.units = Units(error=parity.cost_scale)
         self._randomized = randomized
 

@@ -8,7 +8,9 @@ from scipy.special import expit, logit
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Cells
+from fairkernel.fairness.limits import Bound
 from fairkernel.learners.trainer import Trainer
+from fairkernel.reduction.aiming import aimed
 from fairkernel.reduction.cutoffs import Grid, measure_grid
 from fairkernel.reduction.pool import CONSTANT
 from fairkernel.reduction.result import Member
@@ -52,6 +54,7 @@ class CutoffOracle:
         self._n_calls = 0
         self.fit_seconds: list[float] = []
         self.n_constant_answers = 0
+        self.aims: list[Bound] = []  # on overall rates, which one cut-off alone must meet
 
     def __call__(self, costs: Array) -> Array:
         fit, sums = self._answer(costs)
@@ -105,9 +108,10 @@ class CutoffOracle:
     def _grid(self) -> Grid:
         trainer = self._trainer
         if self._cutoff is None:
-            return measure_grid(
+            grid = measure_grid(
                 trainer.measure, self._natural_cutoff(), not trainer.log_odds, self._measured.totals.size
             )
+            return aimed(grid, self.aims, self._measured, trainer.measure) if self.aims else grid
         cutoffs = np.array([self._natural_cutoff()])
         return Grid(cutoffs, trainer.measure(Cells.sums_above, cutoffs))
 

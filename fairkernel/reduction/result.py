@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from fairkernel.arrays import Array
 from fairkernel.fairness.constraints import Constraints
+from fairkernel.fairness.feasibility import missed_bounds
 from fairkernel.reduction.search import Record
 from fairkernel.support.errors import warn
 
@@ -50,8 +51,10 @@ class FitResult:
     def warn_unless_converged(self, max_iter: int, advice: str) -> None:
         """`advice` is what to do about a constraint that is out of reach."""
         figures = f"The violation is {self.violation:.4g} and the error {self.error:.4g}"
+        missed = missed_bounds(self.constraints, self.means)
         if self.status == "infeasible":
-            warn(f"The constraint was not met (infeasible). {figures}. {advice}")
+            warn(f"The constraint was not met (infeasible). {figures}.{missed} {advice}")
         elif self.status == "max_iter":
             cause = "The callback stopped the fit" if self.was_stopped else f"The fit reached max_iter={max_iter}"
-            warn(f"{cause} before it converged. {figures}, which may be {self.optimality_gap:.3g} above the best.")
+            shortfall = f"which may be {self.optimality_gap:.3g} above the best"
+            warn(f"{cause} before it converged. {figures}, {shortfall}.{missed}")

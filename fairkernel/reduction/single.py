@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairkernel.fairness.constraints import Constraints
-from fairkernel.fairness.parity import constant_error
+from fairkernel.fairness.parity import blind_error
 from fairkernel.reduction.pool import Oracle, Pool
 from fairkernel.reduction.proximal import DualModel
 from fairkernel.reduction.search import ROUNDING, Solution
@@ -25,7 +25,7 @@ def best_single(pool: Pool, constraints: Constraints, solution: Solution) -> Sol
     """The best member alone. It meets the constraints unless only a nearly constant classifier can."""
     errors = constraints.errors(pool.means)
     excesses = constraints.worst_excess(pool.means)
-    gain = constant_error(constraints) - solution.error
+    gain = blind_error(constraints) - solution.error
     is_useful = errors <= solution.error + max(_MOST_GAIN_LOST * gain, _HARMLESS_ERROR)
     meets = is_useful & (excesses <= ROUNDING)
     if meets.any():

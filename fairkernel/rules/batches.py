@@ -12,10 +12,12 @@ from scipy.sparse import csr_array
 from fairkernel.arrays import Array
 from fairkernel.data.features import uniforms
 from fairkernel.fairness.constraints import Constraints
+from fairkernel.fairness.limits import Bound
 from fairkernel.rules.row_sample import Sampled
 
 _SHARE_OF_TOLERANCE = 1 / 3  # that blocks may move one rate by; a gap has two
 _TYPICAL_RATE = 0.25  # turns the room under a ratio into a gap
+_BOUND_ROOM = 0.01  # a model sits at one end of a range however wide it is, so this is the default tolerance
 _LARGEST_DEVIATION = 0.5  # the standard deviation of a decision, at most
 _LARGE_BLOCK = 5  # identical rows in the sample; blocks all smaller than this are a trait of a tiny training set
 _WELL_SAMPLED = 8  # rows of a block in the sample, from which its own size is known
@@ -99,6 +101,9 @@ def _pulls(rows: Sampled, by_lot: Array, constraints: Constraints) -> csr_array:
 def _allowed_shifts(constraints: Constraints) -> Array:
     """A shift matters if it is a good part of the tolerance, and more than the rate's own standard error."""
     room = constraints.room(_TYPICAL_RATE)
+    for limit, span in constraints.spans:
+        if isinstance(limit, Bound):
+            room[span] = np.minimum(room[span], _BOUND_ROOM)
     return np.asarray(np.maximum(_SHARE_OF_TOLERANCE * room, _LARGEST_DEVIATION / np.sqrt(constraints.sizes)))
 
 
