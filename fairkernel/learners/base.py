@@ -114,7 +114,7 @@ class ConstrainedClassifier(Classifier):
     def __setstate__(self, state: State) -> None:
         """A setting can be newer than a stored model of the present format, too."""
         super().__setstate__(state)
-        attributes = vars(self)
+        attributes = self.__dict__
         for name, default in self._default_settings().items():
             attributes.setdefault(name, default)
         if "status_" in attributes and attributes.get("rates_") is None:

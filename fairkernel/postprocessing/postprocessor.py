@@ -225,7 +225,7 @@ class FairPostprocessor(ConstrainedClassifier):
     def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
         if "status_" in state:
-            vars(self).setdefault("pooled_cutoffs_", None)
+            self.__dict__.setdefault("pooled_cutoffs_", None)
 
     def _migrate(self, state: State, version: int) -> State:
         if version == 1 and "status_" in state:
@@ -258,7 +258,7 @@ class FairPostprocessor(ConstrainedClassifier):
     def _pooled_slots(self, layout: Layout) -> Array:
         """For each slot of `layout`, the slot of the pooled cut-off that may stand in for it, or -1."""
         strata = layout.slots_in(Layout(self.strata_, [UNKNOWN], self.stratum_columns_))
-        has_rows = self.weights_.any(axis=(1, 2))[strata]
+        has_rows = self.weights_.sum(axis=(1, 2))[strata] > 0
         return np.where((strata >= 0) & has_rows, len(self.strata_) * len(self.groups_) + strata, -1)
 
     def _chances(self, X: Any, sensitive_features: Any, control_features: Any) -> tuple[Array, Array | None]:
