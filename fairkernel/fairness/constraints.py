@@ -17,6 +17,7 @@ from fairkernel.lp.mixture import LimitRows
 from fairkernel.support.arguments import choice, number
 
 MAX_CELLS = 16_384  # a pool holds this many means for each of thousands of members
+MAX_RATES = 4_096  # every member of the master LP holds two excesses for each
 
 _COMPARISONS: dict[str, type[Comparison]] = {"pairwise": Pairwise, "overall": AgainstEveryone}
 
@@ -120,6 +121,18 @@ class Constraints:
         margins = np.broadcast_to(self.margins, len(self))
         limits = tuple(limit for limit, _ in spans)
         return replace(self, limits=limits, margins=np.concatenate([margins[span] for _, span in spans]))
+
+    def require_solvable(self) -> None:
+        """Raise ValueError for a problem too large to solve. One of any size can be measured."""
+        advice = "Bin sensitive_features or control_features more coarsely."
+        n_cells = self.totals.size // len(self.outputs)
+        if n_cells > MAX_CELLS:
+            raise ValueError(
+                f"Strata times groups times labels make {n_cells:,} cells, past the limit of {MAX_CELLS:,} "
+                f"for mitigation. {advice}"
+            )
+        if len(self) > MAX_RATES:
+            raise ValueError(f"The constraint covers {len(self):,} rates, past the limit of {MAX_RATES:,}. {advice}")
 
     # The objective
 
@@ -296,9 +309,4 @@ def checked_totals(totals: Any) -> Array:
     table = np.array(totals, float)
     if not (np.isfinite(table).all() and (table >= 0).all() and table.sum() > 0):
         raise ValueError("totals must be finite, not negative and not all zero.")
-    if table.size > MAX_CELLS:
-        raise ValueError(
-            f"Strata times groups times labels make {table.size:,} cells, past the limit of {MAX_CELLS:,} "
-            "for mitigation. Bin sensitive_features or control_features more coarsely."
-        )
     return table

@@ -124,7 +124,9 @@ class Parity:
             raise ValueError("reference and ratio say how groups are compared, so they need a constraint.")
         else:
             criterion = Constraints(CellObjective.of_mistakes(checked_totals(table.totals), error_costs), (), tolerance)
-        return criterion.with_limits(*self._bounds(table, views, criterion.outputs))
+        constraints = criterion.with_limits(*self._bounds(table, views, criterion.outputs))
+        constraints.require_solvable()
+        return constraints
 
     def _criterion(
         self, table: CellTable, views: list[View], tolerance: float, error_costs: tuple[float, float]

@@ -12,16 +12,6 @@ from fairkernel.arrays import Array
 from fairkernel.fairness.criteria import Rate
 from fairkernel.lp.highs import Entries
 
-MAX_RATES = 4_096  # every member of the master LP holds two excesses for each
-
-
-def check_rate_count(n_rates: int) -> None:
-    if n_rates > MAX_RATES:
-        raise ValueError(
-            f"The constraint covers {n_rates:,} rates, past the limit of {MAX_RATES:,}. "
-            "Bin sensitive_features or control_features more coarsely."
-        )
-
 
 class RateKey(NamedTuple):
     """Which rate this is. `group` is a position within the view."""
@@ -81,7 +71,6 @@ class RateSet:
         """The rates of all parts in order, and then all their overall rates."""
         if len(parts) == 1:
             return parts[0]
-        check_rate_count(sum(map(len, parts)))
         is_overall = np.concatenate([np.arange(len(part.offsets)) >= len(part) for part in parts])
         order = np.argsort(is_overall, kind="stable")
         first_events = np.cumsum([0, *(part.n_events for part in parts[:-1])])
@@ -99,7 +88,6 @@ def mean_losses(totals: Array) -> RateSet:
     """The mean loss in each cell that has weight, as one event."""
     present = np.flatnonzero(totals)
     n_rates = len(present)
-    check_rate_count(n_rates)
     weights = totals.ravel()[present]
     shares = weights / weights.sum()
     rows = np.append(np.arange(n_rates), np.full(n_rates, n_rates))
@@ -210,7 +198,6 @@ class RateBuilder:
             numbered_events.append(part.events + n_events)
             n_rates += len(part.bases)
             n_events += int(part.events.max(initial=-1)) + 1
-        check_rate_count(n_rates)
         hits = Entries.joined(numbered_hits)
         events = np.concatenate(numbered_events)
         bases = np.concatenate([part.bases for part in parts])

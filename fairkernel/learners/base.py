@@ -111,14 +111,10 @@ class ConstrainedClassifier(Classifier):
     groups_: list[Any]
     strata_: list[Any]
 
-    def __setstate__(self, state: State) -> None:
-        """A setting can be newer than a stored model of the present format, too."""
-        super().__setstate__(state)
-        attributes = self.__dict__
-        for name, default in self._default_settings().items():
-            attributes.setdefault(name, default)
-        if "status_" in attributes and attributes.get("rates_") is None:
-            self.rates_ = {}
+    def _migrate(self, state: State, version: int) -> State:
+        if version == 1 and "status_" in state:  # it had no limits
+            state = {"rates_": {}} | state
+        return super()._migrate(state, version)
 
     def _parity(self) -> Parity:
         return Parity(

@@ -15,6 +15,7 @@ from fairkernel.data.rows import RowArguments
 from fairkernel.fairness.constant import beats_a_constant, warn_if_constant
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.notes import remark_on
+from fairkernel.fairness.one_model import for_one_model
 from fairkernel.fairness.parity import Parity, constant_error
 from fairkernel.learners.base import or_logistic
 from fairkernel.learners.copies import fresh_copy
@@ -144,7 +145,8 @@ class MixtureCurve:
     def _constraints_at(self, value: float) -> Constraints:
         if self._axis.name == "tolerance":  # the limits stay the same, and so the pool's prices hold
             return self._task.constraints.with_tolerance(value)
-        return self._axis.parity_at(self._setup.parity, value).constraints(self._setup.measured)
+        constraints = self._axis.parity_at(self._setup.parity, value).constraints(self._setup.measured)
+        return constraints if self._template.randomized else for_one_model(constraints)
 
     def _mix(self, value: float) -> Solved:
         solution, constraints = self._driver.mix(self._constraints_at(value))

@@ -23,6 +23,7 @@ def fit_in_one_run(problem: Problem, engine: Engine, progress: Progress) -> FitR
         return progress.report(units, as_record(step))
 
     run = Runner(problem, engine).run(problem.parity, report if progress.is_watched else None)
+    run.require_bounds_met()
     return FitResult(
         members=[Member(run.classifier, 1.0, run.classifier.cutoff)],
         status=run.status,

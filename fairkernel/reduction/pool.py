@@ -31,6 +31,7 @@ class Pool:
     """
 
     def __init__(self, constraints: Constraints) -> None:
+        constraints.require_solvable()
         self.means = constraints.constant_means()
         self.sources = [(CONSTANT, row) for row in range(len(self.means))]
         self.asked: list[Array] = []  # the multipliers of every call, also of those that `queries` has dropped

@@ -161,7 +161,7 @@ class ExponentiatedGradientRegressor(RegressorMixin, Reduction):
         learner.require_weights()
         arguments = arguments._replace(sample_weight=learner.row_weights(arguments.sample_weight))
         rows = read_rows(arguments, Reading(weights_are=self.weights_are, is_regression=True))
-        Constraints.bounded_loss(rows.table.totals[..., 0], 1.0)  # refuse too many groups before any fit
+        Constraints.bounded_loss(rows.table.totals[..., 0], 1.0).require_solvable()  # before any fit
         validation = Validation(
             self.validation,
             "validation",

@@ -1,6 +1,6 @@
 """One ordinary model that meets a fairness constraint."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,7 @@ class FairClassifier(ConstrainedClassifier):
     def __init__(
         self,
         estimator: Any = None,
-        constraint: str | Sequence[str] = "demographic_parity",
+        constraint: str | Sequence[str] | None = "demographic_parity",
         tolerance: float = 0.01,
         ratio: float | None = None,
         compare: str = "pairwise",
@@ -80,6 +80,10 @@ class FairClassifier(ConstrainedClassifier):
         random_state: int | None = 0,
         n_jobs: int | None = None,
         weights_are: str = "auto",
+        limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+        group_limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+        reference: Any = None,
+        missing_groups: str = "error",
     ) -> None:
         self.estimator = estimator
         self.constraint = constraint
@@ -95,6 +99,10 @@ class FairClassifier(ConstrainedClassifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.weights_are = weights_are
+        self.limits = limits
+        self.group_limits = group_limits
+        self.reference = reference
+        self.missing_groups = missing_groups
 
     def fit(
         self,
@@ -113,6 +121,7 @@ class FairClassifier(ConstrainedClassifier):
         with thread_limit(self.n_jobs):
             runner = self._runner(arguments, fit_params)
             run = runner.run(runner.problem.parity)
+            run.require_bounds_met()
             self._store(runner.problem, run)
         self._warn_if_unmet()
         run.remark()
@@ -132,7 +141,7 @@ class FairClassifier(ConstrainedClassifier):
             )
         if parity.of_scores:
             raise ValueError("FairClassifier constrains decisions. For mean_score_parity, use ExponentiatedGradient.")
-        rows = read_for(learner, arguments, self.pos_label, self.weights_are)
+        rows = read_for(learner, arguments, self.pos_label, self.weights_are, missing_groups=self.missing_groups)
         if not rows.table.class_totals.all():
             raise ValueError("y has one class only, and a model needs both.")
         has_ids = arguments.row_ids is not None
@@ -155,6 +164,7 @@ class FairClassifier(ConstrainedClassifier):
         self.error_ = run.error
         self.error_costs_ = tuple(run.parity.error_costs.tolist())
         self.violation_ = run.constraints.violation(run.means)
+        self.rates_ = run.constraints.overall_rates(run.means)
         self.violation_interval_ = interval
         self.measured_on_ = problem.plan.measured_on
         self.history_ = [step | {"error": step["error"] * scale} for step in run.trained.history]

@@ -12,7 +12,9 @@ from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.fairness.constant import warn_if_constant
 from fairkernel.fairness.constraints import Constraints
+from fairkernel.fairness.feasibility import require_met
 from fairkernel.fairness.notes import remark_on
+from fairkernel.fairness.one_model import for_one_model
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.problem import Problem
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
@@ -50,6 +52,10 @@ class Run:
         """In the user's units."""
         return float(self.constraints.errors(self.means)) * self.parity.cost_scale
 
+    def require_bounds_met(self) -> None:
+        if self.status == "infeasible":
+            require_met(self.constraints, self.means)
+
     def remark(self) -> None:
         """Warn of a result that may not be what its user hopes."""
         if self.trained.plain_means is None:
@@ -76,7 +82,7 @@ class Runner:
             return was_stopped
 
         learner = self.problem.learner
-        constraints = parity.constraints(self.problem.plan.measured)
+        constraints = for_one_model(parity.constraints(self.problem.plan.measured))
         started = time.perf_counter()
         trained = self._engine(Job(learner, self.part, constraints, parity.confidence, self._warm_start, report_step))
         seconds = time.perf_counter() - started

@@ -237,3 +237,11 @@ def test_clear_refusals(biased):
     ]:
         with pytest.raises(kind, match=message):
             fk.InfluenceReweigher(**settings).fit(X, y, sensitive_features=groups, **rows)
+
+
+@pytest.mark.filterwarnings("ignore::fairkernel.FairnessWarning")
+def test_more_groups_than_the_reduction_takes():
+    data = fk.datasets.make_biased(60_000, 3)
+    groups = np.arange(60_000) % 9000
+    model = fk.InfluenceReweigher(constraint="demographic_parity", max_iter=1)
+    assert model.fit(data.X, data.y, sensitive_features=groups).score(data.X, data.y) > 0.6

@@ -187,3 +187,52 @@ def test_a_limit_that_no_single_model_meets_is_reported(learner):
         model = fit(learner, (groups[:, None] * 1.0, y, groups), constraint="error_rate_parity", validation=None)
     assert model.status_ == "infeasible"
     assert model.violation_ >= 0.25 - 1e-9
+
+
+@every_learner
+@pytest.mark.parametrize("validation", [None, "auto"])
+def test_a_budget_is_met_beside_parity(seen_and_new, learner, validation):
+    seen, (X, y, groups) = seen_and_new
+    model = fit(learner, seen, limits={"selection_rate": (0.7, 0.7)}, validation=validation)
+    assert model.status_ == "converged"
+    assert model.rates_["selection_rate"] == pytest.approx(0.7, abs=0.001 + 1e-9)
+    report = fk.assess(y, model.predict(X), sensitive_features=groups)
+    assert report.overall("selection_rate") == pytest.approx(0.7, abs=0.02)
+    assert report.gap("selection_rate") < 0.04
+
+
+@both_engines
+def test_a_cap_on_false_positives_is_used_up(biased, learner):
+    X, y, _ = biased
+    limits = {"false_positive_rate": (None, 0.05)}
+    model = fit(learner, biased, constraint="equal_opportunity", limits=limits, validation=None)
+    assert model.status_ == "converged"
+    assert 0.04 < model.predict(X)[y == 0].mean() <= 0.05
+
+
+@both_engines
+def test_a_floor_lifts_the_worst_group(biased, learner):
+    X, y, groups = biased
+    model = fit(learner, biased, constraint=None, group_limits={"true_positive_rate": (0.8, None)}, validation=None)
+    rates = fk.assess(y, model.predict(X), sensitive_features=groups).by_group("true_positive_rate")
+    assert 0.8 <= rates.min() < 0.83
+
+
+@both_engines
+def test_a_reference_and_rows_without_a_group(biased, learner):
+    X, y, groups = biased
+    recorded = np.where(np.arange(len(y)) % 10 == 0, None, np.array(["a", "b"])[groups])
+    reference = max("ab", key=lambda name: y[recorded == name].mean())
+    settings = {"reference": reference, "ratio": 0.9, "missing_groups": "unknown", "validation": None}
+    decisions = fit(learner, (X, y, recorded), **settings).predict(X)
+    lowest = min(decisions[recorded == name].mean() for name in "ab")
+    assert 0.9 - 1e-9 <= lowest / decisions[recorded == reference].mean() < 0.95
+
+
+@both_engines
+@pytest.mark.parametrize("selected", [0.9, 0.4], ids=["for any classifier", "for this learner"])
+def test_limits_that_cannot_hold_together_are_named(biased, learner, selected):
+    model = fk.FairClassifier(learner, limits={"selection_rate": (selected, None), "false_positive_rate": (None, 0.01)})
+    with pytest.raises(fk.InfeasibleError, match=r"(?=.*selection_rate)(?=.*false_positive_rate)"):
+        model.fit(biased[0], biased[1], sensitive_features=biased[2])
+    assert not hasattr(model, "estimator_")
