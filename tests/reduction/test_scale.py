@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from tests.core.test_newton import correlated
+from tests.linear.test_newton import correlated
 
 import fairkernel as fk
 from fairkernel.datasets import make_biased
