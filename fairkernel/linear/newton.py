@@ -13,7 +13,7 @@ from fairkernel.linear.logloss import Loss
 from fairkernel.linear.penalised import Hessian, Intercept, Objective
 from fairkernel.support.errors import warn
 
-_ALWAYS_FACTORISE = 1024  # up to this many columns a factorisation is too cheap to be worth avoiding
+ALWAYS_FACTORISE = 1024  # up to this many columns a factorisation is too cheap to be worth avoiding
 _MAX_STEPS = 300  # separable data, the slowest kind, takes some tens
 _LARGEST_GRADIENT = 1e150  # its square is still finite
 _NEGLIGIBLE_DECREMENT = 1e-22  # ends a fit whose loss itself goes to 0
@@ -72,10 +72,14 @@ class Newton:
         weights = parameters[:-1]
         return np.append(weights, parameters[-1] - self.shift @ weights if self.settings.fit_intercept else 0.0)
 
+    def objective(self, loss: Loss) -> Objective:
+        """The loss with this solver's penalty and intercept."""
+        return Objective(loss, self._intercept, self._penalty)
+
     def inverse_hessian(self, loss: Loss, parameters: Array, threshold: float = 0.0, accuracy: float = 1e-10) -> Solve:
         """A solver for the Hessian at these parameters. The next fit starts with its factorisation too."""
-        hessian = Hessian(Objective(loss, self._intercept, self._penalty), parameters, threshold)
-        if len(self.shift) <= _ALWAYS_FACTORISE:
+        hessian = Hessian(self.objective(loss), parameters, threshold)
+        if len(self.shift) <= ALWAYS_FACTORISE:
             matrix = hessian.matrix()
             self._factorised = cholesky_solver(matrix, matrix.diagonal() + self._penalty)
             return self._factorised
@@ -88,7 +92,7 @@ class Newton:
 
         The Hessian is sampled and kept while it serves; BFGS updates make up for both.
         """
-        objective = Objective(loss, self._intercept, self._penalty)
+        objective = self.objective(loss)
         state = _Descent(objective, np.zeros(self.size) if start is None else start)
         inverse = None if self._factorised is None else _InverseHessian(self._factorised)
         for _ in range(_MAX_STEPS):

@@ -1,12 +1,149 @@
 """Logistic regression trained under limits."""
 
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from fairkernel.arrays import Array
+from fairkernel.data.rows import Rows
+from fairkernel.fairness.confidence import solve_confidently
+from fairkernel.fairness.constraints import Constraints
 from fairkernel.learners.learner import Learner
-from fairkernel.training.job import Job, Trained
+from fairkernel.learners.logistic_trainer import LOSS_PRECISION
+from fairkernel.linear.boundary import BoundaryLoss, CellDesign
+from fairkernel.linear.design import Design, choose_shift
+from fairkernel.linear.matrix import design_matrix, not_finite
+from fairkernel.linear.newton import LogisticSettings, Newton
+from fairkernel.linear.objective import SELECTING_COSTS, Objective
+from fairkernel.support.arguments import number
+from fairkernel.support.threads import serial_blas
+from fairkernel.support.versions import inverse_strength
+from fairkernel.training.job import Job, Step, Trained
+from fairkernel.training.linearised import LinearisedLimits
+from fairkernel.training.sqp import Iterate, LinearProblem, Search
+
+_START_PRECISION = 1e-3  # of the loss. The limits move the model much further than that
+_LEAST_COST = 1e-3  # of the other mistake's, in the loss: with a free mistake it would have no minimum
+_CLEARANCE = 1e-10  # of the terms in a margin: far above their rounding, and too little to move any other row
 
 
 def is_logistic(learner: Learner) -> bool:
-    return False
+    """Whether the last step is a LogisticRegression with an L2 penalty or none."""
+    last = learner.last
+    if type(last) is not LogisticRegression or learner.params:
+        return False
+    penalty = getattr(last, "penalty", "l2")
+    return _strength(last) == np.inf or (penalty != "l1" and not last.l1_ratio)
+
+
+def _strength(estimator: LogisticRegression) -> float:
+    """C, which is infinite without a penalty."""
+    C = inverse_strength(estimator)
+    if getattr(estimator, "penalty", "l2") is None or C is None or np.inf == C:
+        return np.inf
+    return number("C", C, 0, ends="()")
 
 
 def train_logistic(job: Job) -> Trained:
-    raise NotImplementedError
+    if job.constraints.outputs != ("decision",):
+        raise ValueError("One logistic model can be trained under limits on its decisions, but not on its scores.")
+    with serial_blas():
+        run = _Run(job)
+        best, constraints = solve_confidently(job.constraints, job.confidence, lambda: run.plain_means, run.solve)
+        return run.deliver(best.parameters, constraints)
+
+
+class _Run:
+    """The plain fit, and then a search for each set of margins that the confidence asks for."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        last = job.learner.learner.last
+        settings = LogisticSettings(_strength(last), bool(last.fit_intercept))
+        matrix = design_matrix(job.part.X)
+        shift = choose_shift(matrix) if settings.fit_intercept else np.zeros(matrix.shape[1])
+        train = CellDesign(Design(matrix, shift), job.part.cells)
+        measured = train if job.part.measured is job.part.train else _cell_design(job.part.measured, shift)
+        loss = BoundaryLoss(train.design, _cost_weighted(job).packed(train.cells))
+        self._newton = Newton(settings, shift, train.design.sparse)
+        self._problem = LinearProblem(self._newton.objective(loss), loss, train, measured)
+        self._history: list[Step] = []
+        self._is_stopped = False
+        self._plain: Array
+        self._start: Array | None = None
+        if job.warm_start is None:
+            self._fit_plain(None, _START_PRECISION)
+        else:
+            self._plain, self._start = job.warm_start
+            self.plain_means = measured.means(self._margins(self._plain))
+
+    def _fit_plain(self, start: Array | None, precision: float) -> None:
+        self._problem.loss.gain = 0.0
+        self._plain = self._newton.fit(self._problem.loss, start, precision)
+        self.plain_means = self._problem.measured.means(self._margins(self._plain))
+
+    def _margins(self, parameters: Array) -> Array:
+        margins = self._problem.measured.design.margins(self._newton.coef(parameters))
+        if not np.isfinite(margins).all():
+            raise not_finite()
+        return margins
+
+    def solve(self, constraints: Constraints) -> Iterate:
+        if self._plain_is_enough(constraints):
+            plain = Iterate(self._plain, self.plain_means, 0.0, float(constraints.errors(self.plain_means)))
+            self._record(plain, np.zeros((2, len(constraints))))
+            return plain
+        if self._is_stopped:
+            return self._best
+        limits = LinearisedLimits(constraints, self.plain_means)
+        start = self._plain if self._start is None else self._start
+        self._best: Iterate = Search(self._problem, limits, start, self._record).run()
+        self._start = self._best.parameters
+        return self._best
+
+    def _plain_is_enough(self, constraints: Constraints) -> bool:
+        """Only a plain fit that may be delivered is solved exactly."""
+        if constraints.worst_excess(self.plain_means) > 0:
+            return False
+        self._fit_plain(self._plain, LOSS_PRECISION)
+        return bool(constraints.worst_excess(self.plain_means) <= 0)
+
+    def _record(self, iterate: Iterate, multipliers: Array) -> bool:
+        violation = self._job.constraints.violation(iterate.means)
+        step = Step(iteration=len(self._history), error=iterate.error, violation=violation, multipliers=multipliers)
+        self._history.append(step)
+        self._is_stopped = self._job.report(step)
+        return self._is_stopped
+
+    def deliver(self, parameters: Array, constraints: Constraints) -> Trained:
+        job = self._job
+        coef = self._newton.original(parameters)
+        margins = self._margins(parameters)
+        size = 1 + abs(parameters[-1]) + np.abs(self._newton.shift) @ np.abs(parameters[:-1])
+        nudge = _nudge(margins, _CLEARANCE * size)
+        coef[-1] += nudge
+        model = job.learner.exporter(job.part.train.columns, [])(coef).learner
+        model = model.steps[-1][1] if hasattr(model, "steps") else model
+        return Trained(model, margins + nudge, constraints, self._history, self.plain_means, (self._plain, parameters))
+
+
+def _cell_design(rows: Rows, shift: Array) -> CellDesign:
+    shard = rows.whole()
+    return CellDesign(Design(design_matrix(shard.X), shift), shard.cells)
+
+
+def _cost_weighted(job: Job) -> Objective:
+    """The log-loss with each mistake weighted by its cost. With class weights as the costs, it is the learner's own."""
+    costs = np.abs(job.constraints.unit_costs)
+    costs = np.maximum(costs, _LEAST_COST * costs.max())
+    objective = Objective.priced(SELECTING_COSTS * costs, job.part.cells.totals, job.learner.mean_weight)
+    if objective is None:
+        raise ValueError("y has one class only in the rows that the estimator is trained on.")
+    return objective
+
+
+def _nudge(margins: Array, clearance: float) -> float:
+    """What to add to the intercept so that no row lies within `clearance` of the boundary. It is nearly always 0."""
+    nudge = 0.0
+    while (np.abs(margins + nudge) < clearance).any():
+        nudge -= 2 * clearance
+    return nudge

@@ -1,0 +1,105 @@
+"""The rows near a linear model's boundary, which say how its decisions answer to its coefficients."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
+from fairkernel.data.columns import frozen
+from fairkernel.kernels.logistic import Rows, boundary_curvatures, boundary_sums, logistic_gradient
+from fairkernel.linear.design import Design, check_columns
+from fairkernel.linear.logloss import LogLoss
+
+_LARGEST_DENSE_TABLE = 1 << 22  # entries, or 34 MB. Slopes for more cells times columns are built a few cells at a time
+
+
+class Band(NamedTuple):
+    """Sums over each of k cells."""
+
+    selected: Array  # (k,): the weight with a margin above 0
+    counts: Array  # (k,): the rows near the boundary
+    slopes: Any  # (k, d + 1), sparse if large: the derivative of `selected` by the coefficients, when it is smoothed
+
+
+class CellDesign:
+    """A design with each row's cell and weight."""
+
+    def __init__(self, design: Design, cells: Cells) -> None:
+        self.design = design
+        self.cells = cells
+        self.totals = cells.totals.ravel()
+        self._weights = frozen(np.ones(len(cells)) if cells.weights is None else cells.weights)
+        self._inverse_totals = 1 / np.where(self.totals > 0, self.totals, np.inf)
+
+    def per_weight(self, sums: Array) -> Array:
+        """From sums (..., k) to means, which are 0 for an empty cell."""
+        return np.asarray(sums * self._inverse_totals)
+
+    def means(self, margins: Array) -> Array:
+        """(k,): the share of each cell that is selected."""
+        return self.per_weight(self.cells.sums(margins > 0).ravel())
+
+    def band(self, margins: Array, widths: Array) -> Band:
+        """Rows count as near if their margin is within their cell's width of 0."""
+        from scipy.sparse import csr_array, vstack
+
+        at_once = max(_LARGEST_DENSE_TABLE // (self.design.n_columns + 1), 1)
+        if len(widths) <= at_once:
+            return self._dense_band(margins, self.cells.codes, widths)
+        parts = []
+        for first in range(0, len(widths), at_once):
+            own_widths = widths[first : first + at_once]
+            codes = self.cells.codes - first
+            codes[(codes < 0) | (codes >= at_once)] = len(own_widths)  # a spare cell, in which no row is near
+            selected, counts, slopes = self._dense_band(margins, frozen(codes), np.append(own_widths, 0.0))
+            parts.append(Band(selected[:-1], counts[:-1], csr_array(slopes[:-1])))
+        all_selected, all_counts, all_slopes = zip(*parts, strict=True)
+        return Band(np.concatenate(all_selected), np.concatenate(all_counts), csr_array(vstack(all_slopes)))
+
+    def _dense_band(self, margins: Array, codes: Array, widths: Array) -> Band:
+        slopes = np.zeros((len(widths), self.design.n_columns + 1))
+        tallies = np.zeros((2, len(widths)))
+        for span, rows in self.design.blocks:  # few rows are read, so a table for each thread would not pay
+            check_columns(boundary_sums(rows, margins[span], codes[span], self._weights[span], widths, slopes, tallies))
+        return Band(tallies[0], tallies[1], slopes)
+
+    def mean_changes(self, margins: Array, changes: Array, n_points: int) -> Array:
+        """(n_points, k): how the means move at evenly spaced points, up to `margins + changes`."""
+        crossing = np.flatnonzero((margins > 0) != (margins > -changes))
+        moves = changes[crossing]
+        points = np.minimum((-n_points * margins[crossing] / moves).astype(np.int64), n_points - 1)
+        n_cells = len(self.totals)
+        places = points * n_cells + self.cells.codes[crossing]
+        gains = np.bincount(places, np.copysign(self._weights[crossing], moves), n_points * n_cells)
+        return self.per_weight(gains.reshape(n_points, n_cells).cumsum(axis=0))
+
+
+class BoundaryLoss(LogLoss):
+    """A log-loss that keeps its margins. Its Hessians have `gain` more curvature within `width` of the boundary."""
+
+    def __init__(self, design: Design, signed_weights: Array) -> None:
+        super().__init__(design, signed_weights)
+        self.margins = np.empty(design.n_rows)
+        self.width = 1.0
+        self.gain = 0.0
+
+    def gradient_and_value(self, coef: Array) -> Array:
+        margins = np.empty(self.design.n_rows)
+
+        def work(span: slice, rows: Rows, out: Array) -> int:
+            return logistic_gradient(rows, self.signed_weights[span], coef, margins[span], self.residuals[span], out)
+
+        self._coef = coef
+        self.margins = margins
+        return self.design.total(work, len(coef) + 1)
+
+    def curvatures(self) -> Array:
+        """(n,): at the latest coefficients."""
+        return self._curvatures(slice(0, self.design.n_rows))
+
+    def _curvatures(self, span: slice, threshold: float = 0.0) -> Array:
+        out = np.empty(span.stop - span.start)
+        columns = self.signed_weights[span], self.residuals[span], self.margins[span]
+        boundary_curvatures(*columns, self.width, self.gain, threshold, out)
+        return out

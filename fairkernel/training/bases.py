@@ -1,0 +1,90 @@
+"""Directions for a step of the coefficients, scaled so that the Hessian is the identity among them."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from fairkernel.arrays import Array
+from fairkernel.linear.boundary import BoundaryLoss
+from fairkernel.linear.newton import ALWAYS_FACTORISE
+from fairkernel.linear.penalised import Hessian, Objective
+from fairkernel.linear.preconditioners import block_jacobi
+
+_RIDGE = 1e-9  # on a unit diagonal. It keeps steps out of the directions in which columns are collinear
+_RIDGE_GROWTH = 100  # few retries, since each is a factorisation
+_EXACT_COLUMNS = 256  # the densest columns of a wide X, whose correlations the preconditioner undoes
+_MOST_BUNDLES = 40  # of cells, in a wide X. Each costs a pass; 20 groups still get a direction for each cell
+
+
+class Basis(NamedTuple):
+    directions: Array  # (d + 1, k)
+    position: Array  # (k,): the parameters as a sum of the directions. Moving along it changes no decision
+
+
+class Bases(Protocol):
+    def basis(self, parameters: Array, slopes: Any, cell_prices: Array, gradient: Array, last_step: Array) -> Basis:
+        """`slopes` (n_cells, d + 1) and `gradient` are by the coefficients. `gradient` is the Lagrangian's."""
+
+
+def bases_at(objective: Objective, loss: BoundaryLoss, parameters: Array, threshold: float) -> Bases:
+    """From the Hessian at these parameters, in which rows with less curvature than `threshold` are sampled."""
+    hessian = Hessian(objective, parameters, threshold)
+    if loss.design.n_columns <= ALWAYS_FACTORISE:
+        return _WholeSpace(hessian)
+    return _Subspaces(objective, loss, hessian)
+
+
+def _whitening(matrix: Array) -> Array:
+    """W such that `W.T @ matrix @ W` is the identity, for a positive semidefinite matrix."""
+    diagonal = matrix.diagonal()
+    scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
+    scaled = matrix * scale * scale[:, None]
+    ridge = _RIDGE
+    while True:
+        np.fill_diagonal(scaled, 1 + ridge)
+        factor, failed = dpotrf(scaled)
+        if not failed:
+            return np.asarray(scale[:, None] * dtrtri(factor)[0])
+        ridge *= _RIDGE_GROWTH
+
+
+class _WholeSpace:
+    def __init__(self, hessian: Hessian) -> None:
+        matrix = hessian.matrix() + np.diag(hessian.penalty)
+        self._directions = _whitening(matrix)
+        self._coordinates = self._directions.T @ matrix
+
+    def basis(self, parameters: Array, slopes: Any, cell_prices: Array, gradient: Array, last_step: Array) -> Basis:
+        return Basis(self._directions, self._coordinates @ parameters)
+
+
+class _Subspaces:
+    """For a wide X: preconditioned gradients and the last step, as in conjugate gradients, with exact curvature."""
+
+    def __init__(self, objective: Objective, loss: BoundaryLoss, hessian: Hessian) -> None:
+        self._objective = objective
+        self._design = loss.design
+        self._roots = np.sqrt(loss.curvatures())
+        diagonal = hessian.diagonal() + hessian.penalty
+        self._diagonal = np.where(diagonal > 0, diagonal, np.inf)
+        self._precondition = block_jacobi(loss.column_counts(), _EXACT_COLUMNS, hessian)
+
+    def basis(self, parameters: Array, slopes: Any, cell_prices: Array, gradient: Array, last_step: Array) -> Basis:
+        intercept = self._objective.intercept
+        gradients = intercept.pull_back(np.vstack([gradient, _bundles(cell_prices) @ slopes]).T).T
+        descents = [self._precondition(self._diagonal, one) for one in gradients]
+        spanning = np.array([parameters, last_step, *descents])
+        changes = np.array([self._roots * self._design.margins(intercept.coef(one)) for one in spanning])
+        matrix = changes @ changes.T + (spanning * self._objective.penalty) @ spanning.T
+        whitening = _whitening(matrix)
+        return Basis(spanning.T @ whitening, whitening.T @ matrix[0])
+
+
+def _bundles(cell_prices: Array) -> Array:
+    """(n_bundles, n_cells): 1 for the cells in each. Cells of about the same price move together."""
+    n_cells = len(cell_prices)
+    n_bundles = min(n_cells, _MOST_BUNDLES)
+    members = np.zeros((n_bundles, n_cells))
+    members[np.arange(n_cells) * n_bundles // n_cells, np.argsort(cell_prices, kind="stable")] = 1.0
+    return members
