@@ -1,10 +1,13 @@
 """The limits as rows of a step's quadratic program."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.training.dual_qp import solve_step
+from fairkernel.training.operating_point import bound_sides
 
 _TYPICAL_RATE = 0.5  # turns the room under a ratio or a bound into a gap
 _DEEPEST_INSET = 0.4  # of the room. The two sides of a pair then still leave a fifth of it
@@ -12,6 +15,13 @@ _LEAST_INSET = 1e-4  # per row of depth: on many rows, a rate's curvature outwei
 _LEVEL_FREEDOM = 10.0  # the level between a pair's sides moves this many times more easily than any rate
 _USEFUL_SHARE = 0.1  # of the plain model's rarer decision. A model that makes it less often has collapsed
 _GUARD_HEADROOM = 1.5  # steps aim this far above that share, so that noise does not take them under it
+
+
+class Program(NamedTuple):
+    """`excesses + rows @ (step, moves of the paired events' levels) <= 0`."""
+
+    rows: Array
+    excesses: Array
 
 
 class LinearisedLimits:
@@ -43,9 +53,8 @@ class LinearisedLimits:
     def _tightest_bound(self) -> float:
         """The least that a plain bound leaves of a rate's range. Such a bound may ask for very rare decisions."""
         sides = self._sides
-        is_bound = ~sides.is_paired & (sides.reference == 0) & (sides.own != 0)
         left = sides.allowances - np.minimum(sides.own, 0.0)
-        return max(float(left.min(where=is_bound, initial=1.0)), 0.0)
+        return max(float(left.min(where=bound_sides(sides), initial=1.0)), 0.0)
 
     def shortfalls(self, means: Array) -> Array:
         """(...): the worst excess of means (..., n_cells), or infinity for a collapsed model."""
@@ -53,11 +62,8 @@ class LinearisedLimits:
         is_useful = np.minimum(selected, 1 - selected) >= self._least_share
         return np.where(is_useful, self.constraints.worst_excess(means), np.inf)
 
-    def step(self, gradient: Array, means: Array, slopes: Array, softness: float, depth: float) -> Array:
-        """The step (k,) that minimises `gradient @ z + |z|^2 / 2` if the means move by `slopes @ z`.
-
-        It aims `depth` rows inside each limit. `softness` is the excess that a unit of price per row may leave.
-        """
+    def linearised(self, means: Array, slopes: Array, depth: float) -> Program:
+        """For a step z that moves the means by `slopes @ z`, and aims `depth` rows inside each limit."""
         sides = self._sides
         excesses = self.constraints.excesses(means) + np.minimum(depth * self._unit_insets, self._deepest_insets)
         excesses = self._centred(excesses)
@@ -66,7 +72,7 @@ class LinearisedLimits:
         side_slopes = sides.own[..., None] * rate_slopes[:n_rates]
         side_slopes += sides.reference[..., None] * rate_slopes[sides.references]
 
-        n_directions = len(gradient)
+        n_directions = slopes.shape[1]
         rows = np.zeros((len(self._masses), n_directions + sides.n_paired_events))
         rows[:-2, :n_directions] = side_slopes.reshape(-1, n_directions)
         rows[-2, :n_directions] = self._shares @ slopes
@@ -77,11 +83,14 @@ class LinearisedLimits:
 
         selected = self._shares @ means
         least = _GUARD_HEADROOM * self._least_share
-        all_excesses = np.append(excesses, [least - (1 - selected), least - selected])
-        padded = np.append(gradient, np.zeros(sides.n_paired_events))
-        solution = solve_step(padded, rows, all_excesses, softness / self._masses, self._all_multipliers > 0)
+        return Program(rows, np.append(excesses, [least - (1 - selected), least - selected]))
+
+    def step(self, program: Program, gradient: Array, softness: float) -> Array:
+        """The z that minimises `gradient @ z + |z|^2 / 2`. A unit of price per row leaves an excess of `softness`."""
+        padded = np.append(gradient, np.zeros(self._sides.n_paired_events))
+        solution = solve_step(padded, *program, softness / self._masses, self._all_multipliers > 0)
         self._all_multipliers = solution.multipliers
-        return solution.step[:n_directions]
+        return solution.step[: len(gradient)]
 
     def _centred(self, excesses: Array) -> Array:
         """Each paired side against a level halfway between its event's worst two sides."""

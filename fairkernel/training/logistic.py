@@ -1,7 +1,10 @@
 """Logistic regression trained under limits."""
 
+from typing import NamedTuple
+
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
 
 from fairkernel.arrays import Array
 from fairkernel.data.rows import Rows
@@ -19,17 +22,19 @@ from fairkernel.support.threads import serial_blas
 from fairkernel.support.versions import inverse_strength
 from fairkernel.training.job import Job, Step, Trained
 from fairkernel.training.linearised import LinearisedLimits
+from fairkernel.training.operating_point import bounded_cutoff
 from fairkernel.training.sqp import Iterate, LinearProblem, Search
 
 _START_PRECISION = 1e-3  # of the loss. The limits move the model much further than that
 _LEAST_COST = 1e-3  # of the other mistake's, in the loss: with a free mistake it would have no minimum
+_FURTHEST_CUTOFF = 5.0  # in log-odds. Labels weighted more unevenly would leave few rows that count
 _CLEARANCE = 1e-10  # of the terms in a margin: far above their rounding, and too little to move any other row
 
 
 def is_logistic(learner: Learner) -> bool:
     """Whether the last step is a LogisticRegression with an L2 penalty or none."""
     last = learner.last
-    if type(last) is not LogisticRegression or learner.params:
+    if type(last) is not LogisticRegression or learner.params or inverse_strength(last) is None:
         return False
     penalty = getattr(last, "penalty", "l2")
     return _strength(last) == np.inf or (penalty != "l1" and not last.l1_ratio)
@@ -38,7 +43,7 @@ def is_logistic(learner: Learner) -> bool:
 def _strength(estimator: LogisticRegression) -> float:
     """C, which is infinite without a penalty."""
     C = inverse_strength(estimator)
-    if getattr(estimator, "penalty", "l2") is None or C is None or np.inf == C:
+    if getattr(estimator, "penalty", "l2") is None or np.inf == C:
         return np.inf
     return number("C", C, 0, ends="()")
 
@@ -52,6 +57,11 @@ def train_logistic(job: Job) -> Trained:
         return run.deliver(best.parameters, constraints)
 
 
+class _WarmStart(NamedTuple):
+    plain: Array
+    fair: Array
+
+
 class _Run:
     """The plain fit, and then a search for each set of margins that the confidence asks for."""
 
@@ -63,56 +73,73 @@ class _Run:
         shift = choose_shift(matrix) if settings.fit_intercept else np.zeros(matrix.shape[1])
         train = CellDesign(Design(matrix, shift), job.part.cells)
         measured = train if job.part.measured is job.part.train else _cell_design(job.part.measured, shift)
-        loss = BoundaryLoss(train.design, _cost_weighted(job).packed(train.cells))
+        self._train = train
+        self._measured = measured
         self._newton = Newton(settings, shift, train.design.sparse)
-        self._problem = LinearProblem(self._newton.objective(loss), loss, train, measured)
+        self._plain_problem = self._problem_at(cutoff=0.0)
         self._history: list[Step] = []
-        self._is_stopped = False
-        self._plain: Array
-        self._start: Array | None = None
-        if job.warm_start is None:
-            self._fit_plain(None, _START_PRECISION)
-        else:
-            self._plain, self._start = job.warm_start
-            self.plain_means = measured.means(self._margins(self._plain))
+        self._stopped_at: Iterate | None = None
+        warm: _WarmStart | None = job.warm_start
+        self._start = None if warm is None else warm.fair
+        self._keep_plain(self._fit(self._plain_problem, None, _START_PRECISION) if warm is None else warm.plain)
 
-    def _fit_plain(self, start: Array | None, precision: float) -> None:
-        self._problem.loss.gain = 0.0
-        self._plain = self._newton.fit(self._problem.loss, start, precision)
-        self.plain_means = self._problem.measured.means(self._margins(self._plain))
+    def _problem_at(self, cutoff: float) -> LinearProblem:
+        """With the labels weighted so that the loss itself puts the boundary at about these plain log-odds."""
+        loss = BoundaryLoss(self._train.design, _cost_weighted(self._job, cutoff).packed(self._train.cells))
+        return LinearProblem(self._newton.objective(loss), loss, self._train, self._measured)
+
+    def _fit(self, problem: LinearProblem, start: Array | None, precision: float) -> Array:
+        problem.loss.gain = 0.0
+        return self._newton.fit(problem.loss, start, precision)
+
+    def _keep_plain(self, parameters: Array) -> None:
+        self._plain = parameters
+        self._plain_margins = self._margins(parameters)
+        self.plain_means = self._measured.means(self._plain_margins)
 
     def _margins(self, parameters: Array) -> Array:
-        margins = self._problem.measured.design.margins(self._newton.coef(parameters))
+        margins = self._measured.design.margins(self._newton.coef(parameters))
         if not np.isfinite(margins).all():
             raise not_finite()
         return margins
 
     def solve(self, constraints: Constraints) -> Iterate:
+        if self._stopped_at is not None:
+            return self._stopped_at
         if self._plain_is_enough(constraints):
             plain = Iterate(self._plain, self.plain_means, 0.0, float(constraints.errors(self.plain_means)))
             self._record(plain, np.zeros((2, len(constraints))))
             return plain
-        if self._is_stopped:
-            return self._best
-        limits = LinearisedLimits(constraints, self.plain_means)
-        start = self._plain if self._start is None else self._start
-        self._best: Iterate = Search(self._problem, limits, start, self._record).run()
-        self._start = self._best.parameters
-        return self._best
+        cutoff = bounded_cutoff(constraints, self._measured, self._plain_margins)
+        problem = self._problem_at(cutoff) if cutoff else self._plain_problem
+        if self._start is None:
+            self._start = self._start_at(cutoff, problem, constraints) if cutoff else self._plain
+        search = Search(problem, LinearisedLimits(constraints, self.plain_means), self._start, self._record)
+        best = search.run()
+        self._start = best.parameters
+        if search.is_stopped:
+            self._stopped_at = best
+        return best
+
+    def _start_at(self, cutoff: float, problem: LinearProblem, constraints: Constraints) -> Array:
+        """The weighted fit, with its intercept moved onto the bounds."""
+        if not self._newton.settings.fit_intercept:
+            return self._fit(problem, self._plain, _START_PRECISION)
+        start = self._fit(problem, _cut_at(self._plain, cutoff), _START_PRECISION)
+        return _cut_at(start, bounded_cutoff(constraints, self._measured, self._margins(start)))
 
     def _plain_is_enough(self, constraints: Constraints) -> bool:
         """Only a plain fit that may be delivered is solved exactly."""
         if constraints.worst_excess(self.plain_means) > 0:
             return False
-        self._fit_plain(self._plain, LOSS_PRECISION)
+        self._keep_plain(self._fit(self._plain_problem, self._plain, LOSS_PRECISION))
         return bool(constraints.worst_excess(self.plain_means) <= 0)
 
     def _record(self, iterate: Iterate, multipliers: Array) -> bool:
         violation = self._job.constraints.violation(iterate.means)
         step = Step(iteration=len(self._history), error=iterate.error, violation=violation, multipliers=multipliers)
         self._history.append(step)
-        self._is_stopped = self._job.report(step)
-        return self._is_stopped
+        return self._job.report(step)
 
     def deliver(self, parameters: Array, constraints: Constraints) -> Trained:
         job = self._job
@@ -122,8 +149,10 @@ class _Run:
         nudge = _nudge(margins, _CLEARANCE * size)
         coef[-1] += nudge
         model = job.learner.exporter(job.part.train.columns, [])(coef).learner
-        model = model.steps[-1][1] if hasattr(model, "steps") else model
-        return Trained(model, margins + nudge, constraints, self._history, self.plain_means, (self._plain, parameters))
+        if isinstance(model, Pipeline):
+            model = model[-1]
+        warm_start = _WarmStart(self._plain, parameters)
+        return Trained(model, margins + nudge, constraints, self._history, self.plain_means, warm_start)
 
 
 def _cell_design(rows: Rows, shift: Array) -> CellDesign:
@@ -131,10 +160,15 @@ def _cell_design(rows: Rows, shift: Array) -> CellDesign:
     return CellDesign(Design(design_matrix(shard.X), shift), shard.cells)
 
 
-def _cost_weighted(job: Job) -> Objective:
+def _cut_at(parameters: Array, cutoff: float) -> Array:
+    return np.append(parameters[:-1], parameters[-1] - cutoff)
+
+
+def _cost_weighted(job: Job, cutoff: float) -> Objective:
     """The log-loss with each mistake weighted by its cost. With class weights as the costs, it is the learner's own."""
     costs = np.abs(job.constraints.unit_costs)
     costs = np.maximum(costs, _LEAST_COST * costs.max())
+    costs[..., 0] *= np.exp(np.clip(cutoff, -_FURTHEST_CUTOFF, _FURTHEST_CUTOFF))
     objective = Objective.priced(SELECTING_COSTS * costs, job.part.cells.totals, job.learner.mean_weight)
     if objective is None:
         raise ValueError("y has one class only in the rows that the estimator is trained on.")

@@ -5,6 +5,7 @@ Each step linearises smoothed rates, but starts them from the hard ones, so the 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,37 +17,48 @@ from fairkernel.training.bases import Bases, bases_at
 from fairkernel.training.linearised import LinearisedLimits
 
 # The objective: the log-loss plus a multiple of the error.
-_ERROR_WEIGHT = 4.0  # more follows the noise of the rows near the boundary; less loses where the limits bind hard
+_ERROR_WEIGHT = 12.0  # more follows the noise of the rows near the boundary; less loses where the limits bind hard
 _ERROR_CURVATURE = 0.75  # per unit of density at the boundary: 0.5 if the model is calibrated, and more for safety
 
 # The band of rows that count as near the boundary, in log-odds.
-_FIRST_WIDTH = 1.5  # wide, since the first steps are long
-_LAST_WIDTH = 0.6  # narrower bands give noisier slopes
-_NARROWING = 0.8  # per step
-_WIDEST_SHARE = 0.7  # of the rows: the most that the first band holds, if a weak model has only small margins
+_FIRST_WIDTH = 1.2  # wide, since the first steps are long
+_LAST_WIDTH = 0.45  # narrower bands give noisier slopes
+_NARROWING = 0.8  # per step. Any quicker, and the band is narrow before the long steps are over
+_WIDEST_SHARE = 0.5  # of the rows: the most that the first band holds, if a weak model has only small margins
 _FEWEST_NEAR = 12  # rows of each cell, or its band is widened
+_AMPLE = 3  # times those rows: half the width will then still hold enough
 _MOST_WIDENINGS = 8  # doublings in one step
 _WIDTH_SAMPLE = 512  # rows that show the size of the margins
 
 # The length of a step, as the typical change in the margins near the boundary over the band's width.
 _RADIUS = 0.5  # beyond it, other rows are in the band
-_SETTLED = 0.04  # such a step moves too few rows to matter
-_LEAST_SOFTNESS = 1e-5  # leaves an excess far under any tolerance
-_SOFTNESS_FACTOR = 4.0  # up after a step that was too long, and down after any other
+_LEAST_RADIUS = 0.05  # a repair must still move some rows
+_PROGRESS = 0.8  # a step that leaves less than this share of the shortfall earns a larger radius
+_RECOVERY = 1.4  # on the radius and the pull after a good step: less than a bad one takes
+_OVERREACH = 1.2  # in radii. A longer step is solved again with softer limits, since cutting it would keep its noise
+_MOST_SOLVES = 4  # of one step; the softness carries over to the next
+_SETTLED = 0.08  # such a step moves too few rows to matter
+_FIRST_SOFTNESS = 1e-2  # limits that tighten by degrees lead to a better optimum than a rush to meet them
+_DESCENT_SOFTNESS = 1e-4  # the least while the objective pulls. Harder limits follow the noise of the slopes
+_REPAIR_SOFTNESS = 1e-5  # without that pull, prices are small, and this leaves next to no excess
+_SOFTNESS_FACTOR = 4.0  # up when a step is too long, and down before each new one
 _DAMPING = 0.5  # on the objective's pull when two steps oppose each other, and on a step that the loss refuses
 _MOST_BACKTRACKS = 8  # the step is then next to nothing
-_MOST_DESCENTS = 20
+_MOST_DESCENTS = 20  # twice what most runs take
 
 # The Hessian.
-_ROWS_PER_COLUMN = 30  # in its sample
+_ROWS_PER_COLUMN = 30  # in its sample, for a relative error near 1 / sqrt(30), which only slows the steps a little
 _STALE_DISTANCE = 1.0  # summed lengths of the steps after which it is renewed
 _RESAMPLING = 0.25  # on the threshold, after a step that the loss refused: four times the rows halve the error
 
 # Repair, which only looks at the limits.
-_MOST_REPAIRS = 60
-_DEPTH_GROWTH = 1.3  # per failed repair, on the number of rows by which it aims inside the limits
+_MOST_REPAIRS = 150  # most runs take under 5; many small groups can take 100
+_PATIENCE = 40  # repairs in a row that come no nearer to the limits
+_KICK = 8  # after so many such repairs the radius is restored, to leave a local minimum
+_DEPTHS = (1.0, 2.0, 0.5, 4.0)  # in turn, the rows by which a repair aims inside the limits. Variety breaks cycles
+_REPAIR_WIDTH = 0.2  # short steps are foreseen best by the nearest rows
 _LINE_POINTS = 32  # at which the hard rates are measured along a step
-_LINE_REACH = 2.0  # in steps
+_LINE_REACH = 2.0  # in steps, so that the predicted point lies in the middle
 _SHORTEST_REPAIR = 8  # points: a repair that fails moves at least this far, or it would stay in a local minimum
 _ROUNDING = 1e-12  # of an excess
 
@@ -90,42 +102,53 @@ class Search:
         self._distance = 0.0  # since the Hessian was made
         self._last_step = np.zeros(len(start))
         self._pull = 1.0  # the share of the objective's own step that is taken
-        self._softness = _LEAST_SOFTNESS
-        self._is_stopped = False
+        self._softness = _FIRST_SOFTNESS
+        self._radius = _RADIUS
+        self.is_stopped = False
         self.best = Iterate(start, np.empty(0), np.inf, np.inf)
         self._measure()
 
     def run(self) -> Iterate:
         for _ in range(_MOST_DESCENTS):
-            if self._is_stopped or self._descend() < _SETTLED:
+            if self.is_stopped or self._descend() < _SETTLED:
                 break
-        depth = 1.0
-        for _ in range(_MOST_REPAIRS):
-            if self._is_stopped or self._latest.shortfall == 0:
+        self._repair_until_met()
+        return self.best
+
+    def _repair_until_met(self) -> None:
+        nearest = np.inf
+        n_idle = 0
+        for depth in islice(cycle(_DEPTHS), _MOST_REPAIRS):
+            if self.is_stopped or self._latest.shortfall == 0 or n_idle == _PATIENCE:
                 break
             self._repair(depth)
-            depth *= _DEPTH_GROWTH
-        return self.best
+            n_idle = 0 if self._latest.shortfall < nearest else n_idle + 1
+            nearest = min(nearest, self._latest.shortfall)
+            if n_idle % _KICK == _KICK - 1:
+                self._radius = _RADIUS
 
     # The two kinds of step
 
     def _descend(self) -> float:
-        """Step on the objective under the limits, and return the length that the step asked for."""
+        """Step on the objective under the limits, and return the length of the step."""
         if self._bases is None or self._distance > _STALE_DISTANCE:
             self._renew_hessian()
         step, length = self._direction(self._pull, depth=1.0)
-        self._move_while_loss_agrees(step * _shortening(length), min(length, _RADIUS))
+        self._move_while_loss_agrees(step, length)
         self._margins = self._measured_margins()
-        self._distance += min(length, _RADIUS)
+        self._distance += length
         self._width = max(self._width * _NARROWING, _LAST_WIDTH)
         self._unit = self._margin_unit()
+        before = self._latest.shortfall
         self._measure()
+        if length == self._radius or self._latest.shortfall < before:
+            self._adapt_radius(before)
         return length
 
     def _repair(self, depth: float) -> None:
         """Take the shortest step into the limits, and stop on it where the hard rates are best."""
-        step, length = self._direction(0.0, depth)
-        step = step * _shortening(length) * _LINE_REACH
+        step, _ = self._direction(0.0, depth)
+        step = step * _LINE_REACH
         measured = self._problem.measured
         changes = measured.design.margins(self._intercept.coef(step))
         means = self._latest.means + measured.mean_changes(self._margins, changes, _LINE_POINTS)
@@ -139,7 +162,16 @@ class Search:
         self._last_step = share * step
         self._parameters = self._parameters + self._last_step
         self._margins = self._margins + share * changes
+        self._width = max(self._width * _NARROWING, _REPAIR_WIDTH)
+        before = self._latest.shortfall
         self._measure()
+        self._adapt_radius(before)
+
+    def _adapt_radius(self, shortfall_before: float) -> None:
+        if self._latest.shortfall <= _PROGRESS * shortfall_before:
+            self._radius = min(self._radius * _RECOVERY, _RADIUS)
+        elif self._latest.shortfall >= shortfall_before:
+            self._radius = max(self._radius * _DAMPING, _LEAST_RADIUS)
 
     def _direction(self, pull: float, depth: float) -> tuple[Array, float]:
         """The step of the quadratic program, and its length."""
@@ -157,12 +189,17 @@ class Search:
             directions[-1] = 0.0
         mean_slopes = _across(measured.per_weight((slopes @ directions).T).T, position)
         gradient = (self._gradient @ directions + _across(error_gradient @ directions, position)) / self._total_weight
-        coordinates = self._limits.step(pull * gradient, self._latest.means, mean_slopes, self._softness, depth)
 
-        length = float(np.sqrt(coordinates @ coordinates / self._mean_curvature)) / self._band_width
-        factor = _SOFTNESS_FACTOR if length > _RADIUS else 1 / _SOFTNESS_FACTOR
-        self._softness = max(self._softness * factor, _LEAST_SOFTNESS)
-        return directions @ coordinates, length
+        self._softness = max(self._softness / _SOFTNESS_FACTOR, _DESCENT_SOFTNESS if pull else _REPAIR_SOFTNESS)
+        program = self._limits.linearised(self._latest.means, mean_slopes, depth)
+        for _ in range(_MOST_SOLVES):
+            coordinates = self._limits.step(program, pull * gradient, self._softness)
+            length = float(np.sqrt(coordinates @ coordinates / self._mean_curvature)) / self._band_width
+            if length <= _OVERREACH * self._radius:
+                break
+            self._softness *= _SOFTNESS_FACTOR
+            pull *= _DAMPING
+        return directions @ coordinates * (self._radius / max(length, self._radius)), min(length, self._radius)
 
     def _move_while_loss_agrees(self, step: Array, length: float) -> None:
         """Shorten a step on which the loss curves far more than the Hessian said, as outliers can make it."""
@@ -179,6 +216,8 @@ class Search:
             allowed *= _DAMPING
         if (gradient - self._gradient) @ self._last_step < 0:
             self._pull *= _DAMPING
+        else:
+            self._pull = min(self._pull * _RECOVERY, 1.0)
         self._last_step = parameters - self._parameters
         self._parameters = parameters
         self._value = value
@@ -231,7 +270,7 @@ class Search:
             self._widenings[is_thin] *= 2
             if self._band.counts[is_thin].all():
                 break
-        is_ample = self._band.counts > 3 * self._fewest_near
+        is_ample = self._band.counts > _AMPLE * self._fewest_near
         self._widenings[is_ample] = np.maximum(self._widenings[is_ample] / 2, 1.0)
 
         means = measured.per_weight(self._band.selected)
@@ -240,11 +279,7 @@ class Search:
         self._latest = Iterate(self._parameters, means, shortfall if shortfall > _ROUNDING else 0.0, error)
         if (self._latest.shortfall, error) < (self.best.shortfall, self.best.error):
             self.best = self._latest
-        self._is_stopped = self._observe(self._latest, self._limits.multipliers)
-
-
-def _shortening(length: float) -> float:
-    return _RADIUS / max(length, _RADIUS)
+        self.is_stopped = self._observe(self._latest, self._limits.multipliers)
 
 
 def _across(slopes: Array, position: Array) -> Array:

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
 from fairkernel import kernels
+from fairkernel.kernels.logistic import boundary_curvatures, boundary_sums
 from tests.helpers import generators
 from tests.reference import logistic as naive
 
@@ -97,3 +98,36 @@ def test_bad_indices_and_shapes_are_refused(rows):
     assert kernels.logistic_gradient(rows, two, coef, np.empty(2), np.empty(2), np.zeros(4)) > 0
     assert kernels.logistic_hessian(rows, two, np.zeros((3, 3))) > 0
     assert kernels.influence_scores(rows, two, coef[None], np.empty((1, 2))) > 0
+
+
+@given(generators, shapes, layouts, st.integers(1, 5))
+def test_boundary_sums_match_their_twin(rng, shape, layout, n_cells):
+    X, weights, coef = problem(rng, shape)
+    codes = rng.integers(n_cells, size=len(X), dtype=np.int32)
+    arguments = naive.padded(X) @ coef, codes, abs(weights), rng.uniform(0.1, 3, n_cells)
+    slopes, tallies = np.zeros((n_cells, len(coef))), np.zeros((2, n_cells))
+    assert boundary_sums(as_rows(X, layout), *arguments, slopes, tallies) == 0
+    expected_slopes, expected_tallies = naive.boundary_sums(X, *arguments)
+    assert_allclose(slopes, expected_slopes, atol=1e-9)
+    assert_allclose(tallies, expected_tallies, atol=1e-9)
+
+
+def test_boundary_sums_refuse_unknown_cells_and_wrong_shapes():
+    columns = np.ones((3, 2)), np.zeros(3), np.array([0, 2, -1], np.int32), np.ones(3), np.ones(2)
+    assert boundary_sums(*columns, np.zeros((2, 3)), np.zeros((2, 2))) == 2
+    assert boundary_sums(*columns, np.zeros((2, 4)), np.zeros((2, 2))) == 3
+    assert boundary_sums(*columns, np.zeros((2, 3)), np.zeros((2, 1))) == 3
+
+
+@given(generators, shapes, st.floats(0.1, 3), st.floats(0, 10))
+def test_boundary_curvatures_match_their_twin(rng, shape, width, gain):
+    X, weights, coef = problem(rng, shape)
+    margins, residuals, _ = gradient(X, weights, coef)
+    expected = naive.boundary_curvatures(X, weights, coef, width, gain)
+    out = np.empty(len(X))
+    assert boundary_curvatures(weights, residuals, margins, width, gain, 0.0, out) == 0
+    assert_allclose(out, expected, atol=1e-10)
+    assert boundary_curvatures(weights, residuals, margins, width, gain, 0.5, out) == 0
+    assert_allclose(out[expected > 0.5], expected[expected > 0.5], atol=1e-10)
+    assert set(out[expected < 0.49]) <= {0.0, 0.5}
+    assert boundary_curvatures(weights, residuals, margins[1:], width, gain, 0.0, out) > 0

@@ -25,3 +25,17 @@ def hessian(X, curvatures):
 
 def influence(X, residuals, directions):
     return directions @ (padded(X) * residuals[:, None]).T
+
+
+def bumps(margins, widths):
+    return 0.75 * np.clip(1 - (margins / widths) ** 2, 0, None) / widths
+
+
+def boundary_sums(X, margins, codes, weights, widths):
+    members = codes == np.arange(len(widths))[:, None]
+    slopes = (members * weights * bumps(margins, widths[codes])) @ padded(X)
+    return slopes, [members @ (weights * (margins > 0)), (members * (abs(margins) < widths[codes])).sum(axis=1)]
+
+
+def boundary_curvatures(X, signed_weights, coef, width, gain):
+    return curvatures(X, signed_weights, coef) + gain * abs(signed_weights) * bumps(padded(X) @ coef, width)
