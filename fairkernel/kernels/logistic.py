@@ -459,7 +459,14 @@ def boundary_sums(
 
 @kernel
 def boundary_curvatures(
-    signed_weights: Array, residuals: Array, margins: Array, width: float, gain: float, threshold: float, out: Array
+    signed_weights: Array,
+    residuals: Array,
+    margins: Array,
+    draws: Array,
+    width: float,
+    gain: float,
+    threshold: float,
+    out: Array,
 ) -> int:
     """Write `row_curvatures`, with more for rows near the boundary.
 
@@ -467,6 +474,8 @@ def boundary_curvatures(
     ----------
     signed_weights, residuals, margins : ndarrays of shape (n,)
         As in `logistic_gradient`.
+    draws : ndarray of shape (n,)
+        From 0 to 1. They choose the sampled rows.
     width, gain : float
         A row gets `gain` times its weight times the slope of a smooth step from `-width` to `width`.
     threshold : float
@@ -479,12 +488,13 @@ def boundary_curvatures(
     int
         The number of rows refused. 0 means success.
     """
-    if len(signed_weights) != len(out) or len(residuals) != len(out) or len(margins) != len(out):
+    if len(signed_weights) != len(out) or len(residuals) != len(out):
+        return max(len(out), 1)
+    if len(margins) != len(out) or len(draws) != len(out):
         return max(len(out), 1)
     for i in range(len(out)):
         weight = abs(signed_weights[i])
         miss = abs(residuals[i])
         curvature = max(miss - miss * miss / max(weight, _TINY), 0.0) + gain * weight * _bump(margins[i], width)
-        draw = (((i + 1) * _GOLDEN_STEP) & 0xFFFFFFFF) * 2.0**-32
-        out[i] = max(curvature, threshold) if curvature > draw * threshold else 0.0
+        out[i] = max(curvature, threshold) if curvature > draws[i] * threshold else 0.0
     return 0

@@ -76,11 +76,15 @@ class CellDesign:
 
 
 class BoundaryLoss(LogLoss):
-    """A log-loss that keeps its margins. Its Hessians have `gain` more curvature within `width` of the boundary."""
+    """A log-loss that keeps its margins. Its Hessians have `gain` more curvature within `width` of the boundary.
 
-    def __init__(self, design: Design, signed_weights: Array) -> None:
+    `draws`, (n,) from 0 to 1, choose the rows of a sampled Hessian.
+    """
+
+    def __init__(self, design: Design, signed_weights: Array, draws: Array) -> None:
         super().__init__(design, signed_weights)
         self.margins = np.empty(design.n_rows)
+        self.draws = draws
         self.width = 1.0
         self.gain = 0.0
 
@@ -100,6 +104,6 @@ class BoundaryLoss(LogLoss):
 
     def _curvatures(self, span: slice, threshold: float = 0.0) -> Array:
         out = np.empty(span.stop - span.start)
-        columns = self.signed_weights[span], self.residuals[span], self.margins[span]
+        columns = self.signed_weights[span], self.residuals[span], self.margins[span], self.draws[span]
         boundary_curvatures(*columns, self.width, self.gain, threshold, out)
         return out

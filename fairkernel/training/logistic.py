@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
 from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
 from fairkernel.data.rows import Rows
 from fairkernel.fairness.confidence import solve_confidently
 from fairkernel.fairness.constraints import Constraints
@@ -17,6 +18,7 @@ from fairkernel.linear.design import Design, choose_shift
 from fairkernel.linear.matrix import design_matrix, not_finite
 from fairkernel.linear.newton import LogisticSettings, Newton
 from fairkernel.linear.objective import SELECTING_COSTS, Objective
+from fairkernel.linear.sketch import far_rows, row_draws
 from fairkernel.support.arguments import number
 from fairkernel.support.threads import serial_blas
 from fairkernel.support.versions import inverse_strength
@@ -28,6 +30,9 @@ from fairkernel.training.sqp import Iterate, LinearProblem, Search
 _START_PRECISION = 1e-3  # of the loss. The limits move the model much further than that
 _LEAST_COST = 1e-3  # of the other mistake's, in the loss: with a free mistake it would have no minimum
 _FURTHEST_CUTOFF = 5.0  # in log-odds. Labels weighted more unevenly would leave few rows that count
+_NEAR_MISS = 0.02  # a search that ends this near to the limits was often only unlucky; further off, they cannot hold
+_MOST_RESTARTS = 3  # after such a miss, each from where the last search ended
+_MOST_LEFT_OUT = 0.03  # of a label's weight: what the other rows can well do without
 _CLEARANCE = 1e-10  # of the terms in a margin: far above their rounding, and too little to move any other row
 
 
@@ -75,22 +80,29 @@ class _Run:
         measured = train if job.part.measured is job.part.train else _cell_design(job.part.measured, shift)
         self._train = train
         self._measured = measured
+        self._reached = np.empty(0)  # where the latest search ended
         self._newton = Newton(settings, shift, train.design.sparse)
+        self._draws = row_draws(train.design)
+        self._far_rows = _dispensable(far_rows(matrix, train.design, self._draws), train.cells)
         self._plain_problem = self._problem_at(cutoff=0.0)
         self._history: list[Step] = []
         self._stopped_at: Iterate | None = None
         warm: _WarmStart | None = job.warm_start
         self._start = None if warm is None else warm.fair
-        self._keep_plain(self._fit(self._plain_problem, None, _START_PRECISION) if warm is None else warm.plain)
+        self._keep_plain(self._fit(self._plain_problem, None) if warm is None else warm.plain)
 
     def _problem_at(self, cutoff: float) -> LinearProblem:
-        """With the labels weighted so that the loss itself puts the boundary at about these plain log-odds."""
-        loss = BoundaryLoss(self._train.design, _cost_weighted(self._job, cutoff).packed(self._train.cells))
+        """With the labels weighted so that the loss itself puts the boundary at about these plain log-odds.
+
+        Far rows are left out of the loss, though they count in the rates and in the error like any other.
+        """
+        signed_weights = _cost_weighted(self._job, cutoff).packed(self._train.cells)
+        signed_weights[self._far_rows] = 0.0
+        loss = BoundaryLoss(self._train.design, signed_weights, self._draws)
         return LinearProblem(self._newton.objective(loss), loss, self._train, self._measured)
 
-    def _fit(self, problem: LinearProblem, start: Array | None, precision: float) -> Array:
-        problem.loss.gain = 0.0
-        return self._newton.fit(problem.loss, start, precision)
+    def _fit(self, problem: LinearProblem, start: Array | None) -> Array:
+        return self._newton.fit(problem.loss, start, _START_PRECISION)
 
     def _keep_plain(self, parameters: Array) -> None:
         self._plain = parameters
@@ -114,9 +126,18 @@ class _Run:
         problem = self._problem_at(cutoff) if cutoff else self._plain_problem
         if self._start is None:
             self._start = self._start_at(cutoff, problem, constraints) if cutoff else self._plain
-        search = Search(problem, LinearisedLimits(constraints, self.plain_means), self._start, self._record)
-        best = search.run()
+        best = self._search(problem, constraints, self._start)
+        for _ in range(_MOST_RESTARTS):
+            if self._stopped_at is not None or not 0 < best.shortfall < _NEAR_MISS:
+                break
+            best = min(best, self._search(problem, constraints, self._reached), key=Iterate.rank)
         self._start = best.parameters
+        return best
+
+    def _search(self, problem: LinearProblem, constraints: Constraints, start: Array) -> Iterate:
+        search = Search(problem, LinearisedLimits(constraints, self.plain_means), start, self._record)
+        best = search.run()
+        self._reached = search.parameters
         if search.is_stopped:
             self._stopped_at = best
         return best
@@ -124,16 +145,21 @@ class _Run:
     def _start_at(self, cutoff: float, problem: LinearProblem, constraints: Constraints) -> Array:
         """The weighted fit, with its intercept moved onto the bounds."""
         if not self._newton.settings.fit_intercept:
-            return self._fit(problem, self._plain, _START_PRECISION)
-        start = self._fit(problem, _cut_at(self._plain, cutoff), _START_PRECISION)
+            return self._fit(problem, self._plain)
+        start = self._fit(problem, _cut_at(self._plain, cutoff))
         return _cut_at(start, bounded_cutoff(constraints, self._measured, self._margins(start)))
 
     def _plain_is_enough(self, constraints: Constraints) -> bool:
-        """Only a plain fit that may be delivered is solved exactly."""
+        """Only a plain fit that may be delivered is solved exactly, and on all rows."""
         if constraints.worst_excess(self.plain_means) > 0:
             return False
-        self._keep_plain(self._fit(self._plain_problem, self._plain, LOSS_PRECISION))
-        return bool(constraints.worst_excess(self.plain_means) <= 0)
+        signed_weights = _cost_weighted(self._job, cutoff=0.0).packed(self._train.cells)
+        start = None if len(self._far_rows) else self._plain  # their loss there may be huge
+        exact = self._newton.fit(BoundaryLoss(self._train.design, signed_weights, self._draws), start, LOSS_PRECISION)
+        if constraints.worst_excess(self._measured.means(self._margins(exact))) > 0:
+            return False
+        self._keep_plain(exact)
+        return True
 
     def _record(self, iterate: Iterate, multipliers: Array) -> bool:
         violation = self._job.constraints.violation(iterate.means)
@@ -158,6 +184,14 @@ class _Run:
 def _cell_design(rows: Rows, shift: Array) -> CellDesign:
     shard = rows.whole()
     return CellDesign(Design(design_matrix(shard.X), shift), shard.cells)
+
+
+def _dispensable(positions: Array, cells: Cells) -> Array:
+    """These rows, or none if they hold so much of one label that they are signal, as very large frauds can be."""
+    if not len(positions):
+        return positions
+    is_minor = cells.take(positions).table.class_totals <= _MOST_LEFT_OUT * cells.table.class_totals
+    return positions if is_minor.all() else positions[:0]
 
 
 def _cut_at(parameters: Array, cutoff: float) -> Array:

@@ -13,11 +13,12 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.linear.boundary import BoundaryLoss, CellDesign
 from fairkernel.linear.penalised import Objective
+from fairkernel.linear.sketch import drawn_rows
 from fairkernel.training.bases import Bases, bases_at
 from fairkernel.training.linearised import LinearisedLimits
 
 # The objective: the log-loss plus a multiple of the error.
-_ERROR_WEIGHT = 12.0  # more follows the noise of the rows near the boundary; less loses where the limits bind hard
+_ERROR_WEIGHT = 8.0  # more follows the noise of the rows near the boundary; less loses where the limits bind hard
 _ERROR_CURVATURE = 0.75  # per unit of density at the boundary: 0.5 if the model is calibrated, and more for safety
 
 # The band of rows that count as near the boundary, in log-odds.
@@ -28,7 +29,7 @@ _WIDEST_SHARE = 0.5  # of the rows: the most that the first band holds, if a wea
 _FEWEST_NEAR = 12  # rows of each cell, or its band is widened
 _AMPLE = 3  # times those rows: half the width will then still hold enough
 _MOST_WIDENINGS = 8  # doublings in one step
-_WIDTH_SAMPLE = 512  # rows that show the size of the margins
+_WIDTH_SAMPLE = 1024  # rows that show the size of the margins
 
 # The length of a step, as the typical change in the margins near the boundary over the band's width.
 _RADIUS = 0.5  # beyond it, other rows are in the band
@@ -77,6 +78,10 @@ class Iterate(NamedTuple):
     shortfall: float  # 0 if the limits are met
     error: float
 
+    def rank(self) -> tuple[float, float]:
+        """Lower is better: nearer to the limits, and then less error."""
+        return self.shortfall, self.error
+
 
 Observer = Callable[[Iterate, Array], bool]  # gets each iterate and its multipliers, and returns true to stop
 
@@ -90,9 +95,10 @@ class Search:
         self._observe = observe
         self._intercept = problem.objective.intercept
         self._total_weight = float(np.abs(problem.loss.signed_weights).sum())
-        self._parameters = start
+        self.parameters = start
         self._value, self._gradient = problem.objective.value_and_gradient(start)
         self._margins = self._measured_margins()
+        self._sample = drawn_rows(problem.loss.draws, _WIDTH_SAMPLE)
         self._width = _FIRST_WIDTH
         self._unit = self._margin_unit()
         self._widenings = np.ones(len(problem.measured.totals))
@@ -160,7 +166,7 @@ class Search:
             point = _SHORTEST_REPAIR + shortfalls[_SHORTEST_REPAIR:].argmin()
         share = (point + 1) / _LINE_POINTS
         self._last_step = share * step
-        self._parameters = self._parameters + self._last_step
+        self.parameters = self.parameters + self._last_step
         self._margins = self._margins + share * changes
         self._width = max(self._width * _NARROWING, _REPAIR_WIDTH)
         before = self._latest.shortfall
@@ -181,7 +187,7 @@ class Search:
         error_gradient = self._error_gradient() if pull else np.zeros(len(self._gradient))
         cell_prices = measured.per_weight(self._limits.constraints.multiplier_prices(self._limits.multipliers))
         lagrangian = pull * (self._gradient + error_gradient) + self._total_weight * (cell_prices @ slopes)
-        directions, position = self._bases.basis(self._parameters, slopes, cell_prices, lagrangian, self._last_step)
+        directions, position = self._bases.basis(self.parameters, slopes, cell_prices, lagrangian, self._last_step)
 
         # In these units the Hessian of the mean loss is the identity.
         directions = directions * np.sqrt(self._total_weight)
@@ -205,7 +211,7 @@ class Search:
         """Shorten a step on which the loss curves far more than the Hessian said, as outliers can make it."""
         allowed = (length * self._band_width) ** 2 * self._mean_curvature * self._total_weight
         for attempt in range(_MOST_BACKTRACKS):
-            parameters = self._parameters + step
+            parameters = self.parameters + step
             value, gradient = self._problem.objective.value_and_gradient(parameters)
             if value - self._value - self._gradient @ step <= allowed + _ROUNDING * value:
                 break
@@ -218,8 +224,8 @@ class Search:
             self._pull *= _DAMPING
         else:
             self._pull = min(self._pull * _RECOVERY, 1.0)
-        self._last_step = parameters - self._parameters
-        self._parameters = parameters
+        self._last_step = parameters - self.parameters
+        self.parameters = parameters
         self._value = value
         self._gradient = gradient
 
@@ -231,7 +237,7 @@ class Search:
 
     def _margin_unit(self) -> float:
         """1, or less for a model whose margins are all small."""
-        sizes = np.abs(self._margins[:: len(self._margins) // _WIDTH_SAMPLE + 1])
+        sizes = np.abs(self._problem.loss.margins[self._sample])
         rank = int(_WIDEST_SHARE * len(sizes))
         return min(float(np.partition(sizes, rank)[rank]) / _FIRST_WIDTH, 1.0) or 1.0
 
@@ -239,16 +245,16 @@ class Search:
         problem = self._problem
         if problem.measured is problem.train:
             return problem.loss.margins
-        return problem.measured.design.margins(self._intercept.coef(self._parameters))
+        return problem.measured.design.margins(self._intercept.coef(self.parameters))
 
     def _renew_hessian(self) -> None:
         loss = self._problem.loss
         loss.width = self._band_width
         loss.gain = _ERROR_WEIGHT * _ERROR_CURVATURE
         total = max(float(loss.curvatures().sum()), _ROUNDING * self._total_weight)
-        threshold = self._sampling * total / (_ROWS_PER_COLUMN * len(self._parameters))
+        threshold = self._sampling * total / (_ROWS_PER_COLUMN * len(self.parameters))
         is_cheap = loss.design.sparse  # and a sample would miss its rare columns
-        self._bases = bases_at(self._problem.objective, loss, self._parameters, 0.0 if is_cheap else threshold)
+        self._bases = bases_at(self._problem.objective, loss, self.parameters, 0.0 if is_cheap else threshold)
         self._mean_curvature = total / self._total_weight
         self._distance = 0.0
 
@@ -276,8 +282,8 @@ class Search:
         means = measured.per_weight(self._band.selected)
         shortfall = float(self._limits.shortfalls(means))
         error = float(self._limits.constraints.errors(means))
-        self._latest = Iterate(self._parameters, means, shortfall if shortfall > _ROUNDING else 0.0, error)
-        if (self._latest.shortfall, error) < (self.best.shortfall, self.best.error):
+        self._latest = Iterate(self.parameters, means, shortfall if shortfall > _ROUNDING else 0.0, error)
+        if self._latest.rank() < self.best.rank():
             self.best = self._latest
         self.is_stopped = self._observe(self._latest, self._limits.multipliers)
 

@@ -123,11 +123,11 @@ def test_boundary_sums_refuse_unknown_cells_and_wrong_shapes():
 def test_boundary_curvatures_match_their_twin(rng, shape, width, gain):
     X, weights, coef = problem(rng, shape)
     margins, residuals, _ = gradient(X, weights, coef)
+    draws = rng.random(len(X))
     expected = naive.boundary_curvatures(X, weights, coef, width, gain)
     out = np.empty(len(X))
-    assert boundary_curvatures(weights, residuals, margins, width, gain, 0.0, out) == 0
+    assert boundary_curvatures(weights, residuals, margins, draws, width, gain, 0.0, out) == 0
     assert_allclose(out, expected, atol=1e-10)
-    assert boundary_curvatures(weights, residuals, margins, width, gain, 0.5, out) == 0
-    assert_allclose(out[expected > 0.5], expected[expected > 0.5], atol=1e-10)
-    assert set(out[expected < 0.49]) <= {0.0, 0.5}
-    assert boundary_curvatures(weights, residuals, margins[1:], width, gain, 0.0, out) > 0
+    assert boundary_curvatures(weights, residuals, margins, draws, width, gain, 0.5, out) == 0
+    assert_allclose(out, np.where(expected > 0.5 * draws, np.maximum(expected, 0.5), 0.0), atol=1e-10)
+    assert boundary_curvatures(weights, residuals, margins[1:], draws, width, gain, 0.0, out) > 0

@@ -199,7 +199,7 @@ def test_slack_limits_give_the_learners_own_fit(biased):
     job = make_job(Rows(X, y, groups), estimator, tolerance=0.9)
     trained = train_logistic(job)
     assert_allclose(trained.model.coef_, estimator.fit(X, y).coef_, atol=1e-5)
-    assert_array_equal(means_of(job, trained), trained.plain_means)
+    assert_allclose(means_of(job, trained), trained.plain_means, rtol=1e-14)
     assert len(trained.history) == 1
 
 
@@ -227,12 +227,16 @@ def test_no_row_is_left_on_the_boundary():
 
 def test_held_out_rows_are_measured_and_not_learned():
     job = make_job(held=FRESH, constraint="equalized_odds")
-    assert met_error(job) == pytest.approx(met_error(make_job(FRESH, constraint="equalized_odds")), abs=0.01)
+    unaware = train_logistic(make_job(constraint="equalized_odds")).model
+    assert met_error(job) == pytest.approx((unaware.predict(FRESH.X) != FRESH.y).mean(), abs=0.01)
+    slack = train_logistic(make_job(held=FRESH, tolerance=1.0))
+    assert_array_equal(slack.model.coef_, train_logistic(make_job(tolerance=1.0)).model.coef_)
 
 
 @pytest.mark.parametrize("constraint", ["demographic_parity", "equalized_odds"])
 def test_the_gap_on_fresh_rows_lies_in_the_interval(constraint):
-    train, fresh = generate(20_000, 30, seed=22).split(6)
+    population = generate(100_000, 30, seed=22)  # the interval is for the population, so fresh rows must be many
+    train, fresh = replace(population, is_train=np.arange(200_000) < 20_000).split(6)
     job = make_job(train, constraint=constraint)
     trained = train_logistic(job)
     _, high = job.constraints.violation_interval(means_of(job, trained))
@@ -258,13 +262,21 @@ def test_row_order_and_the_positive_label_hardly_matter(rng):
     decisions = train_logistic(make_job()).model.predict(FRESH.X)
     order = rng.permutation(len(TRAIN.y))
     for job in (make_job(Rows(TRAIN.X[order], TRAIN.y[order], TRAIN.groups[order])), make_job(pos_label=0)):
-        assert (train_logistic(job).model.predict(FRESH.X) != decisions).mean() < 0.01
+        assert (train_logistic(job).model.predict(FRESH.X) != decisions).mean() < 0.001
 
 
 def test_wild_outliers_cost_little():
     X = TRAIN.X.copy()
     X[np.arange(10), np.arange(10)] *= 1e6
     assert met_error(make_job(replace(TRAIN, X=X))) <= met_error(make_job()) + 0.01
+
+
+def test_far_rows_that_are_the_signal_are_learned(rng):
+    X = rng.normal(size=(5000, 3))
+    y = rng.random(5000) < 0.005
+    X[y, 0] += 1000
+    job = make_job(Rows(X, y.astype(int), rng.integers(2, size=5000)), tolerance=1.0)
+    assert met_error(limited(job, Bound(builder_of(job).overall([SELECTION]), 0.02, None))) <= 0.02
 
 
 def test_a_warm_start_saves_steps():

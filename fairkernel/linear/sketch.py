@@ -1,0 +1,57 @@
+"""Each row reduced to one number, by a fixed direction that has no pattern."""
+
+from typing import Any
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.data.features import is_sparse
+from fairkernel.linear.design import Design
+
+_GOLDEN_FRACTION = 0.6180339887498949  # its multiples spread evenly, and stand in for random numbers
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # 2 ** 64 times that fraction
+_ROUNDED_BITS = np.uint64(20)  # the last bits of a sum may depend on where its row lies in a block
+_SAMPLE_ROWS = 128  # enough to judge a column's range
+_FAR = 30.0  # in ranges of a column. One row out there has the curvature of 20,000 ordinary ones
+_TYPICAL_RANK = 0.9  # many columns add up to more than one range, so far is judged against this quantile too
+_FAR_BEYOND_TYPICAL = 10.0  # which sums of ordinary columns never reach
+
+
+def _direction(n_columns: int) -> Array:
+    """Entries from 1/2 to 3/2 in size, of either sign."""
+    places = np.arange(1, n_columns + 1) * _GOLDEN_FRACTION % 1 * 2 - 1
+    return np.asarray(places + np.copysign(0.5, places))
+
+
+def row_draws(design: Design) -> Array:
+    """(n,): a number from 0 to 1 that depends on the row's values alone, so that samples ignore the order of rows."""
+    direction = np.sin(_direction(design.n_columns))  # so that no two sets of 0/1 columns have the same sum
+    keys = design.margins(np.append(direction, direction @ design.shift + np.pi))
+    return np.asarray(((keys.view(np.uint64) >> _ROUNDED_BITS) * _HASH_FACTOR) * 2.0**-64)
+
+
+def drawn_rows(draws: Array, n_rows: int) -> Array:
+    """The positions of a sample of at most this many rows."""
+    return np.argpartition(draws, min(n_rows, len(draws) - 1))[:n_rows]
+
+
+def far_rows(matrix: Any, design: Design, draws: Array) -> Array:
+    """The positions of rows that lie so far from the rest that one of them could pin a coefficient."""
+    sample = drawn_rows(draws, _SAMPLE_ROWS)
+    ranges = _ranges(matrix[sample])
+    keys = design.margins(np.append(_direction(design.n_columns) / np.where(ranges > 0, ranges, np.inf), 0.0))
+    distances = np.abs(keys - _ranked(keys[sample], 0.5))
+    return np.flatnonzero(distances > max(_FAR, _FAR_BEYOND_TYPICAL * _ranked(distances[sample], _TYPICAL_RANK)))
+
+
+def _ranked(values: Array, share: float) -> float:
+    return float(np.sort(values)[int(share * len(values))])
+
+
+def _ranges(sample: Any) -> Array:
+    """Of each column. A dense one leaves out its highest and lowest value, which may be outliers themselves."""
+    if is_sparse(sample):
+        return np.asarray(abs(sample).max(axis=0).toarray().ravel(), float)
+    ordered = np.sort(sample.astype(float), axis=0)
+    trim = int(len(ordered) >= _SAMPLE_ROWS)
+    return np.asarray(ordered[-1 - trim] - ordered[trim])
