@@ -88,7 +88,7 @@ class LinearisedLimits:
     def step(self, program: Program, gradient: Array, softness: float) -> Array:
         """The z that minimises `gradient @ z + |z|^2 / 2`. A unit of price per row leaves an excess of `softness`."""
         padded = np.append(gradient, np.zeros(self._sides.n_paired_events))
-        solution = solve_step(padded, *program, softness / self._masses, self._all_multipliers > 0)
+        solution = solve_step(padded, *program, softness / self._masses)
         self._all_multipliers = solution.multipliers
         return solution.step[: len(gradient)]
 
