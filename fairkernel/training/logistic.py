@@ -1,12 +1,216 @@
 """Logistic regression trained under limits."""
 
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
+
+from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
+from fairkernel.data.rows import Rows
+from fairkernel.fairness.confidence import solve_confidently
+from fairkernel.fairness.constraints import Constraints
 from fairkernel.learners.learner import Learner
-from fairkernel.training.job import Job, Trained
+from fairkernel.learners.logistic_trainer import LOSS_PRECISION
+from fairkernel.linear.boundary import BoundaryLoss, CellDesign
+from fairkernel.linear.design import Design, choose_shift
+from fairkernel.linear.matrix import design_matrix, not_finite
+from fairkernel.linear.newton import LogisticSettings, Newton
+from fairkernel.linear.objective import SELECTING_COSTS, Objective
+from fairkernel.linear.sketch import far_rows, row_draws
+from fairkernel.support.arguments import number
+from fairkernel.support.threads import serial_blas
+from fairkernel.support.versions import inverse_strength
+from fairkernel.training.job import Job, Step, Trained
+from fairkernel.training.linearised import LinearisedLimits
+from fairkernel.training.operating_point import bounded_cutoff
+from fairkernel.training.sqp import NEAR_MISS, Iterate, LinearProblem, Search
+
+_START_PRECISION = 1e-3  # of the loss. The limits move the model much further than that
+_LEAST_COST = 1e-3  # of the other mistake's, in the loss: with a free mistake it would have no minimum
+_FURTHEST_CUTOFF = 5.0  # in log-odds. Labels weighted more unevenly would leave few rows that count
+_MOST_RESTARTS = 3  # after a near miss, each from where the last search ended
+_MOST_LEFT_OUT = 0.03  # of a label's weight: what the other rows can well do without
+_CLEARANCE = 1e-10  # of the terms in a margin: far above their rounding, and too little to move any other row
 
 
 def is_logistic(learner: Learner) -> bool:
-    return False
+    """Whether the last step is a LogisticRegression with an L2 penalty or none."""
+    last = learner.last
+    if type(last) is not LogisticRegression or learner.params or inverse_strength(last) is None:
+        return False
+    penalty = getattr(last, "penalty", "l2")
+    return _strength(last) == np.inf or (penalty != "l1" and not last.l1_ratio)
+
+
+def _strength(estimator: LogisticRegression) -> float:
+    """C, which is infinite without a penalty."""
+    C = inverse_strength(estimator)
+    if getattr(estimator, "penalty", "l2") is None or np.inf == C:
+        return np.inf
+    return number("C", C, 0, ends="()")
 
 
 def train_logistic(job: Job) -> Trained:
-    raise NotImplementedError
+    if job.constraints.outputs != ("decision",):
+        raise ValueError("One logistic model can be trained under limits on its decisions, but not on its scores.")
+    with serial_blas():
+        run = _Run(job)
+        best, constraints = solve_confidently(job.constraints, job.confidence, lambda: run.plain_means, run.solve)
+        return run.deliver(best.parameters, constraints)
+
+
+class _WarmStart(NamedTuple):
+    plain: Array
+    fair: Array
+
+
+class _Run:
+    """The plain fit, and then a search for each set of margins that the confidence asks for."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        last = job.learner.learner.last
+        settings = LogisticSettings(_strength(last), bool(last.fit_intercept))
+        matrix = design_matrix(job.part.X)
+        shift = choose_shift(matrix) if settings.fit_intercept else np.zeros(matrix.shape[1])
+        train = CellDesign(Design(matrix, shift), job.part.cells)
+        measured = train if job.part.measured is job.part.train else _cell_design(job.part.measured, shift)
+        self._train = train
+        self._measured = measured
+        self._reached = np.empty(0)  # where the latest search ended
+        self._newton = Newton(settings, shift, train.design.sparse)
+        self._draws = row_draws(train.design)
+        self._far_rows = _dispensable(far_rows(matrix, train.design, self._draws), train.cells)
+        self._plain_problem = self._problem_at(cutoff=0.0)
+        self._history: list[Step] = []
+        self._stopped_at: Iterate | None = None
+        warm: _WarmStart | None = job.warm_start
+        self._start = None if warm is None else warm.fair
+        self._keep_plain(self._fit(self._plain_problem, None) if warm is None else warm.plain)
+
+    def _problem_at(self, cutoff: float) -> LinearProblem:
+        """With the labels weighted so that the loss itself puts the boundary at about these plain log-odds.
+
+        Far rows are left out of the loss, though they count in the rates and in the error like any other.
+        """
+        signed_weights = _cost_weighted(self._job, cutoff).packed(self._train.cells)
+        signed_weights[self._far_rows] = 0.0
+        loss = BoundaryLoss(self._train.design, signed_weights, self._draws)
+        return LinearProblem(self._newton.objective(loss), loss, self._train, self._measured)
+
+    def _fit(self, problem: LinearProblem, start: Array | None) -> Array:
+        return self._newton.fit(problem.loss, start, _START_PRECISION)
+
+    def _keep_plain(self, parameters: Array) -> None:
+        self._plain = parameters
+        self._plain_margins = self._margins(parameters)
+        self.plain_means = self._measured.means(self._plain_margins)
+
+    def _margins(self, parameters: Array) -> Array:
+        margins = self._measured.design.margins(self._newton.coef(parameters))
+        if not np.isfinite(margins).all():
+            raise not_finite()
+        return margins
+
+    def solve(self, constraints: Constraints) -> Iterate:
+        if self._stopped_at is not None:
+            return self._stopped_at
+        if self._plain_is_enough(constraints):
+            plain = Iterate(self._plain, self.plain_means, 0.0, float(constraints.errors(self.plain_means)))
+            self._record(plain, np.zeros((2, len(constraints))))
+            return plain
+        cutoff = bounded_cutoff(constraints, self._measured, self._plain_margins)
+        problem = self._problem_at(cutoff) if cutoff else self._plain_problem
+        if self._start is None:
+            self._start = self._start_at(cutoff, problem, constraints) if cutoff else self._plain
+        best = self._search(problem, constraints, self._start)
+        for _ in range(_MOST_RESTARTS):
+            if self._stopped_at is not None or not 0 < best.shortfall < NEAR_MISS:
+                break
+            best = min(best, self._search(problem, constraints, self._reached), key=Iterate.rank)
+        self._start = best.parameters
+        return best
+
+    def _search(self, problem: LinearProblem, constraints: Constraints, start: Array) -> Iterate:
+        search = Search(problem, LinearisedLimits(constraints, self.plain_means), start, self._record)
+        best = search.run()
+        self._reached = search.parameters
+        if search.is_stopped:
+            self._stopped_at = best
+        return best
+
+    def _start_at(self, cutoff: float, problem: LinearProblem, constraints: Constraints) -> Array:
+        """The weighted fit, with its intercept moved onto the bounds."""
+        if not self._newton.settings.fit_intercept:
+            return self._fit(problem, self._plain)
+        start = self._fit(problem, _cut_at(self._plain, cutoff))
+        return _cut_at(start, bounded_cutoff(constraints, self._measured, self._margins(start)))
+
+    def _plain_is_enough(self, constraints: Constraints) -> bool:
+        """Only a plain fit that may be delivered is solved exactly, and on all rows."""
+        if constraints.worst_excess(self.plain_means) > 0:
+            return False
+        signed_weights = _cost_weighted(self._job, cutoff=0.0).packed(self._train.cells)
+        start = None if len(self._far_rows) else self._plain  # their loss there may be huge
+        exact = self._newton.fit(BoundaryLoss(self._train.design, signed_weights, self._draws), start, LOSS_PRECISION)
+        if constraints.worst_excess(self._measured.means(self._margins(exact))) > 0:
+            return False
+        self._keep_plain(exact)
+        return True
+
+    def _record(self, iterate: Iterate, multipliers: Array) -> bool:
+        violation = self._job.constraints.violation(iterate.means)
+        step = Step(iteration=len(self._history), error=iterate.error, violation=violation, multipliers=multipliers)
+        self._history.append(step)
+        return self._job.report(step)
+
+    def deliver(self, parameters: Array, constraints: Constraints) -> Trained:
+        job = self._job
+        coef = self._newton.original(parameters)
+        margins = self._margins(parameters)
+        size = 1 + abs(parameters[-1]) + np.abs(self._newton.shift) @ np.abs(parameters[:-1])
+        nudge = _nudge(margins, _CLEARANCE * size)
+        coef[-1] += nudge
+        model = job.learner.exporter(job.part.train.columns, [])(coef).learner
+        if isinstance(model, Pipeline):
+            model = model[-1]
+        warm_start = _WarmStart(self._plain, parameters)
+        return Trained(model, margins + nudge, constraints, self._history, self.plain_means, warm_start)
+
+
+def _cell_design(rows: Rows, shift: Array) -> CellDesign:
+    shard = rows.whole()
+    return CellDesign(Design(design_matrix(shard.X), shift), shard.cells)
+
+
+def _dispensable(positions: Array, cells: Cells) -> Array:
+    """These rows, or none if they hold so much of one label that they are signal, as very large frauds can be."""
+    if not len(positions):
+        return positions
+    is_minor = cells.take(positions).table.class_totals <= _MOST_LEFT_OUT * cells.table.class_totals
+    return positions if is_minor.all() else positions[:0]
+
+
+def _cut_at(parameters: Array, cutoff: float) -> Array:
+    return np.append(parameters[:-1], parameters[-1] - cutoff)
+
+
+def _cost_weighted(job: Job, cutoff: float) -> Objective:
+    """The log-loss with each mistake weighted by its cost. With class weights as the costs, it is the learner's own."""
+    costs = np.abs(job.constraints.unit_costs)
+    costs = np.maximum(costs, _LEAST_COST * costs.max())
+    costs[..., 0] *= np.exp(np.clip(cutoff, -_FURTHEST_CUTOFF, _FURTHEST_CUTOFF))
+    objective = Objective.priced(SELECTING_COSTS * costs, job.part.cells.totals, job.learner.mean_weight)
+    if objective is None:
+        raise ValueError("y has one class only in the rows that the estimator is trained on.")
+    return objective
+
+
+def _nudge(margins: Array, clearance: float) -> float:
+    """What to add to the intercept so that no row lies within `clearance` of the boundary. It is nearly always 0."""
+    nudge = 0.0
+    while (np.abs(margins + nudge) < clearance).any():
+        nudge -= 2 * clearance
+    return nudge
