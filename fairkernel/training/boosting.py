@@ -1,12 +1,56 @@
-"""A booster trained under limits."""
+"""A booster trained under limits, in one run. Its library is imported only once a learner has come from it."""
 
+from typing import Any
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.data.features import take_rows
 from fairkernel.learners.learner import Learner
 from fairkernel.training.job import Job, Trained
+from fairkernel.training.lightgbm_run import LightGBMRun
+from fairkernel.training.xgboost_run import XGBoostRun
+
+_LIBRARIES: dict[tuple[str, str], type[LightGBMRun | XGBoostRun]] = {
+    ("lightgbm", "LGBMClassifier"): LightGBMRun,
+    ("xgboost", "XGBClassifier"): XGBoostRun,
+}
+_DOUBTFUL = 1e-4  # a margin this small could change its sign in the library's own sums, of single precision
+
+
+def _library_of(learner: Learner) -> type[LightGBMRun | XGBoostRun] | None:
+    kind = type(learner.last)
+    return _LIBRARIES.get((kind.__module__.partition(".")[0], kind.__name__))
 
 
 def is_booster(learner: Learner) -> bool:
-    return False
+    """Whether it adds trees to a binary log-loss, from the start, and never changes the trees that it has."""
+    library = _library_of(learner)
+    return library is not None and library.takes(learner)
 
 
 def train_booster(job: Job) -> Trained:
-    raise NotImplementedError
+    if job.constraints.outputs != ("decision",):
+        raise ValueError("A booster is trained in one run only under limits on decisions. Use ExponentiatedGradient.")
+    library = _library_of(job.learner.learner)
+    assert library is not None
+    training = library(job)
+    training.train()
+    run = training.run
+    candidate, constraints = run.outcome()
+    model = training.export(candidate)
+    margins = _as_the_model_decides(candidate.margins, training, model)
+    return Trained(model, margins, constraints, run.history, None, run.multipliers.shifts)
+
+
+def _as_the_model_decides(margins: Array, training: LightGBMRun | XGBoostRun, model: Any) -> Array:
+    """The run's margins, with those at the very cut-off put on the side that the model's own probability gives."""
+    rows = np.flatnonzero(np.abs(margins) < _DOUBTFUL)
+    if not len(rows):
+        return margins
+    X = take_rows(training.run.job.part.measured.whole().X, rows)
+    is_selected = (model.predict_proba(X)[:, 1] > 0.5) == (training.run.sign > 0)
+    sizes = np.maximum(np.abs(margins[rows]), np.finfo(float).tiny)
+    settled = margins.copy()
+    settled[rows] = np.where(is_selected, sizes, -sizes)
+    return settled

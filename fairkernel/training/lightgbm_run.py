@@ -1,0 +1,215 @@
+"""A run of `LGBMClassifier`, and the ordinary binary model that is made of it."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from fairkernel.arrays import Array
+from fairkernel.learners.copies import fresh_copy
+from fairkernel.learners.learner import Learner
+from fairkernel.training.booster_run import BoosterRun, Schedule
+from fairkernel.training.finish import Candidate
+from fairkernel.training.job import Job
+from fairkernel.training.lightgbm_metrics import Metric, is_known, listed_metrics, on_chances, on_ranks
+
+# Each setting's names, of which an earlier one wins.
+_ROUNDS = (
+    *("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds", "nrounds"),
+    *("num_boost_round", "max_iter", "n_estimators"),
+)
+_PATIENCE = "early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change"
+_METRIC = "metric", "metrics", "metric_types"
+_MONOTONE = "monotone_constraints", "mc", "monotone_constraint", "monotonic_cst"
+_BOOSTING = "boosting", "boost", "boosting_type"
+_OTHER_OBJECTIVE = "objective_type", "app", "application", "loss"
+_VERBOSITY = "verbosity", "verbose"
+_NEED_OWN_OBJECTIVE = (  # unless they are 1
+    *("sigmoid", "pos_bagging_fraction", "pos_sub_row", "pos_subsample", "pos_bagging"),
+    *("neg_bagging_fraction", "neg_sub_row", "neg_subsample", "neg_bagging"),
+)
+
+_HELD = "held-out rows of the limits"
+_FEW_ROWS = 1_000  # under it LightGBM may filter out every column, and then refuses a custom objective
+_SCALED_LINES = re.compile(r"^(leaf_value|internal_value|leaf_const|leaf_coeff)=(.*)$", re.MULTILINE)
+
+
+def _setting(settings: dict[str, Any], names: tuple[str, ...], default: Any = None) -> Any:
+    return next((settings[name] for name in names if settings.get(name) is not None), default)
+
+
+def _metrics(settings: dict[str, Any], fit_params: dict[str, Any]) -> list[str | Metric]:
+    if _setting(fit_params, ("eval_set", "eval_X")) is None:
+        return []
+    return listed_metrics(fit_params.get("eval_metric"), _setting(settings, _METRIC, "binary_logloss"))
+
+
+class LightGBMRun:
+    @staticmethod
+    def takes(learner: Learner) -> bool:
+        settings = learner.last.get_params()
+        return (
+            settings["objective"] in (None, "binary")
+            and _setting(settings, _OTHER_OBJECTIVE) is None
+            and _setting(settings, _BOOSTING) in ("gbdt", "gbrt", "goss")
+            and all(settings.get(name) in (None, 1) for name in _NEED_OWN_OBJECTIVE)
+            and learner.params.get("init_model") is None
+            and all(map(is_known, _metrics(settings, learner.params)))
+        )
+
+    def __init__(self, job: Job) -> None:
+        import lightgbm
+
+        self._library: Any = lightgbm
+        self._job = job
+        self._settings = job.learner.learner.last.get_params()
+        schedule = Schedule(
+            n_rounds=_setting(self._settings, _ROUNDS),
+            learning_rate=self._settings["learning_rate"],
+            is_monotone=_setting(self._settings, _MONOTONE) is not None,
+            start=None if self._settings.get("boost_from_average", True) else 0.0,
+        )
+        self.run = BoosterRun(job, schedule)
+        self._callbacks = self._own_callbacks()
+        self._metrics = _metrics(self._settings, job.part.fit_params)
+        self._booster: Any = None
+        self._held: Any = None
+        self._fitted: Any = None
+
+    def train(self) -> None:
+        # Plain functions, because LightGBM copies its settings deeply and would copy the object behind a method.
+        def objective(labels: Array, scores: Array) -> tuple[Array, Array]:
+            return self.run.derivatives(scores + self.run.start, self._held_scores(), self._booster.current_iteration())
+
+        def before(env: Any) -> None:
+            self._before_round(env)
+
+        def after(env: Any) -> None:
+            self._after_round(env)
+
+        vars(before)["before_iteration"] = True
+        part = self._job.part
+        learner = self._job.learner
+        fit_params = {"callbacks": [before, after], "eval_metric": on_chances(self._metrics, self.run.start)}
+        changes = learner.switch_off | {name: self.run.most_rounds for name in _ROUNDS if name in self._settings}
+        changes |= {"objective": objective, "metric": on_ranks(self._metrics) or "None", "early_stopping_round": 0}
+        if len(part.cells) < _FEW_ROWS:
+            changes["feature_pre_filter"] = False
+        part = replace(part, fit_params=part.fit_params | fit_params)
+        self._fitted = learner.fit_labels(part, part.cells.labels, part.cells.weights, changes)
+
+    def export(self, candidate: Candidate) -> Any:
+        scales, shift = self.run.edits(candidate)
+        text = self._fitted.booster_.model_to_string(num_iteration=candidate.n_rounds)
+        booster = self._library.Booster(model_str=_binary_model(text, scales, shift + self.run.start))
+        model = fresh_copy(self._job.learner.learner.last)
+        unfitted = {*self._fitted.get_params(), "_other_params", "_class_weight"}
+        vars(model).update({name: value for name, value in vars(self._fitted).items() if name not in unfitted})
+        model._objective = "binary"
+        model._Booster = booster
+        model._best_iteration = booster.best_iteration = candidate.n_rounds if self.run.stopped_early else 0
+        model._best_score = booster.best_score = {}
+        for name, curves in model._evals_result.items():
+            model._best_score[name] = {metric: curve[candidate.n_rounds - 1] for metric, curve in curves.items()}
+            for curve in curves.values():
+                curve.pop()  # the round in which the run ended
+        return model
+
+    def _own_callbacks(self) -> list[Any]:
+        callbacks = list(self._job.part.fit_params.get("callbacks") or [])
+        if (patience := _setting(self._settings, _PATIENCE, 0)) > 0:
+            stopper = self._library.early_stopping(
+                patience,
+                first_metric_only=self._settings.get("first_metric_only", False),
+                verbose=_setting(self._settings, _VERBOSITY, 1) > 0,
+                min_delta=self._settings.get("early_stopping_min_delta", 0.0),
+            )
+            callbacks.append(stopper)
+        return sorted(callbacks, key=lambda callback: getattr(callback, "order", -1))
+
+    def _held_features(self) -> Any:
+        X = self._job.part.measured.whole().X
+        if issparse(X):
+            return X.tocsr()
+        return X if hasattr(X, "columns") else np.asarray(X, None if isinstance(X, np.ndarray) else float)
+
+    def _before_round(self, env: Any) -> None:
+        if env.iteration == env.begin_iteration:
+            self._booster = env.model
+            if self.run.holds_out:
+                labels = self._job.part.measured.whole().cells.labels
+                labels = labels if self.run.sign > 0 else 1 - labels
+                train_set = env.model.train_set
+                self._held = train_set.create_valid(self._held_features(), labels, params=train_set.params)
+                env.model.add_valid(self._held, _HELD)
+        self._call_back(env, before=True)
+
+    def _after_round(self, env: Any) -> None:
+        results = env.evaluation_result_list
+        results[:] = sorted((result for result in results if result[0] != _HELD), key=self._own_order(results))
+        if not self.run.is_done:
+            self._call_back(env, before=False)
+        if self.run.is_done:
+            raise self._library.callback.EarlyStopException(env.iteration, results)
+
+    def _own_order(self, results: list[Any]) -> Any:
+        """The order of a plain fit, on which `first_metric_only` rests."""
+        sets = [result[0] for result in results]
+        places = {metric: place for place, metric in enumerate(self._metrics) if isinstance(metric, str)}
+        return lambda result: (sets.index(result[0]), places.get(result[1], len(places)))
+
+    def _call_back(self, env: Any, *, before: bool) -> None:
+        """The user's callbacks see the run that was asked for, without its extra rounds."""
+        n_rounds = self.run.schedule.n_rounds
+        if not self._callbacks or env.iteration >= n_rounds or self.run.stopped_early:
+            return
+        env = self._library.callback.CallbackEnv(
+            env.model, env.params, env.iteration, env.begin_iteration, n_rounds, env.evaluation_result_list
+        )
+        try:
+            for callback in self._callbacks:
+                if getattr(callback, "before_iteration", False) == before:
+                    callback(env)
+        except self._library.callback.EarlyStopException as stop:
+            self.run.stop_early(min(stop.best_iteration + 1, env.model.current_iteration()), self._scores_after)
+
+    def _scores_after(self, n_rounds: int) -> Array:
+        scores = self._booster.predict(self._held_features(), raw_score=True, num_iteration=n_rounds)
+        return np.asarray(scores + self.run.start)
+
+    def _held_scores(self) -> Array | None:
+        """LightGBM keeps an evaluation set's scores up to date, and shows them only to a metric."""
+        if self._held is None:
+            return None
+        seen = []
+
+        def look(scores: Array, rows: Any) -> list[Any]:
+            seen.append(scores + self.run.start)
+            return []
+
+        self._booster.eval(self._held, _HELD, look)
+        return seen[0]
+
+
+def _binary_model(text: str, scales: Array, shift: float) -> str:
+    """The model text with its trees scaled, `shift` added to the first, and the binary objective named."""
+    head, *trees = text.split("\nTree=")
+    for place, scale in enumerate(scales):
+        if place == 0 or scale != 1:
+            trees[place] = _edited_tree(trees[place], scale, shift if place == 0 else 0.0)
+    stale = "tree_sizes=", "objective="
+    lines = [line for line in head.split("\n") if not line.startswith(stale)]
+    place = next(place for place, line in enumerate(lines) if line.startswith("feature_names="))
+    lines.insert(place, "objective=binary sigmoid:1")
+    trees[-1] = trees[-1].replace("[objective: custom]", "[objective: binary]")
+    return "\nTree=".join(["\n".join(lines), *trees])
+
+
+def _edited_tree(tree: str, scale: float, shift: float) -> str:
+    def edited(line: re.Match[str]) -> str:
+        added = 0.0 if line[1] == "leaf_coeff" else shift
+        return f"{line[1]}=" + " ".join(repr(float(scale * float(value) + added)) for value in line[2].split())
+
+    return _SCALED_LINES.sub(edited, tree)
