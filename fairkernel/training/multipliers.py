@@ -12,8 +12,9 @@ from fairkernel.kernels.boosting import balance_sides
 
 # Excesses are turned into the shift of log-odds that would remove them. Scores answer with a lag, so the running sum
 # alone would oscillate, and the term in the present excess damps it.
-_SUM_GAIN = 0.15
-_PRESENT_GAIN = 1.5
+_SUM_GAIN = 0.3
+_PRESENT_GAIN = 4.0
+_THIN_ROWS = 30  # a rate of this many rows moves in jumps, and gets half the gains
 _LARGEST_SHIFT = 8.0  # limits that cannot hold must not drown the labels
 _SLOPE_RANGE = 0.03, 0.5  # of a rate per unit of log-odds; outside it the estimate is noise, or about to change
 _INSET_SHARE = 0.2  # of its room: how far inside a limit to aim, so that the last round's noise seldom breaks it
@@ -82,6 +83,7 @@ class Multipliers:
         self._pace = pace
         self._pools = _pools(constraints)
         self._is_priced = ~(self._pools == 1).any(axis=0)
+        self._trust = constraints.sizes / (constraints.sizes + _THIN_ROWS)
         self._masses = _moved_masses(constraints)
         self._matrix = constraints.rate_set.matrix[: len(constraints)]
         self._magnitudes = abs(self._matrix)
@@ -105,7 +107,7 @@ class Multipliers:
             self._move_cutoff(excesses, np.maximum(reading.ramp_slopes, reading.slopes))
         slopes = np.clip(self._magnitudes @ reading.slopes, *_SLOPE_RANGE)
         units = self._units()
-        gains = units / slopes
+        gains = self._trust * units / slopes
         pushes = gains * np.where(self._is_priced, excesses, -1.0)
         summed = self._balanced(self.shifts * units + self._pace * _SUM_GAIN * pushes, gains, units)
         self.shifts = np.maximum(summed / units, self._start) if is_opening else summed / units

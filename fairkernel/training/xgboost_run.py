@@ -58,7 +58,11 @@ class XGBoostRun:
         def objective(labels: Array, scores: Array, sample_weight: Array | None = None) -> tuple[Array, Array]:
             return self.run.derivatives(scores, self._held_scores(), self._booster.num_boosted_rounds())
 
-        hooks = {"before_training": self._begin, "before_iteration": self._before, "after_iteration": self._after}
+        hooks: dict[str, Callable[..., Any]] = {
+            "before_training": self._begin,
+            "before_iteration": self._before,
+            "after_iteration": self._after,
+        }
         methods = {name: staticmethod(hook) for name, hook in hooks.items()}
         callback = type("Hooks", (self._library.callback.TrainingCallback,), methods)()
         changes = {
