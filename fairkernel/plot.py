@@ -104,7 +104,7 @@ def rates(
 
 def _mark_plain(ax: Any, x: float, y: float, colour: str) -> None:
     ax.scatter([x], [y], marker="*", s=110, color=colour, zorder=3)
-    ax.annotate("plain", (x, y), xytext=(7, 4), textcoords="offset points", color=colour)
+    ax.annotate("plain", (x, y), xytext=(8, 0), textcoords="offset points", va="center", color=colour)
 
 
 def alternatives(curve: Any, *, axes: Any = None) -> Any:

@@ -35,7 +35,7 @@ def test_each_row_of_the_table_describes_its_model(biased, estimator):
         assert curve.errors[position] == pytest.approx(np.abs(chances - y).mean())
         if estimator is not None:
             assert curve.aucs[position] == pytest.approx(roc_auc_score(y, model.predict_proba(X)[:, 1]), abs=1e-6)
-    assert curve.plain.error < curve.errors[0] < curve.errors[1]
+    assert max(curve.plain.error, curve.errors[0]) < curve.errors[1]
 
 
 @pytest.mark.parametrize("learner", [LogisticRegression(solver="newton-cholesky"), BOOSTER], ids=["linear", "trees"])

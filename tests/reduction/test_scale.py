@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from tests.linear.test_newton import correlated
 
 import fairkernel as fk
 from fairkernel.datasets import make_biased
@@ -13,6 +12,7 @@ from fairkernel.lp.highs import Entries, Model
 from fairkernel.lp.mixture import MixtureLP
 from fairkernel.reduction.master import MasterProblem
 from fairkernel.reduction.pool import Pool
+from tests.linear.test_newton import correlated
 from tests.reference import moments as naive
 
 

@@ -53,7 +53,7 @@ def test_the_figures_are_those_of_the_real_decisions(biased, learner, criterion)
     assert model.violation_ == pytest.approx(report.gap(criterion), abs=1e-12)
     assert model.violation_ <= 0.01 + 1e-9
     assert model.error_ == pytest.approx(1 - report.overall("accuracy"))
-    assert model.measured_on_ == "train"
+    assert model.measured_on_ == "training"
 
 
 @both_engines
