@@ -32,6 +32,8 @@ _LEAST_COST = 1e-3  # of the other mistake's, in the loss: with a free mistake i
 _FURTHEST_CUTOFF = 5.0  # in log-odds. Labels weighted more unevenly would leave few rows that count
 _MOST_RESTARTS = 3  # after a near miss, each from where the last search ended
 _MOST_LEFT_OUT = 0.03  # of a label's weight: what the other rows can well do without
+_LARGEST_MEDIAN = 12.0  # of the margins' sizes. Even a label of one in 10,000 gives less
+_TEMPERED_MEDIAN = 4.0  # the loss then has curvature on about half of the rows
 _CLEARANCE = 1e-10  # of the terms in a margin: far above their rounding, and too little to move any other row
 
 
@@ -124,7 +126,7 @@ class _Run:
         cutoff = bounded_cutoff(constraints, self._measured, self._plain_margins)
         problem = self._problem_at(cutoff) if cutoff else self._plain_problem
         if self._start is None:
-            self._start = self._start_at(cutoff, problem, constraints) if cutoff else self._plain
+            self._start = self._start_at(cutoff, problem, constraints) if cutoff else self._tempered_plain()
         best = self._search(problem, constraints, self._start)
         for _ in range(_MOST_RESTARTS):
             if self._stopped_at is not None or not 0 < best.shortfall < NEAR_MISS:
@@ -140,6 +142,11 @@ class _Run:
         if search.is_stopped:
             self._stopped_at = best
         return best
+
+    def _tempered_plain(self) -> Array:
+        """The plain fit, scaled down if separable labels have left no row near its boundary."""
+        size = float(np.median(np.abs(self._plain_margins)))
+        return self._plain if size <= _LARGEST_MEDIAN else self._plain * (_TEMPERED_MEDIAN / size)
 
     def _start_at(self, cutoff: float, problem: LinearProblem, constraints: Constraints) -> Array:
         """The weighted fit, with its intercept moved onto the bounds."""

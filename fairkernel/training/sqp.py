@@ -12,6 +12,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.linear.boundary import BoundaryLoss, CellDesign
+from fairkernel.linear.design import Design
 from fairkernel.linear.penalised import Objective
 from fairkernel.linear.sketch import drawn_rows
 from fairkernel.training.bases import Bases, bases_at
@@ -19,6 +20,7 @@ from fairkernel.training.linearised import LinearisedLimits
 
 # The objective: the log-loss plus a multiple of the error.
 _ERROR_WEIGHT = 8.0  # more follows the noise of the rows near the boundary; less loses where the limits bind hard
+_ROWS_TO_HALVE = 50  # per column. With fewer, the error term would learn single rows by heart, so it fades
 _ERROR_CURVATURE = 0.75  # per unit of density at the boundary: 0.5 if the model is calibrated, and more for safety
 
 # The band of rows that count as near the boundary, in log-odds.
@@ -98,6 +100,7 @@ class Search:
         self._observe = observe
         self._intercept = problem.objective.intercept
         self._total_weight = float(np.abs(problem.loss.signed_weights).sum())
+        self._error_weight = _error_weight(problem.train.design)
         self.parameters = start
         self._value, self._gradient = problem.objective.value_and_gradient(start)
         self._margins = self._measured_margins()
@@ -254,7 +257,7 @@ class Search:
     def _renew_hessian(self) -> None:
         loss = self._problem.loss
         loss.width = self._band_width
-        loss.gain = _ERROR_WEIGHT * _ERROR_CURVATURE
+        loss.gain = self._error_weight * _ERROR_CURVATURE
         total = max(float(loss.curvatures().sum()), _ROUNDING * self._total_weight)
         threshold = self._sampling * total / (_ROWS_PER_COLUMN * len(self.parameters))
         is_cheap = loss.design.sparse  # and a sample would miss its rare columns
@@ -268,7 +271,7 @@ class Search:
         band = self._band
         if self._problem.measured is not train:
             band = train.band(self._problem.loss.margins, np.full(len(train.totals), self._band_width))
-        scale = _ERROR_WEIGHT * self._total_weight / train.totals.sum()
+        scale = self._error_weight * self._total_weight / train.totals.sum()
         return np.asarray(scale * self._limits.constraints.unit_costs.ravel() @ band.slopes)
 
     def _measure(self) -> None:
@@ -290,6 +293,10 @@ class Search:
         if self._latest.rank() < self.best.rank():
             self.best = self._latest
         self.is_stopped = self._observe(self._latest, self._limits.multipliers)
+
+
+def _error_weight(design: Design) -> float:
+    return float(_ERROR_WEIGHT / (1 + (_ROWS_TO_HALVE * design.n_columns / design.n_rows) ** 2))
 
 
 def _across(slopes: Array, position: Array) -> Array:

@@ -279,6 +279,11 @@ def test_far_rows_that_are_the_signal_are_learned(rng):
     assert met_error(limited(job, Bound(builder_of(job).overall([SELECTION]), 0.02, None))) <= 0.02
 
 
+def test_separable_labels_without_a_penalty():
+    y = (TRAIN.X[:, 2] > np.median(TRAIN.X[:, 2])).astype(int)
+    assert met_error(make_job(replace(TRAIN, y=y), LogisticRegression(C=np.inf))) < 0.1
+
+
 def test_a_warm_start_saves_steps():
     job = make_job(SIX, tolerance=0.02)
     warm_job = replace(job, warm_start=train_logistic(make_job(SIX, tolerance=0.03)).warm_start)
