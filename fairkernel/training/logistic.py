@@ -25,11 +25,12 @@ from fairkernel.support.versions import inverse_strength
 from fairkernel.training.job import Job, Step, Trained
 from fairkernel.training.linearised import LinearisedLimits
 from fairkernel.training.operating_point import bounded_cutoff
-from fairkernel.training.sqp import NEAR_MISS, Iterate, LinearProblem, Search
+from fairkernel.training.sqp import Iterate, LinearProblem, Search
 
 _START_PRECISION = 1e-3  # of the loss. The limits move the model much further than that
 _LEAST_COST = 1e-3  # of the other mistake's, in the loss: with a free mistake it would have no minimum
 _FURTHEST_CUTOFF = 5.0  # in log-odds. Labels weighted more unevenly would leave few rows that count
+_NEAR_MISS = 0.02  # a search that ends this near to the limits was often only unlucky
 _MOST_RESTARTS = 3  # after a near miss, each from where the last search ended
 _MOST_LEFT_OUT = 0.03  # of a label's weight: what the other rows can well do without
 _LARGEST_MEDIAN = 12.0  # of the margins' sizes. Even a label of one in 10,000 gives less
@@ -129,7 +130,7 @@ class _Run:
             self._start = self._start_at(cutoff, problem, constraints) if cutoff else self._tempered_plain()
         best = self._search(problem, constraints, self._start)
         for _ in range(_MOST_RESTARTS):
-            if self._stopped_at is not None or not 0 < best.shortfall < NEAR_MISS:
+            if self._stopped_at is not None or not 0 < best.shortfall < _NEAR_MISS:
                 break
             best = min(best, self._search(problem, constraints, self._reached), key=Iterate.rank)
         self._start = best.parameters

@@ -57,9 +57,9 @@ _RESAMPLING = 0.25  # on the threshold, after a step that the loss refused: four
 # Repair, which only looks at the limits.
 _MOST_REPAIRS = 150  # most runs take under 5; many small groups can take 100
 _PATIENCE = 40  # repairs in a row that come no nearer to the limits
+_FAR = 0.06  # a shortfall of more than two rows in a group of forty
 _PATIENCE_IF_FAR = 12  # enough to try a restored radius once
 _NEARER = 0.99  # of the least shortfall so far. Gains smaller than this would never reach the limits
-NEAR_MISS = 0.02  # a search that ends this near to the limits was often only unlucky; further off, they cannot hold
 _KICK = 8  # after so many such repairs the radius is restored, to leave a local minimum
 _DEPTHS = (1.0, 2.0, 0.5, 4.0)  # in turn, the rows by which a repair aims inside the limits. Variety breaks cycles
 _REPAIR_WIDTH = 0.2  # short steps are foreseen best by the nearest rows
@@ -131,7 +131,7 @@ class Search:
         nearest = np.inf
         n_idle = 0
         for depth in islice(cycle(_DEPTHS), _MOST_REPAIRS):
-            patience = _PATIENCE if self.best.shortfall < NEAR_MISS else _PATIENCE_IF_FAR
+            patience = _PATIENCE if self.best.shortfall < _FAR else _PATIENCE_IF_FAR
             if self.is_stopped or self._latest.shortfall == 0 or n_idle >= patience:
                 break
             self._repair(depth)
