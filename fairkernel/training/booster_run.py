@@ -77,7 +77,7 @@ class BoosterRun:
 
         pace = max(schedule.learning_rate / _USUAL_LEARNING_RATE, _USUAL_ROUNDS / max(schedule.n_rounds, 1))
         self._pace = min(pace, _FASTEST_PACE)
-        self.multipliers = Multipliers(job.constraints, self._pace, job.warm_start)
+        self.multipliers = Multipliers(job.constraints, self._pace, job.warm_start, holds_out=self.holds_out)
         self._train: Cells = job.part.cells
         self._measured: Cells = job.part.measured.whole().cells
         totals = self._measured.totals.ravel()

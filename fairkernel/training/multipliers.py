@@ -16,6 +16,7 @@ _SUM_GAIN = 0.3
 _PRESENT_GAIN = 4.0
 _THIN_ROWS = 30  # a rate of this many rows moves in jumps, and gets half the gains
 _LARGEST_SHIFT = 8.0  # limits that cannot hold must not drown the labels
+_LARGEST_HELD_OUT_SHIFT = 3.0  # part of a held-out gap is noise, which no multiplier can teach the trees
 _SLOPE_RANGE = 0.03, 0.5  # of a rate per unit of log-odds; outside it the estimate is noise, or about to change
 _INSET_SHARE = 0.2  # of its room: how far inside a limit to aim, so that the last round's noise seldom breaks it
 _LARGEST_INSET = 0.002  # a wide limit is no noisier than a narrow one
@@ -73,23 +74,22 @@ class Multipliers:
     cut-off answers for such bounds, at once and however far they are from the plain model.
     """
 
-    def __init__(self, constraints: Constraints, pace: float, start: Array | None) -> None:
+    def __init__(self, constraints: Constraints, pace: float, start: Array | None, *, holds_out: bool) -> None:
         self.cutoff = 0.0
         self.values = np.zeros((2, len(constraints)))  # in the units of the constraints
         self.has_acted = False
-        fits = start is not None and start.shape == self.values.shape
-        self._start = start if fits and start is not None else np.zeros_like(self.values)
+        self._start = start if start is not None and start.shape == self.values.shape else np.zeros_like(self.values)
         self.shifts = self._start.copy()
         self._pace = pace
         self._pools = _pools(constraints)
         self._is_priced = ~(self._pools == 1).any(axis=0)
         self._trust = constraints.sizes / (constraints.sizes + _THIN_ROWS)
+        self._largest_shift = _LARGEST_HELD_OUT_SHIFT if holds_out else _LARGEST_SHIFT
         self._masses = _moved_masses(constraints)
         self._matrix = constraints.rate_set.matrix[: len(constraints)]
         self._magnitudes = abs(self._matrix)
         self._is_negative = np.arange(constraints.totals.size) % 2 == 0
-        self._has_label = np.column_stack([self._magnitudes @ self._is_negative, self._magnitudes @ ~self._is_negative])
-        self._has_label = self._has_label > 0
+        self._has_label = self._magnitudes @ np.column_stack([self._is_negative, ~self._is_negative]) > 0
         self.plain_costs = constraints.unit_costs.ravel()
         totals = constraints.totals.ravel()
         self._per_weight = totals.sum() / np.where(totals > 0, totals, np.inf)
@@ -131,7 +131,7 @@ class Multipliers:
     def _balanced(self, wanted: Array, gains: Array, units: Array) -> Array:
         balanced = np.empty_like(wanted)
         balance_sides(wanted, gains, self.constraints.sides.pairs, balanced)
-        largest = _LARGEST_SHIFT * units
+        largest = self._largest_shift * units
         if (balanced <= largest).all():
             return balanced
         return self.constraints.sides.balanced(np.minimum(balanced, largest))

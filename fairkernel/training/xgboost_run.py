@@ -62,6 +62,7 @@ class XGBoostRun:
             "before_training": self._begin,
             "before_iteration": self._before,
             "after_iteration": self._after,
+            "after_training": self._end,
         }
         methods = {name: staticmethod(hook) for name, hook in hooks.items()}
         callback = type("Hooks", (self._library.callback.TrainingCallback,), methods)()
@@ -113,6 +114,12 @@ class XGBoostRun:
         for callback in self._callbacks:
             model = callback.before_training(model)
         self._booster = model
+        return model
+
+    def _end(self, model: Any) -> Any:
+        """The run chooses the rounds to keep, so a model that a callback cuts short is not taken."""
+        for callback in self._callbacks:
+            callback.after_training(model)
         return model
 
     def _before(self, booster: Any, epoch: int, log: Any) -> bool:
