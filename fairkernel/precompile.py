@@ -16,6 +16,7 @@ from fairkernel.reduction.classifier import ExponentiatedGradient
 from fairkernel.sampling.resample import preferential_sample
 from fairkernel.support.errors import FairnessWarning
 from fairkernel.training.classifier import FairClassifier
+from fairkernel.training.precompile import compile_boosting
 
 _LABEL_TYPES = np.int8, np.int32, np.int64, np.float64
 _N_ROWS = 20_000  # enough to reach the kernels that small inputs skip
@@ -38,6 +39,7 @@ def warmup() -> None:
     Run it while building a container image, on the kind of processor that will run the image.
     """
     _compile_public_steps()
+    compile_boosting()
     data = make_biased(_N_ROWS, n_features=4)
     X = data.X
     y = data.y
@@ -69,6 +71,6 @@ def warmup() -> None:
                 rows = {"sensitive_features": groups, "sample_weight": weights}
                 ExponentiatedGradient(method="classic", max_iter=3).fit(features, y, **rows).predict(features)
                 ExponentiatedGradient().fit(features, y, **rows).predict(features)
-                FairClassifier().fit(features, y, **rows).predict_proba(features)
+                FairClassifier(limits={"selection_rate": (0.7, None)}).fit(features, y, **rows).predict_proba(features)
                 InfluenceReweigher(max_iter=2).fit(features, y, **rows)
             FairPostprocessor("precomputed").fit(scores, y, **rows).predict(scores, sensitive_features=groups)

@@ -21,7 +21,6 @@ import fairkernel as fk
 from bench.methods import Options, gap
 from bench.problems import Rows
 from bench.runner import Record
-from fairkernel.training.classifier import FairClassifier
 
 TOLERANCE = 0.01
 COMPARE = "overall"
@@ -59,13 +58,13 @@ def _seconds(call: Callable[[], Any]) -> float:
 
 def _compare(library: str, train: Rows, test: Rows, with_mixture: bool) -> Iterator[Record]:
     booster = BOOSTERS[library]
-    FairClassifier(booster).fit(train.X[:500], train.y[:500], sensitive_features=train.groups[:500])  # loads kernels
+    fk.FairClassifier(booster).fit(train.X[:500], train.y[:500], sensitive_features=train.groups[:500])  # loads kernels
     plain = min(_seconds(partial(booster.fit, train.X, train.y)) for _ in range(2))
     for criterion in CRITERIA:
         settings = {"estimator": booster, "constraint": criterion, "tolerance": TOLERANCE, "compare": COMPARE}
         models = {
-            "one run": FairClassifier(validation=None, **settings),
-            "one run, held out": FairClassifier(**settings),
+            "one run": fk.FairClassifier(validation=None, **settings),
+            "one run, held out": fk.FairClassifier(**settings),
         }
         if with_mixture:
             models["mixture"] = fk.ExponentiatedGradient(validation=None, **settings)

@@ -16,7 +16,6 @@ from bench.methods import Fitted, Options, judge
 from bench.problems import Problem, Rows
 from bench.problems.heavy_tailed import generate
 from bench.runner import Record
-from fairkernel.training.classifier import FairClassifier
 
 _SHAPES = (20_000, 13), (30_000, 24), (20_000, 54), (60_000, 40), (20_000, 134)
 _CRITERIA = "demographic_parity", "equalized_odds"
@@ -34,7 +33,7 @@ def _problems(options: Options) -> list[tuple[str, Problem]]:
 
 
 def _one_model(criterion: str, train: Rows) -> Fitted:
-    model = FairClassifier(constraint=criterion, tolerance=_TOLERANCE, compare="overall", validation=None)
+    model = fk.FairClassifier(constraint=criterion, tolerance=_TOLERANCE, compare="overall", validation=None)
     model.fit(train.X, train.y, sensitive_features=train.groups)
     return Fitted(lambda rows: model.predict(rows.X))
 

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
@@ -39,7 +39,8 @@ def is_frozen(estimator: Any) -> bool:
     """Whether some model in it keeps what it has learned, whatever `fit` is given. Frozen transformers do no harm."""
     for part in estimators_within(estimator):
         predicts = hasattr(part, "predict") and not hasattr(part, "transform")
-        keeps_itself = hasattr(part, "__sklearn_clone__") and fresh_copy(part) is part
+        has_own_clone = getattr(type(part), "__sklearn_clone__", None) not in (None, BaseEstimator.__sklearn_clone__)
+        keeps_itself = has_own_clone and fresh_copy(part) is part
         if keeps_itself and predicts:
             return True
         if getattr(part, "cv", None) == "prefit":

@@ -24,6 +24,7 @@ from fairkernel.training.multipliers import Multipliers, Reading
 _USUAL_LEARNING_RATE = 0.1
 _USUAL_ROUNDS = 100
 _FASTEST_PACE = 2.0  # beyond it the multipliers chase the noise of single trees
+_LONGEST_STRIDE = 4  # in rounds between two steps of the multipliers; a longer one would save little more time
 _WIDEST_RAMP = 4.0  # in log-odds: the first scores all lie on one side of the cut-off
 _NARROWEST_RAMP = 0.2  # it still averages over the rows that a single tree moves
 _RAMP_NARROWING = 0.88  # each round, about as fast as the scores spread
@@ -77,7 +78,10 @@ class BoosterRun:
 
         pace = max(schedule.learning_rate / _USUAL_LEARNING_RATE, _USUAL_ROUNDS / max(schedule.n_rounds, 1))
         self._pace = min(pace, _FASTEST_PACE)
-        self.multipliers = Multipliers(job.constraints, self._pace, job.warm_start, holds_out=self.holds_out)
+        # Slow learners change little in a round, so their multipliers move once in several, and further.
+        self._stride = min(int(_FASTEST_PACE / self._pace), _LONGEST_STRIDE)
+        step_pace = self._pace * self._stride
+        self.multipliers = Multipliers(job.constraints, step_pace, job.warm_start, holds_out=self.holds_out)
         self._train: Cells = job.part.cells
         self._measured: Cells = job.part.measured.whole().cells
         totals = self._measured.totals.ravel()
@@ -90,11 +94,13 @@ class BoosterRun:
         negative, positive = np.maximum(label_costs / label_costs.sum(), _LEAST_SHARE)
         self.start = self.sign * math.log(positive / negative) if schedule.start is None else schedule.start
 
+        self._price_cells()
         self._chances = np.empty(len(self._train), np.float32)
         self._gradients = np.zeros(len(self._train), np.float32)
         self._curvatures = np.ones(len(self._train), np.float32)
         self._late: deque[Array] = deque(maxlen=_LATE_ROUNDS)
         self._margins = np.empty(0)
+        self._n_seen = 0  # the times that the library has shown its scores
         self._n_rounds = 0  # that the model holds. LightGBM drops a round that finds no split
         self._next_finish = schedule.n_rounds
         self._outcomes: list[Outcome] = []
@@ -122,7 +128,7 @@ class BoosterRun:
         """The learner's own rule would stop here, and keep `n_best` rounds. They serve only if they meet the limits."""
         self.stopped_early = True
         settled = math.ceil(_SETTLING_ROUNDS / self._pace) if self.multipliers.has_acted else 0
-        self._next_finish = min(max(len(self.history), settled), self._next_finish)
+        self._next_finish = min(max(self._n_seen, settled), self._next_finish)
         if n_best is None or n_best < settled:
             return
         margins = self.sign * scores_after(n_best).astype(float)
@@ -144,8 +150,11 @@ class BoosterRun:
     # One round
 
     def _observe(self, scores: Array, n_rounds: int) -> None:
-        iteration = len(self.history)
+        iteration = self._n_seen
+        self._n_seen += 1
         self._record(np.multiply(scores, self.sign, dtype=float), n_rounds)
+        if iteration % self._stride and iteration < self._next_finish and self._n_seen < self.most_rounds:
+            return
         reading = self._read(iteration)
         constraints = self.job.constraints
         step = Step(
@@ -167,9 +176,10 @@ class BoosterRun:
             return
         if n_rounds and iteration * self._pace >= _OPENING_ROUNDS:
             self._keep_fallback(reading.means, step)
-        if self.job.confidence is not None and iteration % _MARGIN_PERIOD == 0:
+        if self.job.confidence is not None and iteration % _MARGIN_PERIOD < self._stride:
             self._size_margins(reading.smoothed)
         self.multipliers.step(reading, is_opening=iteration * self._pace < _OPENING_ROUNDS)
+        self._price_cells()
 
     def _record(self, margins: Array, n_rounds: int) -> None:
         if n_rounds > self._n_rounds:
@@ -186,9 +196,12 @@ class BoosterRun:
         means = sums.T * self._per_weight
         return Reading(means[SELECTED], means[RAMPED], means[ON_RAMP] / ramp, means[IN_BAND] / _BAND)
 
+    def _price_cells(self) -> None:
+        self._costs = self.sign * self._cost_scale * self.multipliers.costs()
+
     def _differentiate(self, scores: Array) -> None:
         cells = self._train
-        costs = self.sign * self._cost_scale * self.multipliers.costs()
+        costs = self._costs
         plain_costs = self.sign * self._cost_scale * self.multipliers.plain_costs
 
         def fill(rows: slice) -> None:

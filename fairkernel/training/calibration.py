@@ -22,7 +22,7 @@ _LEAST_SLOPE = 0.02  # keeps the order where the risk hardly rises
 _SMOOTHING = 2.0  # the weight on the squared difference between neighbouring slopes, in rows
 _PRIOR_ROWS = 1.0  # of each label, spread over all bins, so that a label that never occurs has some risk
 _MOST_STEPS = 50
-_SETTLED = 1e-7  # in log-odds
+_SETTLED = 1e-2  # in log-odds. The error that is left after a Newton step is about its square
 _LONGEST_STEP = 3.0  # in log-odds: a longer Newton step can overshoot
 
 
@@ -86,8 +86,9 @@ def _rising_logistic_fit(pieces: Array, bins: _Bins) -> tuple[float, Array]:
         curvatures = bins.rows * risks * (1 - risks) + np.finfo(float).tiny
         targets = fitted + (bins.positives - bins.rows * risks) / curvatures - _LEAST_SLOPE * pieces.sum(axis=1)
         # The start is free, so it is taken out by centring.
-        mean_pieces = np.average(pieces, axis=0, weights=curvatures)
-        mean_target = np.average(targets, weights=curvatures)
+        shares = curvatures / curvatures.sum()
+        mean_pieces = shares @ pieces
+        mean_target = shares @ targets
         roots = np.sqrt(curvatures)
         matrix = np.vstack([(pieces - mean_pieces) * roots[:, None], smoothing])
         extra, _ = nnls(matrix, np.append((targets - mean_target) * roots, np.zeros(n_pieces - 1)))

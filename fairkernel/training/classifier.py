@@ -50,7 +50,7 @@ class FairClassifier(ConstrainedClassifier):
     status_ : str
         "converged" if the decisions on the measured rows meet every limit, and otherwise "infeasible".
     history_ : list of dict
-        The `error`, `violation` and `multipliers` of each round.
+        The `error`, `violation` and `multipliers` at each step of the multipliers.
     calibration_ : array of shape (2, n_knots)
         The model's log-odds of the positive label, and the calibrated risk's. The risk's are linear between these.
     """

@@ -1,4 +1,4 @@
-"""The multipliers and the cut-off of a booster, moved once between each two trees."""
+"""The multipliers and the cut-off of a booster, moved between its rounds."""
 
 from typing import NamedTuple
 
