@@ -20,7 +20,7 @@ from bench.runner import Record
 _SHAPES = (20_000, 13), (30_000, 24), (20_000, 54), (60_000, 40), (20_000, 134)
 _CRITERIA = "demographic_parity", "equalized_odds"
 _TOLERANCE = 0.01
-_FAIRLEARN_SECONDS = 120  # no case starts after this
+_FAIRLEARN_SECONDS = 200  # no case starts after this
 _FAIRLEARN_SLOWDOWN = 400  # its time over ours on unscaled columns, by which a case that would overrun is skipped
 
 
