@@ -1,8 +1,10 @@
-"""Learners that memorise, at default settings with a tolerance of 0.01, on rows that they have not seen."""
+"""What holding rows out costs and buys: learners that memorise, at a tolerance of 0.01, on rows they have not seen."""
 
 from collections.abc import Iterator
 from itertools import product
 
+import numpy as np
+from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
@@ -13,6 +15,9 @@ from bench.methods import Options, gap
 from bench.problems import Rows
 from bench.runner import Record
 
+CRITERIA = "demographic_parity", "equalized_odds"
+COMPARE = "overall"  # as Fairlearn always does
+
 
 def generated(n_rows: int, seed: int) -> Rows:
     data = fk.datasets.make_biased(n_rows, bias=3.0, random_state=seed)
@@ -20,34 +25,25 @@ def generated(n_rows: int, seed: int) -> Rows:
 
 
 def run(options: Options) -> Iterator[Record]:
-    forest, seeds = RandomForestClassifier(50, n_jobs=-1), range(1 if options.quick else 5)
-    population, adult = generated(300_000, 99), problems.load("adult", None).split(2)
+    adult = problems.load("adult", None).split(2)
+    made = generated(4_000 if options.quick else 40_000, 0), generated(300_000, 99)
     settings = [
-        ("generated", "tree", DecisionTreeClassifier(), "pairwise"),
-        ("generated", "forest", forest, "pairwise"),
-        ("adult", "forest", forest, "overall"),
+        ("generated", made, "tree", DecisionTreeClassifier()),
+        ("adult", adult, "forest", RandomForestClassifier(20)),
+        ("adult", adult, "LightGBM", LGBMClassifier(n_jobs=1, verbose=-1)),
+        ("adult", adult, "logistic", None),
     ]
-    for (name, title, learner, compare), criterion in product(settings, ("demographic_parity", "equalized_odds")):
-        splits = [adult if name == "adult" else (generated(40_000, seed), population) for seed in seeds]
-        results = {"fairkernel": [], "fairlearn": []}
-        for seed, (train, test) in enumerate(splits):
-            model = fk.ExponentiatedGradient(learner, criterion, compare=compare, random_state=seed)
-            results["fairkernel"].append(
-                model.fit(train.X, train.y, sensitive_features=train.groups).decision_proba(test.X)
-            )
-        if title == "tree" or (name, criterion) == ("adult", "demographic_parity"):  # the rest take it many minutes
-            results["fairlearn"].append(fairlearn.reduction(learner, criterion, splits[0][0])().chances(test))
-        for implementation, all_chances in results.items():
-            if all_chances:
-                labels = {
-                    "problem": name,
-                    "model": title,
-                    "criterion": criterion,
-                    "by": implementation,
-                    "seeds": len(all_chances),
-                }
-                worst_error = max(float(abs(chances - test.y).mean()) for chances in all_chances)
-                yield labels | {
-                    "worst error": worst_error,
-                    "worst gap": max(gap(criterion, test, chances, compare) for chances in all_chances),
-                }
+    for (name, (train, test), title, learner), criterion in product(settings[: 1 if options.quick else None], CRITERIA):
+        labels = {"problem": name, "learner": title, "criterion": criterion}
+        for by, validation in (("default", "auto"), ("training rows", None)):
+            model = fk.ExponentiatedGradient(learner, criterion, compare=COMPARE, validation=validation)
+            model.fit(train.X, train.y, sensitive_features=train.groups)
+            reported = {"by": by, "fits": model.n_fits_, "reported gap": model.violation_}
+            yield labels | reported | _on_new_rows(criterion, test, model.decision_proba(test.X))
+        if title == "tree":  # the others take it minutes
+            chances = fairlearn.reduction(learner, criterion, train)().chances(test)
+            yield labels | {"by": "fairlearn"} | _on_new_rows(criterion, test, chances)
+
+
+def _on_new_rows(criterion: str, test: Rows, chances: np.ndarray) -> Record:
+    return {"new gap": gap(criterion, test, chances, COMPARE), "new error": float(abs(chances - test.y).mean())}
