@@ -1,6 +1,7 @@
 """Sequential quadratic programming for a linear model whose decisions must meet limits.
 
 Each step linearises smoothed rates, but starts them from the hard ones, so the real limits are what converges.
+Slopes always come from the training rows. Held-out rows give only their rates, or the steps would learn them by heart.
 """
 
 from collections.abc import Callable
@@ -76,6 +77,10 @@ class LinearProblem:
     train: CellDesign
     measured: CellDesign
 
+    @property
+    def holds_out(self) -> bool:
+        return self.measured is not self.train
+
 
 class Iterate(NamedTuple):
     parameters: Array
@@ -103,12 +108,12 @@ class Search:
         self._error_weight = _error_weight(problem.train.design)
         self.parameters = start
         self._value, self._gradient = problem.objective.value_and_gradient(start)
-        self._margins = self._measured_margins()
+        self._find_margins()
         self._sample = drawn_rows(problem.loss.draws, _WIDTH_SAMPLE)
         self._width = _FIRST_WIDTH
         self._unit = self._margin_unit()
-        self._widenings = np.ones(len(problem.measured.totals))
-        self._fewest_near = np.minimum(_FEWEST_NEAR, problem.measured.cells.counts.ravel() / 2)
+        self._widenings = np.ones(len(problem.train.totals))
+        self._fewest_near = np.minimum(_FEWEST_NEAR, problem.train.cells.counts.ravel() / 2)
         self._bases: Bases | None = None
         self._sampling = 1.0
         self._distance = 0.0  # since the Hessian was made
@@ -148,7 +153,7 @@ class Search:
             self._renew_hessian()
         step, length = self._direction(self._pull, depth=1.0)
         self._move_while_loss_agrees(step, length)
-        self._margins = self._measured_margins()
+        self._find_margins()
         self._distance += length
         self._width = max(self._width * _NARROWING, _LAST_WIDTH)
         self._unit = self._margin_unit()
@@ -175,6 +180,9 @@ class Search:
         self._last_step = share * step
         self.parameters = self.parameters + self._last_step
         self._margins = self._margins + share * changes
+        self._train_margins = self._margins
+        if self._problem.holds_out:
+            self._train_margins = self._problem.train.design.margins(self._intercept.coef(self.parameters))
         self._width = max(self._width * _NARROWING, _REPAIR_WIDTH)
         before = self._latest.shortfall
         self._measure()
@@ -189,10 +197,10 @@ class Search:
     def _direction(self, pull: float, depth: float) -> tuple[Array, float]:
         """The step of the quadratic program, and its length."""
         assert self._bases is not None
-        measured = self._problem.measured
+        train = self._problem.train
         slopes = self._band.slopes
         error_gradient = self._error_gradient() if pull else np.zeros(len(self._gradient))
-        cell_prices = measured.per_weight(self._limits.constraints.multiplier_prices(self._limits.multipliers))
+        cell_prices = train.per_weight(self._limits.constraints.multiplier_prices(self._limits.multipliers))
         lagrangian = pull * (self._gradient + error_gradient) + self._total_weight * (cell_prices @ slopes)
         directions, position = self._bases.basis(self.parameters, slopes, cell_prices, lagrangian, self._last_step)
 
@@ -200,7 +208,7 @@ class Search:
         directions = directions * np.sqrt(self._total_weight)
         if not self._intercept.fitted:
             directions[-1] = 0.0
-        mean_slopes = _across(measured.per_weight((slopes @ directions).T).T, position)
+        mean_slopes = _across(train.per_weight((slopes @ directions).T).T, position)
         gradient = (self._gradient @ directions + _across(error_gradient @ directions, position)) / self._total_weight
 
         self._softness = max(self._softness / _SOFTNESS_FACTOR, _DESCENT_SOFTNESS if pull else _REPAIR_SOFTNESS)
@@ -248,11 +256,12 @@ class Search:
         rank = int(_WIDEST_SHARE * len(sizes))
         return min(float(np.partition(sizes, rank)[rank]) / _FIRST_WIDTH, 1.0) or 1.0
 
-    def _measured_margins(self) -> Array:
+    def _find_margins(self) -> None:
         problem = self._problem
-        if problem.measured is problem.train:
-            return problem.loss.margins
-        return problem.measured.design.margins(self._intercept.coef(self.parameters))
+        self._train_margins = problem.loss.margins
+        self._margins = self._train_margins  # of the measured rows
+        if problem.holds_out:
+            self._margins = problem.measured.design.margins(self._intercept.coef(self.parameters))
 
     def _renew_hessian(self) -> None:
         loss = self._problem.loss
@@ -268,17 +277,14 @@ class Search:
     def _error_gradient(self) -> Array:
         """Of the smoothed error of the training rows, in the units of the summed loss."""
         train = self._problem.train
-        band = self._band
-        if self._problem.measured is not train:
-            band = train.band(self._problem.loss.margins, np.full(len(train.totals), self._band_width))
         scale = self._error_weight * self._total_weight / train.totals.sum()
-        return np.asarray(scale * self._limits.constraints.unit_costs.ravel() @ band.slopes)
+        return np.asarray(scale * self._limits.constraints.unit_costs.ravel() @ self._band.slopes)
 
     def _measure(self) -> None:
         """Find the hard rates and their slopes at the present margins, and record the iterate."""
-        measured = self._problem.measured
+        problem = self._problem
         for _ in range(_MOST_WIDENINGS):
-            self._band = measured.band(self._margins, self._band_width * self._widenings)
+            self._band = problem.train.band(self._train_margins, self._band_width * self._widenings)
             is_thin = self._band.counts < self._fewest_near
             self._widenings[is_thin] *= 2
             if self._band.counts[is_thin].all():
@@ -286,7 +292,8 @@ class Search:
         is_ample = self._band.counts > _AMPLE * self._fewest_near
         self._widenings[is_ample] = np.maximum(self._widenings[is_ample] / 2, 1.0)
 
-        means = measured.per_weight(self._band.selected)
+        measured = problem.measured
+        means = measured.means(self._margins) if problem.holds_out else measured.per_weight(self._band.selected)
         shortfall = float(self._limits.shortfalls(means))
         error = float(self._limits.constraints.errors(means))
         self._latest = Iterate(self.parameters, means, shortfall if shortfall > _ROUNDING else 0.0, error)

@@ -236,3 +236,13 @@ def test_limits_that_cannot_hold_together_are_named(biased, learner, selected):
     with pytest.raises(fk.InfeasibleError, match=r"(?=.*selection_rate)(?=.*false_positive_rate)"):
         model.fit(biased[0], biased[1], sensitive_features=biased[2])
     assert not hasattr(model, "estimator_")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wide_logistic_model_does_not_learn_its_held_out_rows(seed):
+    data = make_biased(42_000, 120, bias=2.0, random_state=seed)
+    seen, new = data[:2000], data[2000:]
+    model = fit(None, (seen.X, seen.y, seen.sensitive["group"]))
+    assert model.measured_on_ == "holdout"
+    gap = fk.demographic_parity_gap(new.y, model.predict(new.X), sensitive_features=new.sensitive["group"])
+    assert gap <= model.violation_interval_[1]
