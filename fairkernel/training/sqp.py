@@ -99,6 +99,10 @@ Observer = Callable[[Iterate, Array], bool]  # gets each iterate and its multipl
 class Search:
     """One run from one start. `best` is the iterate of least error among those nearest to the limits."""
 
+    _latest: Iterate
+    _margins: Array  # of the measured rows
+    _train_margins: Array
+
     def __init__(self, problem: LinearProblem, limits: LinearisedLimits, start: Array, observe: Observer) -> None:
         self._problem = problem
         self._limits = limits
@@ -259,7 +263,7 @@ class Search:
     def _find_margins(self) -> None:
         problem = self._problem
         self._train_margins = problem.loss.margins
-        self._margins = self._train_margins  # of the measured rows
+        self._margins = self._train_margins
         if problem.holds_out:
             self._margins = problem.measured.design.margins(self._intercept.coef(self.parameters))
 
