@@ -6,6 +6,8 @@ from . import kernels as kernels
 from . import plot as plot
 from .assessment.assess import assess as assess
 from .assessment.assess import assess_many as assess_many
+from .assessment.auditing.audit import audit as audit
+from .assessment.auditing.result import Audit as Audit
 from .assessment.moments import GroupMoments as GroupMoments
 from .assessment.report import Report as Report
 from .assessment.shortcuts import demographic_parity_gap as demographic_parity_gap

@@ -1,0 +1,1 @@
+"""An audit: each attribute alone and their intersections, as reports, as plain values and as a page."""

@@ -1,0 +1,90 @@
+"""The call that audits rows in memory or in Dask partitions."""
+
+from typing import Any
+
+import numpy as np
+
+from fairkernel.assessment.auditing.joint import measure
+from fairkernel.assessment.auditing.result import Audit, Settings
+from fairkernel.assessment.table import Options
+from fairkernel.data.cells import WEIGHT_MEANINGS
+from fairkernel.data.groups import MISSING_GROUPS
+from fairkernel.data.reading import read_shards
+from fairkernel.support.arguments import choice, number
+
+
+def audit(
+    y_true: Any = None,
+    y_pred: Any = None,
+    *,
+    sensitive_features: Any,
+    y_score: Any = None,
+    sample_weight: Any = None,
+    control_features: Any = None,
+    pos_label: Any = None,
+    cutoff: float | None = None,
+    task: str = "classification",
+    missing_groups: str = "error",
+    min_share: float = 0.0,
+    reference: Any = None,
+    level: float = 0.95,
+    weights_are: str = "auto",
+    positive_is_favourable: bool = True,
+    title: str = "Fairness audit",
+) -> Audit:
+    """Measure each attribute alone and their intersections, from one table of sums.
+
+    It compares the share with the favourable outcome: of the decisions, or else of the scores cut at their median,
+    or else of the true outcomes. The row arguments may be Dask collections with the same partitions.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_rows,), optional
+        The outcomes and the decisions.
+    sensitive_features : array-like of shape (n_rows,) or (n_rows, n_attributes)
+        One column per attribute, and six at most.
+    y_score, sample_weight, control_features, pos_label, cutoff, task : optional
+        As in `assess`.
+    missing_groups : str
+        "error", or "unknown": a row that lacks an attribute is compared with nobody in the tables that need it.
+    min_share : float
+        In each table, groups with a smaller share of the weight are shown, and compared with nobody.
+    reference : dict, tuple or label, optional
+        A group to compare with, besides the one with the highest rate: a label for some or all of the attributes.
+    level : float
+        The confidence level.
+    weights_are : str
+        As in `Report.interval`.
+    positive_is_favourable : bool
+        False if the positive label or a high score is bad for the person, as a fraud flag is.
+    title : str
+        The page's heading.
+
+    Returns
+    -------
+    Audit
+        The reports, their figures as plain values, and the page.
+    """
+    if not isinstance(positive_is_favourable, bool | np.bool_):
+        raise TypeError(f"positive_is_favourable must be True or False, not {positive_is_favourable!r}.")
+    if not isinstance(title, str):
+        raise TypeError(f"title must be text, not {title!r}.")
+    choice("missing_groups", missing_groups, MISSING_GROUPS)
+    settings = Settings(
+        Options(pos_label, cutoff, task),
+        min_share=number("min_share", min_share, 0, 1, "[)"),
+        reference=reference,
+        level=number("level", level, 0, 1, "()"),
+        weights_are=choice("weights_are", weights_are, WEIGHT_MEANINGS),
+        positive_is_favourable=bool(positive_is_favourable),
+        title=title,
+    )
+    columns = {
+        "y_true": y_true,
+        "y_pred": y_pred,
+        "y_score": y_score,
+        "sensitive_features": sensitive_features,
+        "control_features": control_features,
+        "sample_weight": sample_weight,
+    }
+    return Audit(read_shards(measure, columns, settings.options, missing_groups).collect(), settings)
