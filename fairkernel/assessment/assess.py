@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.assessment.measurements import checked_share
 from fairkernel.assessment.report import Report
 from fairkernel.assessment.scores import ScoredRows, Scores
 from fairkernel.assessment.sums import Sums, confusion_sums, counted_sums
@@ -32,6 +33,8 @@ def assess(
     pos_label: Any = None,
     cutoff: float | None = None,
     task: str = "classification",
+    missing_groups: str = "error",
+    min_share: float = 0.0,
 ) -> Report:
     """Measure decisions, scores or both in each group.
 
@@ -57,6 +60,10 @@ def assess(
         Makes the decisions `y_score > cutoff`.
     task : str
         "classification", or "regression" for real-valued `y_pred` and `y_true`.
+    missing_groups : str
+        "error", or "unknown" to count the rows without a group as the last group, None, which is compared with nobody.
+    min_share : float
+        A group with less than this share of all rows, by weight, is shown and compared with nobody.
 
     Returns
     -------
@@ -71,10 +78,10 @@ def assess(
         "control_features": control_features,
         "sample_weight": sample_weight,
     }
-    tables, scored = zip(
-        *read_shards(_tabulate_shard, columns, Options(pos_label, cutoff, task)).collect(), strict=True
-    )
-    return Report(reduce(lambda total, table: total.merged(table, pos_label), tables), scored[0])
+    min_share = checked_share(min_share)
+    options = Options(pos_label, cutoff, task, missing_groups)
+    tables, scored = zip(*read_shards(_tabulate_shard, columns, options).collect(), strict=True)
+    return Report(reduce(lambda total, table: total.merged(table, pos_label), tables), scored[0], min_share=min_share)
 
 
 def _tabulate_shard(columns: Any, is_whole: bool, options: Options) -> tuple[Table, ScoredRows | None] | None:
@@ -95,6 +102,8 @@ def assess_many(
     sample_weight: Any = None,
     control_features: Any = None,
     pos_label: Any = None,
+    missing_groups: str = "error",
+    min_share: float = 0.0,
 ) -> dict[Any, Report]:
     """One report per column of `y_pred` (a dict, frame or 2-D array), or per cut-off on `y_score`.
 
@@ -118,6 +127,10 @@ def assess_many(
         The strata within which groups are compared.
     pos_label : object, optional
         The positive label. Labels other than 0/1, -1/1 and booleans need it.
+    missing_groups : str
+        "error", or "unknown" to count the rows without a group as the last group, None, which is compared with nobody.
+    min_share : float
+        A group with less than this share of all rows, by weight, is shown and compared with nobody.
 
     Returns
     -------
@@ -135,8 +148,8 @@ def assess_many(
         sample_weight=sample_weight,
     )
     weights = row_weights(sample_weight)
-    grouping = Grouping.read(sensitive_features, control_features)
-    slots, layout = encode_slots(grouping.sensitive, grouping.control, weights)
+    grouping = Grouping.read(sensitive_features, control_features, missing_groups)
+    slots, layout = encode_slots(grouping.sensitive, grouping.control, weights, missing_groups)
     named: RowArguments = {} if y_true is None else {"y_true": y_true}
     given = (*named, "y_pred")
     columns = [] if y_pred is None else split_columns(y_pred, "y_pred")
@@ -160,7 +173,7 @@ def assess_many(
         at_cutoffs = _cutoff_tables(cells, scores.values, np.unique(rounded))
         tables = {key: at_cutoffs[cutoff] for key, cutoff in zip(wanted.tolist(), rounded.tolist(), strict=True)}
     empty = grouping.table(layout, {}, given, {})
-    return {key: Report(replace(empty, sums=sums)) for key, sums in tables.items()}
+    return {key: Report(replace(empty, sums=sums), min_share=min_share) for key, sums in tables.items()}
 
 
 def _column_keys(y_pred: Any, n_columns: int) -> list[Any]:

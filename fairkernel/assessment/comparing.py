@@ -1,13 +1,16 @@
 """Metrics compared between groups: which values count, and which two lie furthest apart."""
 
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment import exact
-from fairkernel.assessment.measurements import GROUPS, Measurements
+from fairkernel.assessment.measurements import GROUPS, STRATA, Measurements
 from fairkernel.assessment.metrics import METRICS
+from fairkernel.data.columns import frozen
 from fairkernel.fairness.criteria import COMPARISONS, CRITERIA, divide
 from fairkernel.support.arguments import choice
 from fairkernel.support.errors import listing, warn
@@ -86,6 +89,31 @@ class Decomposition(NamedTuple):
 class ComparedMeasurements(Measurements):
     """The steps that `Report`'s gaps, ratios and intervals share. They warn of values that are undefined."""
 
+    @property
+    def compared(self) -> Array:
+        """For each of `groups`, whether it is compared. The unknown group and those under `min_share` are not."""
+        return self._is_compared.copy()
+
+    def _too_few_remain(self) -> bool:
+        """Whether leaving groups out has left no pair. Gaps are then undefined: a zero would read as a finding."""
+        return bool(np.count_nonzero(self._is_compared) < min(len(self._is_compared), 2))
+
+    def _flag_too_few(self) -> bool:
+        groups = self._table.layout.groups
+        if too_few := self._too_few_remain():
+            warn("Fewer than two groups are known and reach min_share, so there is nothing to compare.")
+        elif len(groups) < 2:
+            warn(f"sensitive_features holds one group only, {groups[0]!r}, so there is nothing to compare.")
+        return too_few
+
+    def _pooled_compared(self, metrics: tuple[str, ...]) -> dict[str, Array] | None:
+        """Each metric over all strata, with NaN for the groups left out. None if a gap between them is undefined."""
+        pooled = {metric: np.where(self._is_compared, self._values(metric, STRATA), np.nan) for metric in metrics}
+        undefined = self._too_few_remain() and self._flag_too_few()
+        for metric, values in pooled.items():
+            undefined |= self._flag_undefined(metric, np.isnan(values) & self._is_compared, within_strata=False)
+        return None if undefined else {metric: values[0] for metric, values in pooled.items()}
+
     def _flag_undefined(self, name: str, undefined: Array, within_strata: bool) -> bool:
         layout = self._table.layout
         places = np.argwhere(undefined).tolist()
@@ -97,14 +125,14 @@ class ComparedMeasurements(Measurements):
     def _compared(self, name: str, compare: str, skip_undefined: bool) -> dict[str, Array] | None:
         """The values behind a gap, with NaN for those left out. None if the gap is undefined."""
         choice("compare", compare, COMPARISONS)
-        if len(self._table.layout.groups) < 2:
-            only = self._table.layout.groups[0]
-            warn(f"sensitive_features holds one group only, {only!r}, so there is nothing to compare.")
         tables = {metric: self._values(metric) for metric in metrics_behind(name)}
+        if self._flag_too_few():
+            return None
+        leaves_out = not self._is_compared.all()
         undefined = False
         for metric, values in tables.items():
-            if len(values) > 1 or np.isnan(values.sum()):
-                occupied = self._occupied()
+            if leaves_out or len(values) > 1 or np.isnan(values.sum()):
+                occupied = self._comparable()
                 values = np.where(occupied, values, np.nan)
                 tables[metric] = values
                 if not skip_undefined or np.isnan(values).all():
@@ -115,5 +143,21 @@ class ComparedMeasurements(Measurements):
         """The lower and the higher value of the comparisons that can be the worst."""
         if compare == "pairwise":
             return np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-        overall = self._values(metric, GROUPS)
+        overall = self._values(metric, GROUPS) if self._is_compared.all() else self._sides._values(metric)[:, :1]
         return np.minimum(values, overall), np.maximum(values, overall)
+
+    @cached_property
+    def _sides(self) -> Measurements:
+        """The same rows in two groups: those that are compared, and the rest."""
+        layout = replace(self._table.layout, groups=["compared", "left out"], group_columns=None)
+        sides = (self._is_compared, ~self._is_compared)
+        sums = {
+            name: np.stack([table[:, side].sum(axis=GROUPS) for side in sides], axis=GROUPS)
+            for name, table in self._table.sums.items()
+        }
+        rows = self._rows
+        if rows is not None:
+            codes = np.arange(np.prod(layout.cell_shape), dtype=np.int32).reshape(layout.cell_shape)
+            lookup = codes[:, np.where(self._is_compared, 0, 1)].ravel()
+            rows = replace(rows, cells=replace(rows.cells, codes=frozen(lookup.take(rows.cells.codes)), layout=layout))
+        return type(self)(replace(self._table, layout=layout, sums=sums, stratum_orders={}, group_orders={}), rows)

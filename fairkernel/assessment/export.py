@@ -7,6 +7,7 @@ from itertools import compress
 from typing import Any
 
 from fairkernel.assessment.render import Summary, label_text
+from fairkernel.data.groups import UNKNOWN
 
 _JSON_KEYS = (str, int, float)
 _FRAME_TYPES = {str, bytes, bool, int, float, date, time, datetime, timedelta}
@@ -47,13 +48,15 @@ def as_dict(summary: Summary, key_of: dict[Any, Any]) -> dict[str, Any]:
         "overall": summary.overall,
         "gap": summary.gap,
         "ratio": summary.ratio,
-        "lowest": key_of.get(summary.lowest),
-        "highest": key_of.get(summary.highest),
+        "lowest": None if summary.lowest is None else key_of[summary.lowest],
+        "highest": None if summary.highest is None else key_of[summary.highest],
     }
 
 
 def typed_column(labels: list[Any]) -> list[Any]:
     """The labels in one type that polars and Arrow both have: their own if possible, and text otherwise."""
+    if len(labels) > 1 and labels[-1] is UNKNOWN:
+        return [*typed_column(labels[:-1]), None]
     values = list(map(_without_pandas, labels))
     types = set(map(type, values))
     if types == {int, float} and all(float(value) == value for value in values):

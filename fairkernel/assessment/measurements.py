@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.assessment import sample
+from fairkernel.assessment import exact, sample
 from fairkernel.assessment.evidence import Evidence, weigh
 from fairkernel.assessment.metrics import (
     METRICS,
@@ -23,7 +24,7 @@ from fairkernel.assessment.scores import ScoredRows
 from fairkernel.assessment.table import REAL_OUTCOMES, REAL_PREDICTIONS, Table
 from fairkernel.fairness.curves import roc_curves
 from fairkernel.fairness.estimates import Estimates, Means, Rates
-from fairkernel.support.arguments import choice
+from fairkernel.support.arguments import choice, number
 
 STRATA = 0  # the first axis of a table
 GROUPS = 1  # the second
@@ -32,15 +33,20 @@ _WITHOUT_VARIANCE = ("mean_prediction", "root_mean_squared_error")  # the sums l
 _NEEDS = {REAL_PREDICTIONS: 'task="regression"', REAL_OUTCOMES: "y_true"}
 
 
+def checked_share(min_share: Any) -> float:
+    return number("min_share", min_share, 0, 1, "[)")
+
+
 class Measurements:
     """The lowest layer of `Report`. It gives arrays with the axes (stratum, group), and never warns."""
 
-    def __init__(self, table: Table, rows: ScoredRows | None = None) -> None:
+    def __init__(self, table: Table, rows: ScoredRows | None = None, *, min_share: float = 0.0) -> None:
         if table.group_orders or table.stratum_orders:
             table = table.in_declared_order()
             rows = None if rows is None else replace(rows, cells=rows.cells.placed_in(table.layout))
         self._table = table
         self._rows = rows
+        self._min_share = checked_share(min_share)
         self._sums = dict(table.sums)
         self._curves: dict[tuple[int, ...], Array] = {}
 
@@ -82,6 +88,21 @@ class Measurements:
     def _occupied(self) -> Array:
         return np.asarray(self._sums["weight"].any(axis=(2, 3)))
 
+    @cached_property
+    def _is_compared(self) -> Array:
+        """For each group, whether it is known and large enough to be compared."""
+        layout = self._table.layout
+        compared = np.arange(len(layout.groups)) < len(layout.compared_groups)
+        if self._min_share:
+            weights = self._sums["weight"].sum(axis=(0, 2, 3))
+            # A group of exactly that share stays in, however its weights were rounded.
+            compared &= weights >= self._min_share * weights.sum() * (1 - exact.ROUNDING_ERROR)
+        return compared
+
+    def _comparable(self) -> Array:
+        """The slots that have rows of a compared group."""
+        return np.asarray(self._occupied() & self._is_compared)
+
     def _mean_metric(self, name: str) -> Metric:
         metric = self._metric(name)
         if metric.base is None and name != "mean_score":
@@ -103,6 +124,9 @@ class Measurements:
         """A mean of probabilities counts as a rate, which overstates its noise. Other means have no such bound."""
         if METRICS[name].base is not None or (name == "mean_score" and are_probabilities(self._source("scores"))):
             return Rates(values, sizes)
+        return self._means(name, values, sizes, *pooled)
+
+    def _means(self, name: str, values: Array, sizes: Array, *pooled: int) -> Means:
         cells = Means(values, self._variances(name, *pooled), sizes)
         overall_mean = self._values(name, STRATA, GROUPS).item()
         overall_variance = self._variances(name, STRATA, GROUPS).item()
@@ -114,7 +138,7 @@ class Measurements:
         return [self._table.layout.groups[group] for group in np.flatnonzero(small)]
 
     def _evidence(self, name: str) -> Evidence:
-        values = np.where(self._occupied(), self._values(name), np.nan)
+        values = np.where(self._comparable(), self._values(name), np.nan)
         sizes = self._sizes(name, "auto")
         estimates = None if name in _WITHOUT_VARIANCE else self._estimates(name, values, sizes)
         return weigh(values, sizes, estimates, base_weight(self._sums, METRICS[name]))

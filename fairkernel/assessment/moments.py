@@ -2,6 +2,7 @@
 
 from typing import Any, TypedDict
 
+from fairkernel.assessment.measurements import checked_share
 from fairkernel.assessment.ordering import Orders
 from fairkernel.assessment.report import Report
 from fairkernel.assessment.sums import Sums
@@ -15,9 +16,10 @@ from fairkernel.assessment.table import (
 )
 from fairkernel.data.columns import row_count
 from fairkernel.data.group_columns import Names
-from fairkernel.data.groups import Layout
+from fairkernel.data.groups import MISSING_GROUPS, Layout
 from fairkernel.data.labels import positive_label
 from fairkernel.data.values import plain_labels
+from fairkernel.support.arguments import choice
 from fairkernel.support.stored import Stored
 
 
@@ -49,14 +51,32 @@ class GroupMoments(Stored):
         Makes the decisions `y_score > cutoff`.
     task : str
         "classification", or "regression" for real-valued `y_pred` and `y_true`.
+    missing_groups : str
+        "error", or "unknown" to count the rows without a group as the last group, None, which is compared with nobody.
+    min_share : float
+        A group with less than this share of all rows, by weight, is shown and compared with nobody.
     """
 
     __module__ = "fairkernel"
 
-    def __init__(self, *, pos_label: Any = None, cutoff: float | None = None, task: str = "classification") -> None:
+    # What a pickle from before these settings gets.
+    missing_groups: str = "error"
+    min_share: float = 0.0
+
+    def __init__(
+        self,
+        *,
+        pos_label: Any = None,
+        cutoff: float | None = None,
+        task: str = "classification",
+        missing_groups: str = "error",
+        min_share: float = 0.0,
+    ) -> None:
         self.pos_label = pos_label
         self.cutoff = cutoff
         self.task = task
+        self.missing_groups = choice("missing_groups", missing_groups, MISSING_GROUPS)
+        self.min_share = checked_share(min_share)
         self._state: _StoredTable | None = None
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
@@ -132,19 +152,34 @@ class GroupMoments(Stored):
         }
         if any(row_count(value, name) for name, value in columns.items() if value is not None):
             label = self.pos_label if pos_label is None else pos_label
-            self._add(tabulate_part(columns, Options(label, self.cutoff, self.task)), label)
+            self._add(tabulate_part(columns, Options(label, self.cutoff, self.task, self.missing_groups)), label)
         return self
 
     def __add__(self, other: "GroupMoments") -> "GroupMoments":
         if not isinstance(other, GroupMoments):
             return NotImplemented
-        filled = [part for part in (self, other) if part._state is not None] or [self]
-        if len({(part.cutoff, part.task) for part in filled}) > 1:
-            raise ValueError("Only GroupMoments with the same cutoff and task can be added.")
-        total = GroupMoments(pos_label=filled[0].pos_label, cutoff=filled[0].cutoff, task=filled[0].task)
-        for part in filled:
+        total = self._empty_like(other, "added")
+        for part in (self, other):
             total._add(part._table(), part.pos_label)
         return total
+
+    def _empty_like(self, other: "GroupMoments", verb: str) -> "GroupMoments":
+        """No rows, and the settings of both. One that has no rows need not agree on how rows are read."""
+        both = (self, other)
+        filled = [part for part in both if part._state is not None] or [self]
+        if len({(part.cutoff, part.task) for part in filled}) > 1:
+            raise ValueError(f"Only GroupMoments with the same cutoff and task can be {verb}.")
+        # These two do not change the sums, so a part that left them at their defaults takes the other's.
+        shares = {part.min_share for part in both} - {0.0}
+        if len(shares) > 1:
+            raise ValueError(f"GroupMoments with different min_share cannot be {verb}; got {sorted(shares)}.")
+        return GroupMoments(
+            pos_label=filled[0].pos_label,
+            cutoff=filled[0].cutoff,
+            task=filled[0].task,
+            missing_groups="unknown" if any(part.missing_groups == "unknown" for part in both) else "error",
+            min_share=max(shares, default=0.0),
+        )
 
     def __radd__(self, other: int) -> "GroupMoments":
         return self + GroupMoments() if other == 0 else NotImplemented  # so that sum() works
@@ -159,7 +194,7 @@ class GroupMoments(Stored):
         """
         if (table := self._table()) is None:
             raise ValueError("There are no rows yet: call update first.")
-        return Report(table)
+        return Report(table, min_share=self.min_share)
 
 
 def _from_format_1(table: dict[str, Any], pos_label: Any, cutoff: float | None) -> dict[str, Any]:

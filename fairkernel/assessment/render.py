@@ -5,6 +5,7 @@ from html import escape
 from typing import Any, NamedTuple
 
 from fairkernel.assessment.evidence import LEVEL, SMALL_CELL, Evidence, Verdict
+from fairkernel.data.groups import UNKNOWN
 
 HEADINGS = {
     "count": "count",
@@ -60,6 +61,8 @@ class Display(NamedTuple):
 
 def label_text(label: Any) -> str:
     """A label on one line, with control characters spelled out."""
+    if label is UNKNOWN:
+        return "(unknown)"
     text = " / ".join(map(str, label)) if isinstance(label, tuple) else str(label)
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
@@ -70,6 +73,14 @@ def _figure(metric: str, value: float) -> str:
     return f"{value:,.0f}" if metric == "count" and value % 1 == 0 else f"{value:,.4f}"
 
 
+def _left_out_note(groups: list[Any], compared: list[bool], min_share: float) -> str:
+    has_unknown = groups[-1] is UNKNOWN
+    reasons = ["rows of unknown group"] if has_unknown else []
+    if compared.count(False) > has_unknown:
+        reasons.append(f"groups under {100 * min_share:g}% of all rows")
+    return f"- Counted, and compared with nobody: {' and '.join(reasons)}."
+
+
 def lay_out(
     groups: list[Any],
     summaries: dict[str, Summary],
@@ -77,12 +88,17 @@ def lay_out(
     small: set[Any],
     n_strata: int,
     ambiguous_weights: bool,
+    compared: list[bool],
+    min_share: float,
 ) -> Display:
     """The rows and notes of a report. `evidence` has an entry for each metric with a gap."""
     rows = [["group", *(HEADINGS[name] for name in summaries)]]
-    for position, group in enumerate(groups[:_MOST_GROUPS]):
+    shown = [position for position, group in enumerate(groups) if position < _MOST_GROUPS or group is UNKNOWN]
+    for position in shown:
+        group = groups[position]
         figures = (_figure(name, summary.by_group[position]) for name, summary in summaries.items())
         mark = " *" if group in small else ""
+        mark += "" if compared[position] else " -"
         rows.append([label_text(group) + mark, *figures])
     rows.append(["(overall)", *(_figure(name, summary.overall) for name, summary in summaries.items())])
     verdicts = {Verdict.FEW_ROWS} if small else set()
@@ -103,8 +119,10 @@ def lay_out(
         for name, found in evidence.items()
         if found.least_gap > 0
     ]
-    if len(groups) > _MOST_GROUPS:
-        notes.append(f"{len(groups) - _MOST_GROUPS:,} more groups are not shown; to_frame() has them all.")
+    if not all(compared):
+        notes.append(_left_out_note(groups, compared, min_share))
+    if len(groups) > len(shown):
+        notes.append(f"{len(groups) - len(shown):,} more groups are not shown; to_frame() has them all.")
     if n_strata > 1:
         notes.append(f"Gaps and ratios are the worst within any of the {n_strata:,} strata.")
     return Display(rows, notes)

@@ -8,7 +8,6 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.assessment import exact, export, render, sample
 from fairkernel.assessment.comparing import (
-    ComparedMeasurements,
     Decomposition,
     Extremes,
     largest_at,
@@ -16,6 +15,7 @@ from fairkernel.assessment.comparing import (
     metrics_behind,
     smallest_ratio,
 )
+from fairkernel.assessment.disparities import Disparities
 from fairkernel.assessment.evidence import SMALL_CELL
 from fairkernel.assessment.measurements import GROUPS, STRATA
 from fairkernel.assessment.metrics import (
@@ -28,7 +28,7 @@ from fairkernel.support.arguments import choice, number, seed, whole_number
 from fairkernel.support.errors import warn
 
 
-class Report(ComparedMeasurements):
+class Report(Disparities):
     """Metrics per group, and the gaps between them. `assess` and `GroupMoments.report` make one.
 
     A `name` is a metric from `metrics` or a criterion such as `"equalized_odds"`. With control features, gaps
@@ -195,11 +195,10 @@ class Report(ComparedMeasurements):
             A named tuple of `gap`, `explained`, `unexplained`, `lowest` and `highest`.
         """
         names = metrics_behind(name)
-        pooled = {metric: self.by_group(metric) for metric in names}
-        if np.isnan(list(pooled.values())).any():
+        if (pooled := self._pooled_compared(names)) is None:
             return Decomposition(np.nan, np.nan, np.nan, None, None)
-        metric = max(names, key=lambda metric: np.ptp(pooled[metric]))
-        pair = [int(pooled[metric].argmin()), int(pooled[metric].argmax())]
+        metric = max(names, key=lambda metric: np.nanmax(pooled[metric]) - np.nanmin(pooled[metric]))
+        pair = [largest_at(-pooled[metric]), largest_at(pooled[metric])]
         rates = self._values(metric)[:, pair]
         weights = base_weight(self._sums, self._mean_metric(metric))[:, pair]
         common = np.nansum(rates, axis=1) / np.maximum((weights > 0).sum(axis=1), 1)
@@ -343,8 +342,8 @@ class Report(ComparedMeasurements):
         return {name: export.as_dict(self._summary(name), key_of) for name in names}
 
     def _summary(self, name: str) -> render.Summary:
-        values = self._values(name)[self._occupied()]
-        is_defined = not np.isnan(values).any()
+        values = self._values(name)[self._comparable()]
+        is_defined = not np.isnan(values).any() and not self._too_few_remain()
         is_compared = is_defined and len(self.groups) > 1
         if is_compared:
             extremes = self.extremes(name)
@@ -393,6 +392,8 @@ class Report(ComparedMeasurements):
             evidence={name: self._evidence(name) for name in compared},
             small=set(self._small_groups(names, SMALL_CELL, "auto")),
             n_strata=len(self.strata),
+            compared=self._is_compared.tolist(),
+            min_share=self._min_share,
             ambiguous_weights=sample.weights_are_ambiguous(self._sums),
         )
 

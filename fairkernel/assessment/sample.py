@@ -59,6 +59,7 @@ class Comparisons(NamedTuple):
         used = ~np.isnan(table.values)
         used &= used.sum(axis=1, keepdims=True) > 1
         events = (np.cumsum(used.any(axis=1)) - 1)[used.nonzero()[0]]
+        weights = np.where(used, weights, 0.0)
         shares = divide(weights, weights.sum(axis=1, keepdims=True))
         return cls(table.take(used), shares[used], events)
 

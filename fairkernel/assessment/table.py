@@ -10,9 +10,9 @@ from fairkernel.assessment.ordering import Orders, declared_orders, in_declared_
 from fairkernel.assessment.scores import ScoredRows, Scores
 from fairkernel.assessment.sums import WEIGHT_SUMS, Sums, as_sums, confusion_sums, count_confusions, regression_sums
 from fairkernel.data.cells import Cells
-from fairkernel.data.columns import check_rows, frozen, numbers, row_weights
+from fairkernel.data.columns import MissingValueError, check_rows, frozen, numbers, row_weights
 from fairkernel.data.group_columns import GroupColumns, column_positions, read_group_columns
-from fairkernel.data.groups import NO_STRATA, Layout, combine, encode_features, encode_slots, renumber
+from fairkernel.data.groups import NO_STRATA, Layout, combine, encode_features, encode_slots, read_sensitive, renumber
 from fairkernel.data.labels import Vocabulary, check_columns, encode_columns, means_one, raw_labels
 from fairkernel.support.arguments import choice, number
 
@@ -36,6 +36,7 @@ class Options:
     pos_label: Any = None
     cutoff: float | None = None
     task: str = "classification"
+    missing_groups: str = "error"
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,8 @@ class Table:
     def in_declared_order(self) -> "Table":
         """The same sums, with ordered categories in their own order."""
         strata = in_declared_order(self.layout.strata, self.stratum_orders)
-        groups = in_declared_order(self.layout.groups, self.group_orders)
+        known = self.layout.compared_groups
+        groups = in_declared_order(known, self.group_orders) + self.layout.groups[len(known) :]
         layout = replace(self.layout, strata=strata, groups=groups)
         return replace(self, layout=layout, sums=self._sums_in(layout))
 
@@ -86,14 +88,15 @@ class Grouping(NamedTuple):
     control: GroupColumns | None
 
     @classmethod
-    def read(cls, sensitive_features: Any, control_features: Any) -> "Grouping":
+    def read(cls, sensitive_features: Any, control_features: Any, missing_groups: str = "error") -> "Grouping":
         control = None if control_features is None else read_group_columns(control_features, "control_features")
-        return cls(read_group_columns(sensitive_features, "sensitive_features"), control)
+        return cls(read_sensitive(sensitive_features, missing_groups), control)
 
     def table(self, layout: Layout, sums: Sums, given: tuple[str, ...], vocabulary: Vocabulary) -> Table:
         """A table that remembers the order of these columns' categories."""
         stratum_orders = {} if self.control is None else declared_orders(self.control.columns, layout.strata)
-        group_orders = declared_orders(self.sensitive.columns, layout.groups)
+        known = layout.compared_groups
+        group_orders = declared_orders(self.sensitive.columns, known) if known else {}
         return Table(layout, sums, given, vocabulary, stratum_orders, group_orders)
 
 
@@ -163,19 +166,24 @@ def tabulate(
     check_rows(**columns)
     y_score = columns.get("y_score")
     sample_weight = columns.get("sample_weight")
-    grouping = Grouping.read(columns.get("sensitive_features"), columns.get("control_features"))
+    grouping = Grouping.read(columns.get("sensitive_features"), columns.get("control_features"), options.missing_groups)
     named = {name: columns[name] for name in ("y_true", "y_pred") if columns.get(name) is not None}
     _check_task(named, y_score, options)
 
     if options.task == "classification" and y_score is None and grouping.control is None:
-        table = _in_one_pass(named, grouping, sample_weight, options.pos_label)
+        try:
+            table = _in_one_pass(named, grouping, sample_weight, options.pos_label)
+        except MissingValueError:
+            if options.missing_groups == "error":
+                raise
+            table = None
         if table is not None:
             return table, None
 
     weights = row_weights(sample_weight, allow_zero_total=partial)
     if partial and weights is not None and not weights.any():
         return None
-    slots, layout = encode_slots(grouping.sensitive, grouping.control, weights)
+    slots, layout = encode_slots(grouping.sensitive, grouping.control, weights, options.missing_groups)
     if options.task == "regression":
         given = (REAL_OUTCOMES, REAL_PREDICTIONS) if "y_true" in named else (REAL_PREDICTIONS,)
         sums = regression_sums(named.get("y_true"), named["y_pred"], slots, weights, layout)

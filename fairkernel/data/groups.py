@@ -10,7 +10,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.codes import MAX_FLOAT_GROUPS, MAX_GROUPS, Coded, TooManyValuesError, encode, pair
 from fairkernel.data.columns import MissingValueError, frozen, is_missing
-from fairkernel.data.group_columns import Names, column_positions, joint_names, read_group_columns
+from fairkernel.data.group_columns import GroupColumns, Names, column_positions, joint_names, read_group_columns
 from fairkernel.data.memberships import refuse_probabilities
 from fairkernel.data.missing import complete_rows
 from fairkernel.data.values import match_keys, part_types, parts, plain_labels
@@ -288,18 +288,23 @@ def _with_unknown(columns: list[Any], weights: Array | None) -> Coded:
     return Coded(frozen(codes), labels)
 
 
+def read_sensitive(sensitive_features: Any, missing_groups: str) -> GroupColumns:
+    """The group columns. A masked entry is refused here unless such rows are kept."""
+    keeps_unknown = choice("missing_groups", missing_groups, MISSING_GROUPS) == "unknown"
+    if keeps_unknown and isinstance(sensitive_features, np.ma.MaskedArray):
+        sensitive_features = sensitive_features.tolist()  # which spells a masked entry None
+    return read_group_columns(sensitive_features, "sensitive_features")
+
+
 def encode_slots(
     sensitive_features: Any, control_features: Any, weights: Array | None, missing_groups: str = "error"
 ) -> tuple[Array, Layout]:
     """A group or stratum without weight does not exist: its rows get slot 0, where they add nothing."""
-    keeps_unknown = choice("missing_groups", missing_groups, MISSING_GROUPS) == "unknown"
-    if keeps_unknown and isinstance(sensitive_features, np.ma.MaskedArray):
-        sensitive_features = sensitive_features.tolist()  # which spells a masked entry None
-    sensitive = read_group_columns(sensitive_features, "sensitive_features")
+    sensitive = read_sensitive(sensitive_features, missing_groups)
     try:
         groups = _compact(encode_features(sensitive, "sensitive_features"), "sensitive_features", weights)
     except MissingValueError:
-        if not keeps_unknown:
+        if missing_groups == "error":
             raise
         groups = _with_unknown(sensitive.columns, weights)
     if control_features is None:

@@ -1,0 +1,179 @@
+"""Each group against one reference group."""
+
+from typing import Any, cast
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.assessment import exact, sample, significance
+from fairkernel.assessment.comparing import ComparedMeasurements
+from fairkernel.assessment.measurements import STRATA
+from fairkernel.assessment.metrics import are_probabilities, base_weight
+from fairkernel.assessment.ratios import ratio_bounds, standardised
+from fairkernel.fairness.criteria import divide
+from fairkernel.fairness.estimates import Estimates, Means, Rates, two_sided_multiple
+from fairkernel.fairness.views import reference_positions, views_of
+from fairkernel.support.arguments import number
+from fairkernel.support.errors import listing, warn
+
+_MEANS = ("mean_score", "mean_absolute_error")  # the sums hold their variance, and their ratio has a meaning
+_FIGURES = ("difference", "ratio", "ratio_low", "ratio_high", "p_value", "p_adjusted")
+_MOST_EXACT_ROWS = 1e8  # SciPy's hypergeometric tails take time in proportion, and by then chi-square matches them
+
+
+class Disparities(ComparedMeasurements):
+    """The layer of `Report` that sets each group beside a reference."""
+
+    def disparities(
+        self, metric: str = "selection_rate", reference: Any = None, level: float = 0.95, *, weights_are: str = "auto"
+    ) -> dict[str, Any]:
+        """Each group against a reference group: the difference, the ratio with an interval, and a test.
+
+        With control features, the difference and the ratio are Mantel and Haenszel's, from within the strata.
+
+        Parameters
+        ----------
+        metric : str
+            A rate, `mean_score` or `mean_absolute_error`.
+        reference : object, optional
+            A group's label; for several columns, a tuple or a dict by column name. By default, the compared group
+            with the highest rate, and the intervals allow for that choice.
+        level : float
+            The confidence level of each interval.
+        weights_are : str
+            As in `interval`.
+
+        Returns
+        -------
+        dict of columns, with an entry for each of `groups`
+            `group`, `count` (the rows that the rate is over), `rate`, `difference`, `ratio`, `ratio_low`,
+            `ratio_high`, `p_value` (two-sided), `p_adjusted` (for the number of comparisons), `comparisons`, `test`,
+            `compared` and `is_reference`. A group that is not compared has NaN from `difference` to `p_adjusted`.
+        """
+        level = number("level", level, 0, 1, "()")
+        cells = self._cell_estimates(metric, weights_are)
+        weights = base_weight(self._sums, self._metric(metric))
+        counts = weights.sum(axis=STRATA)
+        rates = self._values(metric, STRATA)[0]
+        eligible = self._eligible(metric, rates)
+        chosen = _highest(rates, counts, eligible) if reference is None else self._named(reference, metric, eligible)
+        is_reference = np.arange(len(rates)) == chosen
+        others = self._beside(is_reference, eligible, weights)
+
+        figures = {name: np.full(len(rates), np.nan) for name in _FIGURES}
+        test = ""
+        if len(others):
+            # Any of the groups might have come out highest, so a group's interval must hold against each of them.
+            n_references = int(eligible.sum()) - 1 if reference is None else 1
+            n_pairs = n_references * (n_references + 1) // 2 if reference is None else len(others)
+            references = np.full(len(others), chosen)
+            pairs = _Pairs(
+                _columns(cells, others), _columns(cells, references), weights[:, others], weights[:, references]
+            )
+            found = pairs.figures(two_sided_multiple(level, n_references), may_be_negative=self._is_signed(metric))
+            test, found["p_value"] = pairs.test(sample.counts_rows(self._sums, weights_are))
+            found["p_adjusted"] = np.minimum(found["p_value"] * n_pairs, 1.0)
+            for name, values in found.items():
+                figures[name][others] = values
+        figures["difference"][is_reference] = 0.0
+        if rates[is_reference].any():
+            for name in ("ratio", "ratio_low", "ratio_high"):
+                figures[name][is_reference] = 1.0
+        elif len(others):
+            warn(f"The reference's {metric} is zero, so the ratios to it are infinite or undefined (NaN).")
+        return {
+            "group": list(self._table.layout.groups),
+            "count": counts,
+            "rate": rates.copy(),
+            **figures,
+            "comparisons": np.full(len(rates), len(others)),
+            "test": ["" if np.isnan(p_value) else test for p_value in figures["p_value"]],
+            "compared": self.compared,
+            "is_reference": is_reference,
+        }
+
+    def _cell_estimates(self, metric: str, weights_are: str) -> Estimates:
+        is_rate = self._metric(metric).base is not None
+        if not is_rate and metric not in _MEANS:
+            raise ValueError(
+                f"disparities needs a rate, {' or '.join(_MEANS)}; {metric} has no ratio with a sound interval. "
+                "by_group and gap take any metric."
+            )
+        sample.require_known_weights(self._sums, weights_are)
+        values = self._values(metric)
+        sizes = self._sizes(metric, weights_are)
+        if is_rate:
+            return Rates(values, sizes)
+        if (values[self._comparable()] < 0).any():
+            raise ValueError(f"{metric} is negative in some group, so its ratios mean nothing. Use gap and interval.")
+        return self._means(metric, values, sizes)
+
+    def _is_signed(self, metric: str) -> bool:
+        return metric == "mean_score" and not are_probabilities(self._source("scores"))
+
+    def _eligible(self, metric: str, rates: Array) -> Array:
+        """The compared groups that have a rate."""
+        self._flag_too_few()
+        self._flag_undefined(metric, np.isnan(rates[None]) & self._is_compared, within_strata=False)
+        return np.asarray(self._is_compared & ~np.isnan(rates))
+
+    def _named(self, reference: Any, metric: str, eligible: Array) -> int:
+        layout = self._table.layout
+        (position,) = reference_positions(reference, layout, views_of(layout, intersectional=True))
+        if not self._is_compared[position]:
+            raise ValueError(f"The reference {reference!r} is under min_share, so it is compared with nobody.")
+        if not eligible[position]:
+            raise ValueError(f"The reference {reference!r} has no {metric}: it has no rows of the kind that it needs.")
+        return position
+
+    def _beside(self, is_reference: Array, eligible: Array, weights: Array) -> Array:
+        """The positions of the groups that share a stratum with the reference."""
+        meets = weights[weights[:, is_reference].any(axis=1)].any(axis=STRATA)
+        if apart := [repr(self._table.layout.groups[group]) for group in np.flatnonzero(eligible & ~meets)]:
+            warn(f"No stratum holds both the reference and {listing(apart)}, so their disparities are undefined (NaN).")
+        return np.flatnonzero(eligible & meets & ~is_reference)
+
+
+def _highest(rates: Array, counts: Array, eligible: Array) -> int | None:
+    """Of groups that tie, the largest, which gives the narrowest intervals."""
+    if not eligible.any():
+        return None
+    tied = eligible & (rates >= rates[eligible].max() * (1 - exact.ROUNDING_ERROR))
+    return int(np.where(tied, counts, -1).argmax())
+
+
+def _columns(cells: Estimates, groups: Array) -> Estimates:
+    return cells.take((np.arange(len(cells.values))[:, None], groups))
+
+
+class _Pairs:
+    """Groups, each beside the reference. The arguments have the axes (stratum, pair)."""
+
+    def __init__(self, own: Estimates, other: Estimates, weights: Array, other_weights: Array) -> None:
+        self._cells = own, other
+        # With Mantel and Haenszel's weights, the ratio of the two standardised rates is their common ratio.
+        shares = np.nan_to_num(weights * divide(other_weights, weights + other_weights))
+        shares /= shares.sum(axis=STRATA)
+        self._own = standardised(own, shares)
+        self._other = standardised(other, shares)
+
+    def figures(self, multiple: float, may_be_negative: bool) -> dict[str, Array]:
+        values = list(zip(self._own.values.tolist(), self._other.values.tolist(), strict=True))
+        ratios = np.array([exact.quotient(own, other) if other else np.inf if own else np.nan for own, other in values])
+        low, high = ratio_bounds(self._own, self._other, multiple, may_be_negative=may_be_negative)
+        return {
+            "difference": np.array([exact.difference(other, own) for own, other in values]),
+            "ratio": ratios,
+            "ratio_low": np.fmin(low, ratios),
+            "ratio_high": np.fmax(high, ratios),
+        }
+
+    def test(self, counts_rows: bool) -> tuple[str, Array]:
+        """The test's name, and its p-values."""
+        if isinstance(self._own, Means):
+            return "Welch", significance.welch(self._own, cast(Means, self._other))
+        own, other = cast(tuple[Rates, Rates], self._cells)
+        basis = "" if counts_rows else " on effective rows"
+        if len(own.values) > 1 or (own.sizes + other.sizes).max() > _MOST_EXACT_ROWS:
+            return f"Mantel-Haenszel{basis}", significance.mantel_haenszel(own, other)
+        return f"Fisher{basis}", significance.fisher_on_rates(self._own, cast(Rates, self._other))

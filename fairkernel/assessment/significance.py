@@ -1,0 +1,85 @@
+"""Two-sided tests of many groups against one reference. SciPy is slow to import, so each imports what it needs."""
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.fairness.criteria import divide
+from fairkernel.fairness.estimates import Means, Rates
+
+_LOG_ROUNDING = 1e-14  # what a sum of log-factorials can be off by, as a part of the largest
+_TIE = 1e-14  # tables whose chances differ by this part are equally likely, as in SciPy's `fisher_exact`
+_WHOLE = 1e-6  # an effective count this near to a whole number misses it by rounding only
+
+
+def fisher(hits: Array, sizes: Array, other_hits: Array, other_sizes: Array) -> Array:
+    """Fisher's exact test: the chance, given the margins, of a table no likelier than this. Counts are whole."""
+    from scipy.special import gammaln
+    from scipy.stats import hypergeom
+
+    # Hits and misses can trade places, which puts every table in its lower tail.
+    total = sizes + other_sizes
+    is_high = hits * other_sizes > other_hits * sizes
+    all_hits = np.where(is_high, total - hits - other_hits, hits + other_hits)
+    hits = np.where(is_high, sizes - hits, hits)
+
+    def log_chance(count: Array) -> Array:
+        """Up to a constant. It is far quicker than SciPy's own, which has the last word on near ties."""
+        cells = (count, sizes - count, all_hits - count, other_sizes - all_hits + count)
+        return np.asarray(-gammaln(np.array(cells) + 1).sum(axis=0))
+
+    observed = log_chance(hits)
+    slack = _LOG_ROUNDING * (gammaln(total + 1) + 1)
+    mode = np.floor((sizes + 1) * (all_hits + 1) / (total + 2))
+    # Bisect for the start of the upper tail. One past the largest count stands for an empty tail.
+    likelier = np.maximum(mode - 1, hits)
+    start = np.minimum(sizes, all_hits) + 1
+    while (is_open := start - likelier > 1).any():
+        middle = np.where(is_open, (likelier + start) // 2, likelier)
+        in_tail = log_chance(middle) <= observed + slack
+        start = np.where(is_open & in_tail, middle, start)
+        likelier = np.where(in_tail, likelier, middle)
+    near = log_chance(start) >= observed - slack
+    margins = total[near], all_hits[near], sizes[near]
+    start[near] += hypergeom.pmf(start[near], *margins) > hypergeom.pmf(hits[near], *margins) * (1 + _TIE)
+    tails = hypergeom.cdf(hits, total, all_hits, sizes) + hypergeom.sf(start - 1, total, all_hits, sizes)
+    return np.where(start == hits + 1, 1.0, np.minimum(tails, 1.0))
+
+
+def fisher_on_rates(own: Rates, other: Rates) -> Array:
+    """Fisher's test on effective counts. Those that are not whole are rounded toward no difference."""
+    is_lower = own.values < other.values
+    hits, sizes = _whole_counts(own, upward=is_lower)
+    other_hits, other_sizes = _whole_counts(other, upward=~is_lower)
+    has_crossed = (hits * other_sizes < other_hits * sizes) != is_lower
+    return np.where(has_crossed, 1.0, fisher(hits, sizes, other_hits, other_sizes))
+
+
+def _whole_counts(rates: Rates, upward: Array) -> tuple[Array, Array]:
+    sizes = np.maximum(np.floor(rates.sizes + _WHOLE), 1)
+    hits = rates.values * sizes
+    return np.clip(np.where(upward, np.ceil(hits - _WHOLE), np.floor(hits + _WHOLE)), 0, sizes), sizes
+
+
+def mantel_haenszel(own: Rates, other: Rates) -> Array:
+    """Mantel and Haenszel's test, with their continuity correction. Axes are (stratum, group); NaN is left out."""
+    from scipy.special import chdtrc
+
+    total = own.sizes + other.sizes
+    weights = divide(own.sizes * other.sizes, total)
+    common = divide(own.values * own.sizes + other.values * other.sizes, total)
+    excess = np.nansum(weights * (own.values - other.values), axis=0)
+    # Two rows are the fewest that a stratum compares, though their effective number may be less.
+    variance = np.nansum(weights * common * (1 - common) * total / np.maximum(total - 1, total / 2), axis=0)
+    statistic = divide(np.maximum(np.abs(excess) - 0.5, 0) ** 2, variance)
+    return np.where(variance > 0, chdtrc(1, statistic), 1.0)
+
+
+def welch(own: Means, other: Means) -> Array:
+    """Welch's test, with the smaller side's degrees of freedom, since the variances may be borrowed."""
+    from scipy.special import stdtr
+
+    degrees = np.maximum(own.sizes - 1, 1)
+    other_degrees = np.maximum(other.sizes - 1, 1)
+    error = np.sqrt(own.variances / degrees + other.variances / other_degrees)
+    statistic = divide(np.abs(own.values - other.values), error)
+    return np.where(error > 0, 2 * stdtr(np.minimum(degrees, other_degrees), -statistic), 1.0)
