@@ -81,7 +81,8 @@ def test_each_report_is_what_assess_gives(rows, columns, settings):
     for key in KEYS:
         expected = fk.assess(sensitive_features=rows[list(key)], **arguments)
         report = audit[key]
-        assert (report.groups, report.compared, report.strata) == (expected.groups, expected.compared, expected.strata)
+        assert (report.groups, report.strata) == (expected.groups, expected.strata)
+        assert report.compared.tolist() == expected.compared.tolist()
         assert report.metrics == expected.metrics
         for metric in expected.metrics:
             np.testing.assert_allclose(report.by_stratum(metric), expected.by_stratum(metric), atol=1e-12)
@@ -150,7 +151,7 @@ def test_the_figures_of_a_known_table():
     row = compared_rows(audit)["a"]
     assert (row["ratio"], row["under_four_fifths"]) == (0.5, True)
     assert row["p_value"] == pytest.approx(fisher_exact([[30, 70], [60, 40]]).pvalue)
-    assert row["adjusted_p_value"] == pytest.approx(3 * row["p_value"])
+    assert row["p_adjusted"] == pytest.approx(3 * row["p_value"])
     assert [group["favourable"] for group in audit.to_dict()["sections"][0]["groups"]] == [30, 60, 55]
     assert "make 2 comparisons" in Page(audit).text
 
@@ -197,6 +198,14 @@ def test_a_chosen_reference_does_not_hide_the_highest_rate():
     audit = fk.audit(**counted(a=(40, 100), b=(45, 100), c=(90, 100)), reference="b")
     assert not compared_rows(audit, comparison=0)["a"]["under_four_fifths"]
     assert compared_rows(audit, comparison=1)["a"]["under_four_fifths"]
+
+
+def test_the_highest_rate_is_judged_within_strata():
+    # Group a leads over all rows, since it applies for the easy job, and has half of b's rate in each job.
+    cells = counted(a_easy=(360, 900), b_easy=(80, 100), a_hard=(5, 100), b_hard=(90, 900))
+    groups, jobs = zip(*(label.split("_") for label in cells["sensitive_features"]), strict=True)
+    audit = fk.audit(y_pred=cells["y_pred"], sensitive_features=list(groups), control_features=list(jobs))
+    assert compared_rows(audit)["a"]["ratio"] == pytest.approx(0.5)
 
 
 def test_what_was_left_out_is_listed(rows):

@@ -6,6 +6,7 @@ import numpy as np
 
 from fairkernel.assessment.auditing.joint import measure
 from fairkernel.assessment.auditing.result import Audit, Settings
+from fairkernel.assessment.measurements import checked_share
 from fairkernel.assessment.table import Options
 from fairkernel.data.cells import WEIGHT_MEANINGS
 from fairkernel.data.groups import MISSING_GROUPS
@@ -69,10 +70,9 @@ def audit(
         raise TypeError(f"positive_is_favourable must be True or False, not {positive_is_favourable!r}.")
     if not isinstance(title, str):
         raise TypeError(f"title must be text, not {title!r}.")
-    choice("missing_groups", missing_groups, MISSING_GROUPS)
     settings = Settings(
-        Options(pos_label, cutoff, task),
-        min_share=number("min_share", min_share, 0, 1, "[)"),
+        Options(pos_label, cutoff, task, choice("missing_groups", missing_groups, MISSING_GROUPS)),
+        min_share=checked_share(min_share),
         reference=reference,
         level=number("level", level, 0, 1, "()"),
         weights_are=choice("weights_are", weights_are, WEIGHT_MEANINGS),
@@ -87,4 +87,4 @@ def audit(
         "control_features": control_features,
         "sample_weight": sample_weight,
     }
-    return Audit(read_shards(measure, columns, settings.options, missing_groups).collect(), settings)
+    return Audit(read_shards(measure, columns, settings.options).collect(), settings)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fairkernel.assessment.auditing.joint import Joint
-from fairkernel.assessment.sums import WEIGHT_SUMS, Sums, confusion_sums
-from fairkernel.data.columns import frozen
+from fairkernel.assessment.selection import above_median
+from fairkernel.assessment.sums import WEIGHT_SUMS, Sums
 
 _DECISION = 3  # the last axis of (stratum, group, true, predicted)
 
@@ -27,10 +27,8 @@ def favoured(shards: list[Joint], positive_is_favourable: bool) -> Favoured | No
         sums = [shard.table.sums for shard in shards]
     elif first.rows is not None:
         rate = "scoring_rate"
-        cells = first.rows.cells
-        median = float(np.median(first.rows.scores.values))
-        above = frozen((first.rows.scores.values > median).view(np.int8))
-        sums = [confusion_sums(above, above, frozen(cells.slots), cells.weights, cells.layout)]
+        median = float(first.rows.quantiles(np.array([0.5]))[0])
+        sums = [above_median(first.rows)]
     elif first.table.given == ("y_true",):
         rate = "base_rate"
         sums = [shard.table.sums for shard in shards]  # without decisions, that axis repeats the outcomes

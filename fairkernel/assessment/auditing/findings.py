@@ -3,11 +3,13 @@
 import math
 import warnings
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from fairkernel.assessment.auditing.reference import position_among
+from fairkernel.assessment.comparing import largest_at
 from fairkernel.assessment.exact import ROUNDING_ERROR
 from fairkernel.assessment.export import json_keys
 from fairkernel.assessment.render import label_text
@@ -29,6 +31,10 @@ def shown_metrics(report: Report) -> list[str]:
     return [metric for metric in (*_WITH_INTERVALS, *_OF_REGRESSIONS) if metric in report.metrics]
 
 
+def compared_groups(report: Report) -> list[Any]:
+    return list(compress(report.groups, report.compared))
+
+
 def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
@@ -48,7 +54,7 @@ class Section:
             warnings.simplefilter("ignore", FairnessWarning)
             groups = self._groups()
             comparisons = self._comparisons([group["group"] for group in groups if not group["left_out"]])
-        is_absent = self.reference is not None and position_among(self.reference, self.report.compared) is None
+        is_absent = self.reference is not None and position_among(self.reference, compared_groups(self.report)) is None
         return {
             "attributes": list(map(label_text, self.attributes)),
             "groups": groups,
@@ -60,7 +66,7 @@ class Section:
         labels = self.report.groups
         known = [label for label in labels if label is not UNKNOWN]
         texts = dict(zip(known, map(label_text, json_keys(known)), strict=True))
-        compared = set(self.report.compared)
+        compared = self.report.compared
         counts = self.report.by_group("count").tolist()
         metrics = {metric: self._estimates(self.report, metric) for metric in shown_metrics(self.report)}
         rates = None if self.favoured is None else self._estimates(self.favoured, "selection_rate")
@@ -72,7 +78,7 @@ class Section:
                 {
                     "group": texts.get(label),
                     "count": counts[position],
-                    "left_out": None if label in compared else reason,
+                    "left_out": None if compared[position] else reason,
                     "favourable": None if rate is None else _part(rate["value"], counts[position]),
                     "rate": rate,
                     "metrics": {metric: estimates[position] for metric, estimates in metrics.items()},
@@ -95,33 +101,39 @@ class Section:
         """Against the chosen reference, and always against the highest rate, since a reference could hide a gap."""
         if self.favoured is None or len(texts) < 2:
             return []
-        compared = self.favoured.compared
-        rates = dict(zip(self.favoured.groups, self.favoured.by_group("selection_rate"), strict=True))
-        highest = int(np.argmax([rates[group] for group in compared]))
+        comparisons = [_comparison(self._against_highest(self.favoured), texts, is_highest=True)]
+        compared = compared_groups(self.favoured)
         chosen = None if self.reference is None else position_among(self.reference, compared)
-        references = [highest] if chosen in (None, highest) else [chosen, highest]
-        return [
-            {
-                "reference": texts[reference],
-                "is_highest": reference == highest,
-                "rows": self._rows(self.favoured, reference, texts),
-            }
-            for reference in references
-            if reference is not None
-        ]
+        if chosen is not None and texts[chosen] != comparisons[0]["reference"]:
+            columns = self._against(self.favoured, compared[chosen], self.level)
+            comparisons.insert(0, _comparison(columns, texts, is_highest=False))
+        return comparisons
 
-    def _rows(self, favoured: Report, reference: int, texts: list[str]) -> list[Plain]:
-        columns = favoured.disparities(
-            "selection_rate", favoured.compared[reference], self.level, weights_are=self.weights_are
-        )
-        row_of = {group: row for row, group in enumerate(columns["group"])}
-        rows = []
-        for position, group in enumerate(favoured.compared):
-            figures = {name: _finite(columns[name][row_of[group]]) for name in _COMPARED_COLUMNS}
-            is_under = figures["ratio"] is not None and figures["ratio"] < FOUR_FIFTHS
-            flags = {"is_reference": position == reference, "under_four_fifths": is_under}
-            rows.append({"group": texts[position], **figures, **flags})
-        return rows
+    def _against(self, favoured: Report, reference: Any, level: float) -> Plain:
+        return favoured.disparities("selection_rate", reference, level, weights_are=self.weights_are)
+
+    def _against_highest(self, favoured: Report) -> Plain:
+        """The group that leads over all rows may trail within the strata. Then the one furthest ahead of it leads."""
+        columns = self._against(favoured, None, self.level)
+        leader = largest_at(columns["ratio"])
+        if not columns["ratio"][leader] > 1:
+            return columns
+        # A named reference gets no allowance for having been picked, so Sidak's is made here.
+        n_candidates = int(favoured.compared.sum()) - 1
+        return self._against(favoured, favoured.groups[leader], self.level ** (1 / n_candidates))
+
+
+def _comparison(columns: Plain, texts: list[str], is_highest: bool) -> Plain:
+    """The result of `disparities`, as a row for each compared group."""
+    rows = []
+    for text, position in zip(texts, np.flatnonzero(columns["compared"]), strict=True):
+        row: Plain = {"group": text, **{name: _finite(columns[name][position]) for name in _COMPARED_COLUMNS}}
+        row["test"] = columns["test"][position] or None
+        row["is_reference"] = bool(columns["is_reference"][position])
+        row["under_four_fifths"] = bool(columns["ratio"][position] < FOUR_FIFTHS)
+        rows.append(row)
+    reference = next(row["group"] for row in rows if row["is_reference"])
+    return {"reference": reference, "is_highest": is_highest, "rows": rows}
 
 
 def _part(rate: float, count: float) -> float:
@@ -131,7 +143,7 @@ def _part(rate: float, count: float) -> float:
 
 
 def allow_for_number(sections: list[Plain]) -> Plain:
-    """Give each row its `adjusted_p_value`, and return the counts behind it.
+    """Give each row its `p_adjusted`, and return the counts behind it.
 
     The highest rate is picked from the data, so Bonferroni's rule must count every pair that could have been tested.
     """
@@ -139,5 +151,6 @@ def allow_for_number(sections: list[Plain]) -> Plain:
     n_pairs = sum(math.comb(len(comparison["rows"]), 2) for comparison in comparisons if comparison["is_highest"])
     rows = [row for comparison in comparisons for row in comparison["rows"]]
     for row in rows:
-        row["adjusted_p_value"] = None if row["p_value"] is None else min(row["p_value"] * n_pairs, 1.0)
-    return {"n_comparisons": sum(not row["is_reference"] for row in rows), "n_pairs": n_pairs}
+        row["p_adjusted"] = None if row["p_value"] is None else min(row["p_value"] * n_pairs, 1.0)
+    tests = [row["test"] for row in rows if row["test"]]
+    return {"n_comparisons": len(tests), "n_pairs": n_pairs, "tests": sorted(set(tests))}

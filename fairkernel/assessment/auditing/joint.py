@@ -11,8 +11,8 @@ from fairkernel.assessment.scores import ScoredRows
 from fairkernel.assessment.table import Options, RowArguments, Table, tabulate, tabulate_part
 from fairkernel.data.codes import Coded, encode, pair
 from fairkernel.data.columns import MissingValueError, check_rows, frozen, is_missing, library
-from fairkernel.data.group_columns import GroupColumns, read_group_columns
-from fairkernel.data.groups import encode_slots
+from fairkernel.data.group_columns import GroupColumns
+from fairkernel.data.groups import encode_slots, read_sensitive
 from fairkernel.data.missing import complete_rows
 from fairkernel.data.values import parts
 
@@ -58,16 +58,13 @@ class Joint:
         return positions, layout.groups
 
 
-def measure(columns: RowArguments, is_whole: bool, options: Options, missing_groups: str) -> Joint | None:
+def measure(columns: RowArguments, is_whole: bool, options: Options) -> Joint | None:
     """Check and reduce one shard. None if it has no weight."""
     check_rows(**columns)
-    given = columns[_NAME]
-    if missing_groups == "unknown" and isinstance(given, np.ma.MaskedArray):
-        given = given.tolist()  # which spells a masked entry None
-    sensitive = read_group_columns(given, _NAME)
-    names = _attribute_names(sensitive, given)
+    sensitive = read_sensitive(columns[_NAME], options.missing_groups)
+    names = _attribute_names(sensitive, columns[_NAME])
     coded = [_encode_keeping_gaps(column) for column in sensitive.columns]
-    if missing_groups != "unknown" and any(map(_has_gaps, coded)):
+    if options.missing_groups == "error" and any(map(_has_gaps, coded)):
         tabulate(columns, options, partial=not is_whole)  # for the error that `assess` gives, with its row
 
     joint = _intersect(coded)

@@ -9,7 +9,7 @@ from typing import Any
 
 import fairkernel
 from fairkernel.assessment.auditing.favoured import favoured
-from fairkernel.assessment.auditing.findings import Plain, Section, allow_for_number, shown_metrics
+from fairkernel.assessment.auditing.findings import Plain, Section, allow_for_number, compared_groups, shown_metrics
 from fairkernel.assessment.auditing.joint import Joint
 from fairkernel.assessment.auditing.reference import labels_by_attribute, position_among, reference_of
 from fairkernel.assessment.render import label_text
@@ -41,7 +41,7 @@ class Audit:
         self._settings = settings
         self._references = labels_by_attribute(settings.reference, tuple(self.attributes))
         for name, label in self._references.items():
-            compared = self._report(shards, (name,)).compared
+            compared = compared_groups(self._report(shards, (name,)))
             if position_among(label, compared) is None:
                 raise ValueError(
                     f"The reference for {name!r} is {label!r}, which is not among the groups that are compared: "
