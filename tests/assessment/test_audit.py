@@ -164,6 +164,11 @@ def test_the_page_says_whether_chance_could_explain_a_finding(selected, words):
     assert words in Page(fk.audit(**counted(a=(selected, 100), b=(60, 100), c=(55, 100)))).text
 
 
+def test_a_clear_difference_above_four_fifths_is_stated():
+    text = Page(fk.audit(**counted(a=(4500, 10_000), b=(5000, 10_000)))).text
+    assert "lower by more than chance is likely to explain: a (ratio 0.90)" in text
+
+
 def test_four_fifths_exactly_is_not_under():
     assert "no group is under four-fifths" in Page(fk.audit(**counted(a=(12, 20), b=(15, 20)))).text
 
@@ -180,7 +185,7 @@ def test_an_unfavourable_label_turns_the_comparison_round():
     audit = fk.audit(**counted(a=(50, 100), b=(10, 100)), positive_is_favourable=False)
     assert compared_rows(audit)["a"]["ratio"] == 50 / 90
     assert audit["group"].by_group("selection_rate").tolist() == [0.5, 0.1]
-    assert "A decision other than \u201c1\u201d" in Page(audit).text
+    assert "A negative decision: any label other than \u201c1\u201d" in Page(audit).text
 
 
 @pytest.mark.parametrize("is_favourable", [True, False])
@@ -247,7 +252,9 @@ def test_users_text_stays_text():
         groups = {f"name {text}": [f"a {text}"] * 4 + [f"b {text}"] * 4, "other": [0, 1] * 4}
         labels = [text if selected else "no" for selected in (0, 0, 0, 1, 1, 1, 1, 0)]
         settings = {"pos_label": text, "title": text, "reference": {f"name {text}": f"a {text}"}}
-        return Page(fk.audit(labels, labels, sensitive_features=groups, control_features={text: [0, 1] * 4}, **settings))
+        return Page(
+            fk.audit(labels, labels, sensitive_features=groups, control_features={text: [0, 1] * 4}, **settings)
+        )
 
     markup = '</title></svg><script src="x">{{ 7 * 7 }}&amp;<b onclick="x">\u00e9'
     plain = page("WORD")
