@@ -6,8 +6,10 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment import exact
+from fairkernel.assessment.average_odds import AVERAGE_ODDS
+from fairkernel.assessment.functions import MetricLike, title
 from fairkernel.assessment.measurements import GROUPS, Measurements
-from fairkernel.assessment.metrics import METRICS
+from fairkernel.assessment.metrics import METRICS, canonical
 from fairkernel.fairness.criteria import COMPARISONS, CRITERIA, divide
 from fairkernel.support.arguments import choice
 from fairkernel.support.errors import listing, warn
@@ -15,12 +17,13 @@ from fairkernel.support.errors import listing, warn
 _NAMES = {
     **{name: (name,) for name in METRICS},
     **{name: tuple(rate.name for rate in rates) for name, rates in CRITERIA.items()},
+    AVERAGE_ODDS: ("true_positive_rate", "false_positive_rate"),
 }
 
 
 def metrics_behind(name: str) -> tuple[str, ...]:
     """The metric of that name, or the rates of that criterion."""
-    return _NAMES[choice("name", name, _NAMES)]
+    return _NAMES[choice("name", canonical(name), _NAMES)]
 
 
 def largest_at(values: Array) -> int:
@@ -86,21 +89,22 @@ class Decomposition(NamedTuple):
 class ComparedMeasurements(Measurements):
     """The steps that `Report`'s gaps, ratios and intervals share. They warn of values that are undefined."""
 
-    def _flag_undefined(self, name: str, undefined: Array, within_strata: bool) -> bool:
+    def _flag_undefined(self, name: MetricLike, undefined: Array, within_strata: bool) -> bool:
         layout = self._table.layout
         places = np.argwhere(undefined).tolist()
         if places:
             texts = [layout.describe(*at) if within_strata else f"group {layout.groups[at[1]]!r}" for at in places]
-            warn(f"{name} is undefined (NaN) for {listing(texts)}: there are no rows of the kind that it needs.")
+            warn(f"{title(name)} is undefined (NaN) for {listing(texts)}: there are no rows of the kind that it needs.")
         return bool(places)
 
-    def _compared(self, name: str, compare: str, skip_undefined: bool) -> dict[str, Array] | None:
+    def _compared(self, name: MetricLike, compare: str, skip_undefined: bool) -> dict[Any, Array] | None:
         """The values behind a gap, with NaN for those left out. None if the gap is undefined."""
         choice("compare", compare, COMPARISONS)
         if len(self._table.layout.groups) < 2:
             only = self._table.layout.groups[0]
             warn(f"sensitive_features holds one group only, {only!r}, so there is nothing to compare.")
-        tables = {metric: self._values(metric) for metric in metrics_behind(name)}
+        metrics = (name,) if callable(name) else metrics_behind(name)
+        tables = {metric: self._values(metric) for metric in metrics}
         undefined = False
         for metric, values in tables.items():
             if len(values) > 1 or np.isnan(values.sum()):
@@ -109,9 +113,12 @@ class ComparedMeasurements(Measurements):
                 tables[metric] = values
                 if not skip_undefined or np.isnan(values).all():
                     undefined |= self._flag_undefined(metric, np.isnan(values) & occupied, within_strata=True)
+        if name == AVERAGE_ODDS and not undefined and np.isnan(sum(tables.values())).all():
+            warn("average_odds is undefined (NaN): no group has both positives and negatives.")
+            undefined = True
         return None if undefined else tables
 
-    def _ends(self, metric: str, values: Array, compare: str) -> tuple[Array, Array]:
+    def _ends(self, metric: MetricLike, values: Array, compare: str) -> tuple[Array, Array]:
         """The lower and the higher value of the comparisons that can be the worst."""
         if compare == "pairwise":
             return np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)

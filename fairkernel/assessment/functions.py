@@ -1,7 +1,7 @@
 """A user's own metric, called on rows that are rebuilt from the sums or taken from the kept scores."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -26,6 +26,14 @@ def title(metric: MetricLike) -> str:
     if isinstance(metric, str):
         return metric
     return title(metric.func) if isinstance(metric, partial) else getattr(metric, "__name__", type(metric).__name__)
+
+
+def titled(metrics: Sequence[MetricLike]) -> dict[str, MetricLike]:
+    named = {title(metric): metric for metric in metrics}
+    for metric in metrics:
+        if named[title(metric)] != metric:
+            raise ValueError(f"Two metrics are called {title(metric)}. Give each function a name of its own.")
+    return named
 
 
 class Sample(NamedTuple):

@@ -2,25 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment import sample
 from fairkernel.assessment.evidence import Evidence, weigh
+from fairkernel.assessment.functions import Function, MetricLike, OwnMetric, Sample, rebuilt, scored_samples, title
 from fairkernel.assessment.metrics import (
+    FROM_ROWS,
     METRICS,
     Metric,
     are_probabilities,
     base_weight,
+    canonical,
     effective_sizes,
     rank_figures,
     score_variances,
     source_table,
 )
 from fairkernel.assessment.scores import ScoredRows
+from fairkernel.assessment.selection import above_median
+from fairkernel.assessment.sums import Sums
 from fairkernel.assessment.table import REAL_OUTCOMES, REAL_PREDICTIONS, Table
+from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.curves import roc_curves
 from fairkernel.fairness.estimates import Estimates, Means, Rates
 from fairkernel.support.arguments import choice
@@ -28,7 +34,13 @@ from fairkernel.support.arguments import choice
 STRATA = 0  # the first axis of a table
 GROUPS = 1  # the second
 
-_WITHOUT_VARIANCE = ("mean_prediction", "root_mean_squared_error")  # the sums lack the squares of their rows
+_WITHOUT_VARIANCE = ("mean_prediction", "root_mean_squared_error")  # printing does not test them
+_SPREADS = ("mean_prediction", "mean_squared_error")  # the means whose rows' squares are in "spreads"
+_INSTEAD = {
+    "calibration_error": " They give uniform_calibration_error and observed_over_expected.",
+    "calibration": ' They give strategy="uniform" with ten bins.',
+    "scoring_rate": " Pass the median as cutoff, and read selection_rate.",
+}
 _NEEDS = {REAL_PREDICTIONS: 'task="regression"', REAL_OUTCOMES: "y_true"}
 
 
@@ -43,65 +55,115 @@ class Measurements:
         self._rows = rows
         self._sums = dict(table.sums)
         self._curves: dict[tuple[int, ...], Array] = {}
+        self._above_median: Sums = {}
 
     def _metric(self, name: str) -> Metric:
-        metric = METRICS[choice("metric", name, METRICS)]
+        metric = METRICS[choice("metric", canonical(name), METRICS)]
         for need in metric.needs:
             if need not in self._table.given:
                 raise ValueError(f"{name} needs {_NEEDS.get(need, f'{need} for a classification')}.")
         return metric
 
+    def _kept_rows(self, purpose: str) -> ScoredRows:
+        if self._rows is None:
+            advice = _INSTEAD.get(purpose, "")
+            raise ValueError(f"{purpose} needs all scores at once, so batches and partitions cannot give it.{advice}")
+        return self._rows
+
+    def _sums_of(self, name: str) -> Sums:
+        """The confusion sums that the metric's `hits` and `base` are masks over."""
+        if self._metric(name).source != "median":
+            return self._sums
+        if not self._above_median:
+            self._above_median = above_median(self._kept_rows("scoring_rate"))
+        return self._above_median
+
     def _source(self, source: str) -> Array:
-        if source not in self._sums and self._rows:
+        if source == "median":
+            return self._sums_of("scoring_rate")["weight"]
+        if source == "quantiles" and source not in self._sums:
+            self._sums[source] = self._kept_rows("calibration_error").quantile_sums()
+        if source == "scores" and source not in self._sums and self._rows:
             self._sums[source] = self._rows.sums()
         return source_table(self._sums, source)
 
-    def _values(self, name: str, *pooled: int) -> Array:
+    def _values(self, name: MetricLike, *pooled: int) -> Array:
         """The metric per (stratum, group), after adding up the rows along the `pooled` axes."""
+        if callable(name):
+            return self._own_values(name, pooled)
         metric = self._metric(name)
         if metric.source == "curve":
-            return metric.compute(self._rank_figures(pooled))
+            return metric.compute(self._rank_figures(self._kept_rows(name), pooled))
         table = self._source(metric.source)
         return metric.compute(table.sum(axis=pooled, keepdims=True) if pooled else table)
 
-    def _rank_figures(self, pooled: tuple[int, ...]) -> Array:
-        if self._rows is None:
-            raise ValueError(
-                "auc, gini, ks and lift rank all rows at once, so batches and partitions cannot give them."
-            )
-        cells = self._rows.cells
+    def _is_weighted(self) -> bool:
+        """Whether some row counts as other than one whole row."""
+        weight = self._sums["weight"]
+        return bool((weight % 1).any()) or not all(
+            np.array_equal(weight, self._sums[key]) for key in ("rows", "squares")
+        )
+
+    def _own_values(self, function: Function, pooled: tuple[int, ...]) -> Array:
+        metric = OwnMetric.read(function, self._table.given)
+        weight, rows = (self._sums[key].sum(axis=pooled, keepdims=True) for key in ("weight", "rows"))
+        if metric.wants_scores:
+            values = list(map(metric, self._scored_samples(pooled)))
+        else:
+            is_weighted = self._is_weighted()
+            values = [
+                metric(rebuilt(rows[at], weight[at] if is_weighted else None)) for at in np.ndindex(rows.shape[:2])
+            ]
+        return np.reshape(values, rows.shape[:2])
+
+    def _scored_samples(self, pooled: tuple[int, ...]) -> list[Sample]:
+        rows = self._kept_rows("A function of scores")
+        codes, shape = rows.parts(pooled)
+        return scored_samples(codes, shape[0] * shape[1], rows.scores.values, rows.cells.weights)
+
+    def _rank_figures(self, rows: ScoredRows, pooled: tuple[int, ...]) -> Array:
+        cells = rows.cells
         pooled = tuple(axis for axis in pooled if cells.shape[axis] > 1)
         if pooled not in self._curves:
-            shape = [1 if axis in pooled else size for axis, size in enumerate(cells.shape)]
-            lookup = np.broadcast_to(np.arange(np.prod(shape), dtype=np.int32).reshape(shape), cells.shape)
-            codes = lookup.ravel().take(cells.codes)
-            curves = roc_curves(codes, shape[0] * shape[1], self._rows.scores.values, cells.weights)
-            self._curves[pooled] = np.array(list(map(rank_figures, curves))).reshape(*shape[:2], -1)
+            codes, shape = rows.parts(pooled)
+            curves = roc_curves(codes, shape[0] * shape[1], rows.scores.values, cells.weights)
+            self._curves[pooled] = np.array(list(map(rank_figures, curves))).reshape(*shape, -1)
         return self._curves[pooled]
 
     def _occupied(self) -> Array:
         return np.asarray(self._sums["weight"].any(axis=(2, 3)))
 
-    def _mean_metric(self, name: str) -> Metric:
-        metric = self._metric(name)
-        if metric.base is None and name != "mean_score":
-            raise ValueError(f"This needs a rate or mean_score, which are means over rows; {name} is not one.")
-        return metric
+    def _is_mean(self, name: MetricLike) -> TypeGuard[str]:
+        return not callable(name) and (self._metric(name).base is not None or name == "mean_score")
+
+    def _mean_metric(self, name: MetricLike) -> Metric:
+        if not self._is_mean(name):
+            raise ValueError(f"This needs a rate or mean_score, which are means over rows; {title(name)} is not one.")
+        return self._metric(name)
 
     def _sizes(self, name: str, weights_are: str, *pooled: int) -> Array:
         """Effective numbers of rows."""
-        sums = {key: self._sums[key].sum(axis=pooled, keepdims=True) for key in ("weight", "squares")}
-        return effective_sizes(sums, METRICS[name], sample.counts_rows(self._sums, weights_are))
+        sums = {key: self._sums_of(name)[key].sum(axis=pooled, keepdims=True) for key in ("weight", "squares")}
+        return effective_sizes(sums, self._metric(name), sample.counts_rows(self._sums, weights_are))
 
     def _variances(self, name: str, *pooled: int) -> Array:
-        """The variance of the rows behind a mean score, a mean error or a mean absolute error."""
+        """The variance of the rows behind a mean score, or behind a regression's mean."""
         if name == "mean_score":
             return score_variances(self._source("scores").sum(axis=pooled, keepdims=True))
-        return np.asarray(np.maximum(self._values("mean_squared_error", *pooled) - self._values(name, *pooled) ** 2, 0))
+        squares = self._mean_squares(name, pooled) if name in _SPREADS else self._values("mean_squared_error", *pooled)
+        return np.asarray(np.maximum(squares - self._values(name, *pooled) ** 2, 0))
+
+    def _mean_squares(self, name: str, pooled: tuple[int, ...]) -> Array:
+        if "spreads" not in self._sums:
+            raise ValueError(f"These sums were saved by a version that kept too little for an interval of {name}.")
+        squares = self._sums["spreads"][..., _SPREADS.index(name)].sum(axis=pooled, keepdims=True)
+        if not np.isfinite(squares).all():
+            raise ValueError(f"The values are too large for an interval of {name}. Use a larger unit.")
+        return divide(squares, self._values("count", *pooled))
 
     def _estimates(self, name: str, values: Array, sizes: Array, *pooled: int) -> Estimates:
         """A mean of probabilities counts as a rate, which overstates its noise. Other means have no such bound."""
-        if METRICS[name].base is not None or (name == "mean_score" and are_probabilities(self._source("scores"))):
+        if self._metric(name).base is not None or (name == "mean_score" and are_probabilities(self._source("scores"))):
             return Rates(values, sizes)
         cells = Means(values, self._variances(name, *pooled), sizes)
         overall_mean = self._values(name, STRATA, GROUPS).item()
@@ -132,5 +194,5 @@ class Measurements:
         return [
             name
             for name, metric in METRICS.items()
-            if given >= set(metric.needs) and (self._rows or metric.source != "curve")
+            if given >= set(metric.needs) and (self._rows or metric.source not in FROM_ROWS)
         ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from fairkernel.assessment.metrics import (
 from fairkernel.assessment.rank_limits import RANK_LIMITS, Steps
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.curves import roc_curves
-from fairkernel.fairness.estimates import NORMAL, Bounds, Means, Rates, gamma_bounds
+from fairkernel.fairness.estimates import NORMAL, Bounds, Rates, gamma_bounds
 from fairkernel.fairness.gaps import gap_interval_from_limits
 
 # The limits of these allow for a bias, which does not shrink when margins are added in squares.
@@ -52,7 +51,7 @@ class MetricLimits:
             lambda multiple: self.bounds(metric, multiple),
             (lambda multiple: self._everyone().bounds(metric, multiple)) if compare == "overall" else None,
             level,
-            is_biased=isinstance(metric, str) and metric in _BIASED,
+            is_biased=metric in _BIASED,
         )
 
     def average_odds_interval(self, values: Array, compare: str, level: float) -> tuple[float, float]:
@@ -181,19 +180,19 @@ class MetricLimits:
         low, high = means.bounds(multiple)
         if name in ("mean_prediction", "mean_error"):
             return Bounds(low, high)
-        own = Means(values, self.measured._variances(name, *self.pooled), means.sizes)
-        skewed = gamma_bounds(values, own.variances, own.sizes, NORMAL.cdf(-multiple))
+        variances = self.measured._variances(name, *self.pooled)
+        skewed = gamma_bounds(values, variances, means.sizes, NORMAL.cdf(-multiple))
         return Bounds(np.clip(low, 0, skewed.low), np.maximum(high, skewed.high))
 
     def _resampled(self, function: Function, values: Array, multiple: float) -> Bounds:
         metric = OwnMetric.read(function, self.measured._table.given)
-        samples = self.measured._scored_samples(metric, self.pooled) if metric.wants_scores else []
+        samples = self.measured._scored_samples(self.pooled) if metric.wants_scores else []
         weight = self._summed("weight").reshape(-1, 4)
         squares = weight if self._frequencies else self._summed("squares").reshape(-1, 4)
         is_weighted = self.measured._is_weighted()
 
         def limits(at: int, value: float) -> tuple[float, float]:
-            options: Any = self.n_resamples, [self.seed]  # one seed for all, so that groups' names do not matter
+            options = self.n_resamples, self.seed  # one seed for all, so that the groups' names do not matter
             if metric.wants_scores:
                 draws = resampling.row_draws(metric, samples[at], value, self._frequencies, *options)
             else:

@@ -1,7 +1,7 @@
 """Each metric as a function of sums. The sums may be those of a cell, a group, a stratum or everyone."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,9 @@ _WEIGHT, _SCORE, _SQUARED_ERROR, _LOG_LOSS = range(4)  # "scores"
 _AUC, _KS, _LIFT = range(3)  # "curve"
 _PREDICTION, _ERROR, _ABSOLUTE_ERROR, _SQUARED_RESIDUAL = range(4)  # "errors"
 
+# Sources that rank all rows at once. "median" is like "weight", and "quantiles" is like "scores".
+FROM_ROWS = ("curve", "median", "quantiles")
+
 _DECISIONS = ("y_true", "y_pred")
 _SCORES = ("y_true", "y_score")
 _ERRORS = (REAL_PREDICTIONS, REAL_OUTCOMES)
@@ -27,7 +30,7 @@ _ERRORS = (REAL_PREDICTIONS, REAL_OUTCOMES)
 @dataclass(frozen=True)
 class Metric:
     needs: tuple[str, ...]
-    source: str  # the entry of the sums that it reads, or "curve" for `rank_figures`
+    source: str  # the entry of the sums that it reads, "curve" for `rank_figures`, or another of FROM_ROWS
     compute: Callable[[Array], Array]
     hits: Array | None = None  # for a proportion, masks over (TN, FP, FN, TP)
     base: Array | None = None
@@ -99,6 +102,27 @@ def _calibration_error(table: Array) -> Array:
     return divide(np.abs(scores - positives).sum(axis=-1), weight.sum(axis=-1))
 
 
+def _observed_over_expected(table: Array) -> Array:
+    _, scores, positives = calibration_bins(table)
+    return divide(positives.sum(axis=-1), scores.sum(axis=-1))
+
+
+def residual_variances(table: Array) -> Array:
+    """The variance of `label - ratio * score`, where the ratio is observed over expected."""
+    totals = table.sum(axis=-2)
+    weight = totals[..., _WEIGHT].sum(axis=-1)
+    ratio = _observed_over_expected(table)
+    squares = weight * score_variances(table) + divide(totals[..., _SCORE].sum(axis=-1) ** 2, weight)
+    return divide(totals[..., 1, _WEIGHT] - 2 * ratio * totals[..., 1, _SCORE] + ratio**2 * squares, weight)
+
+
+def bin_noise(table: Array) -> Array:
+    """Each bin's part of the variance of `score - label`. It is at least what calibrated scores would have."""
+    weight, scores, _ = calibration_bins(table)
+    seen = table[..., :-1, _SQUARED_ERROR].sum(axis=-2)
+    return divide(np.fmax(seen, scores * (1 - divide(scores, weight))), weight.sum(axis=-1, keepdims=True))
+
+
 def rank_figures(curve: Array) -> list[float]:
     """The AUC, KS statistic and lift of one ROC curve."""
     return list(summarise_curve(curve, LIFT_DEPTH))
@@ -134,9 +158,12 @@ METRICS: dict[str, Metric] = {
     "false_negatives": _count([0, 0, 1, 0]),
     "true_positives": _count([0, 0, 0, 1]),
     "mean_score": Metric(("y_score",), "scores", _score_mean(_SCORE)),
+    "scoring_rate": replace(_of_rate(criteria.SELECTION, ("y_score",)), source="median"),
     "squared_error": Metric(_SCORES, "scores", _score_mean(_SQUARED_ERROR)),
     "log_loss": Metric(_SCORES, "scores", _score_mean(_LOG_LOSS)),
-    "calibration_error": Metric(_SCORES, "scores", _calibration_error),
+    "observed_over_expected": Metric(_SCORES, "scores", _observed_over_expected),
+    "calibration_error": Metric(_SCORES, "quantiles", _calibration_error),
+    "uniform_calibration_error": Metric(_SCORES, "scores", _calibration_error),
     "auc": _rank(_AUC),
     "gini": Metric(_SCORES, "curve", lambda figures: 2 * figures[..., _AUC] - 1),
     "ks": _rank(_KS),
@@ -147,6 +174,35 @@ METRICS: dict[str, Metric] = {
     "mean_squared_error": _regression(_SQUARED_RESIDUAL),
     "root_mean_squared_error": _regression(_SQUARED_RESIDUAL, power=0.5),
 }
+
+F1_OVERLAP = _proportion([0, 0, 0, 1], [0, 1, 1, 1])  # the rate that F1 is a function of
+
+_OTHER_NAMES = {
+    "base_rate": ("prevalence",),
+    "selection_rate": ("positive_rate",),
+    "true_positive_rate": ("tpr", "recall", "sensitivity"),
+    "false_positive_rate": ("fpr", "fall_out"),
+    "true_negative_rate": ("tnr", "specificity"),
+    "false_negative_rate": ("fnr", "miss_rate"),
+    "precision": ("ppv", "positive_predictive_value"),
+    "negative_predictive_value": ("npv",),
+    "false_discovery_rate": ("fdr",),
+    "false_omission_rate": ("for",),
+    "f1": ("f1_score",),
+    "scoring_rate": ("above_median",),
+    "squared_error": ("brier", "brier_score"),
+    "calibration_error": ("ece",),
+    "auc": ("roc_auc", "auroc"),
+    "mean_absolute_error": ("mae",),
+    "mean_squared_error": ("mse",),
+    "root_mean_squared_error": ("rmse",),
+}
+ALIASES = {alias: name for name, aliases in _OTHER_NAMES.items() for alias in aliases}
+
+
+def canonical(name: str) -> str:
+    """The name that an alias stands for. Anything else is left for the caller to check."""
+    return ALIASES.get(name, name) if isinstance(name, str) else name
 
 
 def source_table(sums: Sums, source: str) -> Array:

@@ -32,11 +32,12 @@ def delong_variance(steps: Steps, auc: float) -> float:
 
 
 def auc_limits(steps: Steps, auc: float, multiple: float) -> tuple[float, float]:
-    """DeLong's limits, moved and widened as Wilson's are for a rate. His variance alone is 0 at an AUC of 1."""
+    """DeLong's limits, widened toward a half as Wilson's are for a rate. His variance alone is 0 at an AUC of 1."""
     unseen = multiple**2 / (2 * steps.sizes.min())
     centre = auc + unseen * (1 - 2 * auc)
-    margin = np.sqrt(multiple**2 * delong_variance(steps, auc) + unseen**2)
-    return max(centre - margin, 0.0), min(centre + margin, 1.0)
+    plain = multiple * np.sqrt(delong_variance(steps, auc))
+    margin = np.hypot(plain, unseen)
+    return max(min(centre - margin, auc - plain), 0.0), min(max(centre + margin, auc + plain), 1.0)
 
 
 def gini_limits(steps: Steps, gini: float, multiple: float) -> tuple[float, float]:

@@ -1,14 +1,15 @@
 """The result of an assessment."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment import exact, export, render, sample
+from fairkernel.assessment.average_odds import AVERAGE_ODDS, half_sum_and_difference, smallest_mean_ratio
 from fairkernel.assessment.comparing import (
-    ComparedMeasurements,
     Decomposition,
     Extremes,
     largest_at,
@@ -17,21 +18,21 @@ from fairkernel.assessment.comparing import (
     smallest_ratio,
 )
 from fairkernel.assessment.evidence import SMALL_CELL
+from fairkernel.assessment.functions import MetricLike, title, titled
 from fairkernel.assessment.measurements import GROUPS, STRATA
-from fairkernel.assessment.metrics import (
-    base_weight,
-    calibration_bins,
-)
-from fairkernel.fairness.criteria import divide
-from fairkernel.fairness.estimates import Rates
+from fairkernel.assessment.metric_limits import MetricLimits
+from fairkernel.assessment.metrics import base_weight
+from fairkernel.assessment.score_views import ScoreViews
+from fairkernel.fairness.estimates import Rates, two_sided_multiple
 from fairkernel.support.arguments import choice, number, seed, whole_number
 from fairkernel.support.errors import warn
 
 
-class Report(ComparedMeasurements):
+class Report(ScoreViews):
     """Metrics per group, and the gaps between them. `assess` and `GroupMoments.report` make one.
 
-    A `name` is a metric from `metrics` or a criterion such as `"equalized_odds"`. With control features, gaps
+    A `name` is a metric from `metrics` or its alias, a criterion such as `"equalized_odds"`, `"average_odds"`, or a
+    function of `(y_true, y_pred)` or `(y_true, y_score)`, which gets labels as 0 and 1. With control features, gaps
     and ratios are the worst within any stratum.
     """
 
@@ -50,13 +51,13 @@ class Report(ComparedMeasurements):
         """The metrics that the given columns allow."""
         return self._available_metrics()
 
-    def by_group(self, metric: str) -> Array:
+    def by_group(self, metric: MetricLike) -> Array:
         """The metric for each of `groups`, over all strata.
 
         Parameters
         ----------
-        metric : str
-            One of `metrics`.
+        metric : str or callable
+            One of `metrics`, or a function.
 
         Returns
         -------
@@ -67,13 +68,13 @@ class Report(ComparedMeasurements):
         self._flag_undefined(metric, np.isnan(values), within_strata=False)
         return np.asarray(values[0].copy())
 
-    def by_stratum(self, metric: str) -> Array:
+    def by_stratum(self, metric: MetricLike) -> Array:
         """The metric for each of `strata` and `groups`.
 
         Parameters
         ----------
-        metric : str
-            One of `metrics`.
+        metric : str or callable
+            One of `metrics`, or a function.
 
         Returns
         -------
@@ -84,13 +85,13 @@ class Report(ComparedMeasurements):
         self._flag_undefined(metric, np.isnan(values) & self._occupied(), within_strata=True)
         return values.copy()
 
-    def overall(self, metric: str) -> float:
+    def overall(self, metric: MetricLike) -> float:
         """The metric over all rows.
 
         Parameters
         ----------
-        metric : str
-            One of `metrics`.
+        metric : str or callable
+            One of `metrics`, or a function.
 
         Returns
         -------
@@ -99,16 +100,16 @@ class Report(ComparedMeasurements):
         """
         value = float(self._values(metric, STRATA, GROUPS)[0, 0])
         if math.isnan(value):
-            warn(f"{metric} is undefined (NaN): there are no rows of the kind that it needs.")
+            warn(f"{title(metric)} is undefined (NaN): there are no rows of the kind that it needs.")
         return value
 
-    def gap(self, name: str, compare: str = "pairwise", *, skip_undefined: bool = False) -> float:
+    def gap(self, name: MetricLike, compare: str = "pairwise", *, skip_undefined: bool = False) -> float:
         """The largest difference between two groups, or between a group and everyone.
 
         Parameters
         ----------
-        name : str
-            A metric or a criterion.
+        name : str or callable
+            A metric, a criterion or a function.
         compare : str
             "pairwise" compares two groups, and "overall" a group with everyone.
         skip_undefined : bool
@@ -121,16 +122,26 @@ class Report(ComparedMeasurements):
         """
         if (tables := self._compared(name, compare, skip_undefined)) is None:
             return np.nan
+        if name == AVERAGE_ODDS:
+            return self._average_odds_gap(tables, compare)
         ends = (self._ends(metric, values, compare) for metric, values in tables.items())
         return max(largest_gap(low, high) for low, high in ends)
 
-    def ratio(self, name: str, compare: str = "pairwise", *, skip_undefined: bool = False) -> float:
+    def _average_odds_gap(self, tables: dict[str, Array], compare: str) -> float:
+        halves = half_sum_and_difference(*tables.values())
+        if compare == "pairwise":
+            others = np.fmin.reduce(halves, axis=1, keepdims=True)
+        else:
+            others = half_sum_and_difference(*(self._values(metric, GROUPS) for metric in tables))
+        return exact.snapped(float(np.nanmax(np.abs(halves - others))), scale=1.0)
+
+    def ratio(self, name: MetricLike, compare: str = "pairwise", *, skip_undefined: bool = False) -> float:
         """The smallest ratio of a lower value to a higher one. The four-fifths rule asks for 0.8 or more.
 
         Parameters
         ----------
-        name : str
-            A metric or a criterion.
+        name : str or callable
+            A metric, a criterion or a function.
         compare : str
             "pairwise" compares two groups, and "overall" a group with everyone.
         skip_undefined : bool
@@ -143,21 +154,24 @@ class Report(ComparedMeasurements):
         """
         if (tables := self._compared(name, compare, skip_undefined)) is None:
             return np.nan
+        if name == AVERAGE_ODDS:
+            overall = np.array([self._values(metric, GROUPS) for metric in tables]) if compare == "overall" else None
+            return exact.snapped(smallest_mean_ratio(np.array(list(tables.values())), overall), scale=1.0)
         ends = [self._ends(metric, values, compare) for metric, values in tables.items()]
         # Values that are all zero have no ratio, and cannot be the worst while some other ratio exists.
         ratio = float(np.fmin.reduce([smallest_ratio(low, high) for low, high in ends]))
         if math.isnan(ratio) or any((low < 0).any() for low, _ in ends):
-            warn(f"The ratio of {name} is undefined (NaN): its values are all zero, or some are negative.")
+            warn(f"The ratio of {title(name)} is undefined (NaN): its values are all zero, or some are negative.")
             return np.nan
         return ratio
 
-    def extremes(self, name: str, *, skip_undefined: bool = False) -> Extremes:
+    def extremes(self, name: MetricLike, *, skip_undefined: bool = False) -> Extremes:
         """The largest pairwise gap, with the metric, the two groups and the stratum behind it.
 
         Parameters
         ----------
-        name : str
-            A metric or a criterion.
+        name : str or callable
+            A metric, a criterion or a function.
         skip_undefined : bool
             Leave out the groups whose value is undefined. Otherwise they make the result NaN, with a warning.
 
@@ -167,15 +181,20 @@ class Report(ComparedMeasurements):
             A named tuple of `gap`, `metric`, `lowest`, `highest` and `stratum`.
         """
         if (tables := self._compared(name, "pairwise", skip_undefined)) is None:
-            return Extremes(np.nan, name, None, None, None)
+            return Extremes(np.nan, title(name), None, None, None)
         found = []
         layout = self._table.layout
-        for metric, values in tables.items():
+        if name == AVERAGE_ODDS:
+            sums, differences = np.split(half_sum_and_difference(*tables.values()), 2)
+            compared = [(name, sums), (name, differences)]
+        else:
+            compared = list(tables.items())
+        for metric, values in compared:
             low, high = self._ends(metric, values, "pairwise")
             stratum = largest_at(high - low)
             lowest = layout.groups[np.nanargmin(values[stratum])]
             highest = layout.groups[np.nanargmax(values[stratum])]
-            found.append(Extremes(largest_gap(low, high), metric, lowest, highest, layout.strata[stratum]))
+            found.append(Extremes(largest_gap(low, high), title(metric), lowest, highest, layout.strata[stratum]))
         return max(found, key=lambda extremes: extremes.gap)
 
     def decompose(self, name: str = "selection_rate") -> Decomposition:
@@ -194,6 +213,8 @@ class Report(ComparedMeasurements):
         Decomposition
             A named tuple of `gap`, `explained`, `unexplained`, `lowest` and `highest`.
         """
+        if name == AVERAGE_ODDS:
+            raise ValueError("average_odds is no mean over rows. Decompose each of its two rates.")
         names = metrics_behind(name)
         pooled = {metric: self.by_group(metric) for metric in names}
         if np.isnan(list(pooled.values())).any():
@@ -214,7 +235,7 @@ class Report(ComparedMeasurements):
 
     def interval(
         self,
-        name: str,
+        name: MetricLike,
         level: float = 0.95,
         compare: str = "pairwise",
         *,
@@ -225,18 +246,18 @@ class Report(ComparedMeasurements):
     ) -> tuple[float, float]:
         """An interval for `gap(name)` in the population.
 
-        It allows for the gap being the largest of many, and covers at any group size.
+        It allows for the gap being the largest of many. For rates it covers at any group size.
 
         Parameters
         ----------
-        name : str
-            A rate, `mean_score` or a criterion.
+        name : str or callable
+            A metric, a criterion or a function.
         level : float
             The confidence level.
         compare : str
             "pairwise" compares two groups, and "overall" a group with everyone.
         n_resamples, random_state : int
-            Without effect, since nothing is drawn.
+            The number of draws for each group, and their seed. Only a function is resampled.
         weights_are : str
             "frequencies" if a row stands for that many observed rows, or "sampling" for survey weights. "auto" takes
             fractional weights for sampling weights, and raises a ValueError for whole ones other than 0 and 1.
@@ -249,32 +270,46 @@ class Report(ComparedMeasurements):
             The low and the high end.
         """
         level = number("level", level, 0, 1, "()")
-        whole_number("n_resamples", n_resamples, 20)
-        seed(random_state)
+        limits = MetricLimits(self, weights_are, whole_number("n_resamples", n_resamples, 20), seed(random_state))
         if (tables := self._compared(name, compare, skip_undefined)) is None:
             return np.nan, np.nan
-        weights = np.concatenate([base_weight(self._sums, self._mean_metric(metric)) for metric in tables])
         sample.require_known_weights(self._sums, weights_are)
+        if name == AVERAGE_ODDS:
+            return limits.average_odds_interval(half_sum_and_difference(*tables.values()), compare, level)
+        first = next(iter(tables))
+        if not self._is_mean(first):
+            return limits.gap_interval(first, tables[first], compare, level)
+        weights = np.concatenate([base_weight(self._sums, self._mean_metric(metric)) for metric in tables])
         sizes = np.concatenate([self._sizes(metric, weights_are) for metric in tables])
-        estimates = self._estimates(next(iter(tables)), np.concatenate(list(tables.values())), sizes)
+        estimates = self._estimates(first, np.concatenate(list(tables.values())), sizes)
         low, high = sample.Comparisons.among(estimates, weights).interval(compare, level)
         if isinstance(estimates, Rates):
             high = min(high, 1.0)
         return low, high
 
-    def group_intervals(self, metric: str, level: float = 0.95, *, weights_are: str = "auto") -> Array:
+    def group_intervals(
+        self,
+        metric: MetricLike,
+        level: float = 0.95,
+        *,
+        weights_are: str = "auto",
+        n_resamples: int = 1000,
+        random_state: int | None = 0,
+    ) -> Array:
         """Intervals for `by_group(metric)`.
 
-        They are Wilson's, or Clopper and Pearson's where an outcome has 15 rows or fewer. The mean of scores that
-        are not probabilities gets Student's.
+        A rate gets Wilson's, or Clopper and Pearson's where an outcome has 15 rows or fewer. The AUC gets DeLong's,
+        widened for small groups. docs/metrics.md lists the others.
 
         Parameters
         ----------
-        metric : str
-            A rate or `mean_score`.
+        metric : str or callable
+            One of `metrics`, or a function.
         level : float
             The confidence level.
         weights_are : str
+            As in `interval`.
+        n_resamples, random_state : int
             As in `interval`.
 
         Returns
@@ -283,10 +318,14 @@ class Report(ComparedMeasurements):
             The low and the high end for each group.
         """
         level = number("level", level, 0, 1, "()")
-        self._mean_metric(metric)
+        draws = whole_number("n_resamples", n_resamples, 20), seed(random_state)
+        values = self.by_group(metric)
         sample.require_known_weights(self._sums, weights_are)
+        if not self._is_mean(metric):
+            limits = MetricLimits(self, weights_are, *draws, pooled=(STRATA,))
+            return np.concatenate(limits.bounds(metric, two_sided_multiple(level))).T
         sizes = self._sizes(metric, weights_are, STRATA)
-        estimates = self._estimates(metric, self.by_group(metric)[None], sizes, STRATA)
+        estimates = self._estimates(metric, values[None], sizes, STRATA)
         return np.concatenate(estimates.intervals(level)).T
 
     def small_groups(self, name: str, min_rows: float = SMALL_CELL, *, weights_are: str = "auto") -> list[Any]:
@@ -311,26 +350,14 @@ class Report(ComparedMeasurements):
             self._mean_metric(metric)
         return self._small_groups(metrics, min_rows, weights_are)
 
-    def calibration(self) -> dict[str, Array]:
-        """Each group's scores beside its outcomes, in each tenth of the score range.
-
-        Returns
-        -------
-        dict of ndarray of shape (n_groups, 10)
-            `count`, `mean_score` and `base_rate`.
-        """
-        self._metric("calibration_error")
-        weight, scores, positives = calibration_bins(self._source("scores").sum(axis=STRATA))
-        return {"count": weight, "mean_score": divide(scores, weight), "base_rate": divide(positives, weight)}
-
-    def to_dict(self, metrics: list[str] | None = None) -> dict[str, dict[str, Any]]:
+    def to_dict(self, metrics: Sequence[MetricLike] | None = None) -> dict[str, dict[str, Any]]:
         """The figures as plain values. Undefined ones are NaN, without a warning.
 
         Groups that JSON cannot take as keys, such as tuples and dates, become text: `"Female / Black"`.
 
         Parameters
         ----------
-        metrics : list of str, optional
+        metrics : list of str or callable, optional
             By default, those that need no further pass over the rows, and the mean score.
 
         Returns
@@ -338,18 +365,18 @@ class Report(ComparedMeasurements):
         dict
             For each metric: `by_group` (a dict), `overall`, `gap`, `ratio`, `lowest` and `highest`.
         """
-        names = self._default_metrics() if metrics is None else metrics
+        named = titled(self._default_metrics() if metrics is None else metrics)
         key_of = dict(zip(self.groups, export.json_keys(self.groups), strict=True))
-        return {name: export.as_dict(self._summary(name), key_of) for name in names}
+        return {name: export.as_dict(self._summary(metric), key_of) for name, metric in named.items()}
 
-    def _summary(self, name: str) -> render.Summary:
+    def _summary(self, name: MetricLike) -> render.Summary:
         values = self._values(name)[self._occupied()]
         is_defined = not np.isnan(values).any()
         is_compared = is_defined and len(self.groups) > 1
         if is_compared:
             extremes = self.extremes(name)
         else:
-            extremes = Extremes(0.0 if is_defined else np.nan, name, None, None, None)
+            extremes = Extremes(0.0 if is_defined else np.nan, title(name), None, None, None)
         has_ratio = is_compared and values.min() >= 0 and values.any()
         return render.Summary(
             by_group=self._values(name, STRATA)[0].tolist(),
@@ -360,12 +387,12 @@ class Report(ComparedMeasurements):
             highest=extremes.highest,
         )
 
-    def to_frame(self, metrics: list[str] | None = None, backend: str = "pandas") -> Any:
+    def to_frame(self, metrics: Sequence[MetricLike] | None = None, backend: str = "pandas") -> Any:
         """The metrics of each group as a table.
 
         Parameters
         ----------
-        metrics : list of str, optional
+        metrics : list of str or callable, optional
             By default, those that need no further pass over the rows, and the mean score.
         backend : str
             "pandas", "polars" or "pyarrow".
@@ -379,8 +406,9 @@ class Report(ComparedMeasurements):
 
         choice("backend", backend, ("pandas", "polars", "pyarrow"))
         groups = self.groups if backend == "pandas" else export.typed_column(self.groups)
-        names = self._default_metrics() if metrics is None else metrics
-        columns: dict[str, Any] = {"group": groups, **{name: self._values(name, STRATA)[0] for name in names}}
+        named = titled(self._default_metrics() if metrics is None else metrics)
+        values = {name: self._values(metric, STRATA)[0] for name, metric in named.items()}
+        columns: dict[str, Any] = {"group": groups, **values}
         return narwhals.from_dict(columns, backend=backend).to_native()  # type: ignore[arg-type]
 
     def _display(self) -> render.Display:

@@ -12,7 +12,9 @@ from fairkernel.fairness.estimates import NORMAL
 _FURTHEST_MULTIPLE = 2.0  # some hundred draws cannot show a further quantile, so limits beyond it are scaled from it
 _FINE_ROWS = 2000  # so many rows hold any drawn shares to three decimals
 _FEWEST_OF_A_LABEL = 30  # with fewer rows, the bootstrap's limits are too narrow to quote
-_BOOTSTRAP_ALLOWANCE = 10  # the bootstrap misses tails, so its margins grow by this many parts in the rarer label's rows
+_BOOTSTRAP_ALLOWANCE = (
+    10  # the bootstrap misses tails, so its margins grow by this many parts in the rarer label's rows
+)
 
 
 class Draws(NamedTuple):
@@ -44,7 +46,7 @@ def _of_shares(metric: OwnMetric, weight: Array, value: float, is_weighted: bool
 
 
 def cell_draws(
-    metric: OwnMetric, weight: Array, squares: Array, value: float, is_weighted: bool, n_draws: int, seed: list[int]
+    metric: OwnMetric, weight: Array, squares: Array, value: float, is_weighted: bool, n_draws: int, seed: int
 ) -> Draws:
     """Dirichlet draws of the four cells, with one more row in the cell that lowers, or raises, the metric most.
 
@@ -64,7 +66,7 @@ def cell_draws(
     return Draws(*sides)
 
 
-def row_draws(metric: OwnMetric, rows: Sample, value: float, frequencies: bool, n_draws: int, seed: list[int]) -> Draws:
+def row_draws(metric: OwnMetric, rows: Sample, value: float, frequencies: bool, n_draws: int, seed: int) -> Draws:
     """The bootstrap of rows. Each draw is also mirrored about the value, which allows for a biased metric."""
     rng = np.random.default_rng(seed)
     weights = np.ones(len(rows.truth)) if rows.weights is None else rows.weights

@@ -10,9 +10,12 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen, numbers, one_column
 from fairkernel.data.groups import combine
 from fairkernel.kernels import score_sums
+from fairkernel.kernels.moments import LOG_LOSS_FLOOR
 from fairkernel.support.threads import sum_blocks
 
 CALIBRATION_BINS = 10
+MOST_BINS = 100  # percentiles; a row's bin is held in one byte
+_ROUNDING = 1e-13  # a share of the weight that is missed by so little is met
 _N_SUMS = 4  # weight, score, squared error and log-loss
 
 
@@ -43,25 +46,54 @@ class ScoredRows:
     cells: Cells
     scores: Scores
 
-    def sums(self) -> Array:
+    def sums(self, n_bins: int = CALIBRATION_BINS) -> Array:
         """`score_sums`'s table, of shape (stratum, group, label, bin, sum)."""
-        if self.scores.precision is not np.float64:
-            return self._sums_by_rounded_edges()
-        table = self._sums(self.cells.codes, self.cells.size, CALIBRATION_BINS)
-        return table.reshape(*self.cells.shape, CALIBRATION_BINS + 1, _N_SUMS)
+        if self.scores.precision is not np.float64:  # the kernel's edges are float64
+            return self._sums_between(self.scores.rounded(np.arange(1, n_bins) / n_bins))
+        table = self._sums(self.cells.codes, self.cells.size, n_bins)
+        return table.reshape(*self.cells.shape, n_bins + 1, _N_SUMS)
+
+    def quantile_sums(self, n_bins: int = CALIBRATION_BINS) -> Array:
+        """The same table, for bins that hold equal parts of all rows' weight. Equal scores share a bin."""
+        return self._sums_between(self.quantiles(np.arange(1, n_bins) / n_bins))
+
+    def quantiles(self, shares: Array) -> Array:
+        """For each share, the lowest score that has at least so much of the weight at or below it."""
+        values = self.scores.values
+        weights = self.cells.weights
+        if weights is None:
+            positions = np.maximum(np.ceil(shares * len(values) * (1 - _ROUNDING)).astype(np.int64) - 1, 0)
+            return np.sort(values)[positions]
+        order = values.argsort()
+        below = weights[order].cumsum(dtype=np.longdouble)  # in doubles, a million weights of 0.1 drift too far
+        return np.asarray(values[order[np.searchsorted(below, shares * below[-1] * (1 - _ROUNDING))]])
+
+    def parts(self, pooled: tuple[int, ...]) -> tuple[Array, tuple[int, int]]:
+        """Each row's `2 * part + label`, and the parts' (stratum, group) shape, with the `pooled` axes merged."""
+        shape = [1 if axis in pooled else size for axis, size in enumerate(self.cells.shape)]
+        lookup = np.broadcast_to(np.arange(np.prod(shape), dtype=np.int32).reshape(shape), self.cells.shape)
+        return lookup.ravel().take(self.cells.codes), (shape[0], shape[1])
+
+    def log_loss_spreads(self) -> Array:
+        """Per (stratum, group), the summed squared log-loss, and the summed log-loss of the other label."""
+        values = self.scores.values
+        chances = np.where(self.cells.labels, values, 1 - values)
+        own, other = (-np.log(np.maximum(chance, LOG_LOSS_FLOOR)) for chance in (chances, 1 - chances))
+        return np.stack([self.cells.sums(frozen(column)).sum(axis=-1) for column in (own**2, other)], axis=-1)
 
     def _sums(self, codes: Array, n_codes: int, n_bins: int) -> Array:
         columns = codes, self.scores.values, self.cells.weights
         return sum_blocks(score_sums, columns, shape=(n_codes, n_bins + 1, _N_SUMS))[0]
 
-    def _sums_by_rounded_edges(self) -> Array:
-        """The kernel's edges are float64, so each row's bin is found here and made a part of its cell."""
+    def _sums_between(self, edges: Array) -> Array:
+        """Each row's bin is found here and made a part of its cell. A bin includes its upper edge."""
         values = self.scores.values
+        n_bins = len(edges) + 1
         bins = np.zeros(len(values), np.int8)
-        for edge in self.scores.rounded(np.arange(1, CALIBRATION_BINS + 1) / CALIBRATION_BINS):
+        for edge in edges:
             bins += values > edge
-        bins[values < 0] = CALIBRATION_BINS  # the last bin takes whatever is no probability
+        bins[(values < 0) | (values > 1)] = n_bins  # the last bin takes whatever is no probability
         codes = combine(frozen(bins), self.cells.codes, self.cells.size)
-        table = self._sums(codes, (CALIBRATION_BINS + 1) * self.cells.size, n_bins=1).sum(axis=1)
-        by_bin: Array = table.reshape(CALIBRATION_BINS + 1, *self.cells.shape, _N_SUMS)
+        table = self._sums(codes, (n_bins + 1) * self.cells.size, n_bins=1).sum(axis=1)
+        by_bin: Array = table.reshape(n_bins + 1, *self.cells.shape, _N_SUMS)
         return np.moveaxis(by_bin, 0, -2)

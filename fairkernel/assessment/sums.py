@@ -50,9 +50,13 @@ def regression_sums(y_true: Any, y_pred: Any, slots: Array, weights: Array | Non
     nothing = frozen(np.zeros(len(slots), np.int8))
     sums = confusion_sums(nothing, nothing, slots, weights, layout)
     n_slots = len(layout.strata) * len(layout.groups)
-    columns = [
-        sum_blocks(cell_sums, (slots, frozen(values), weights), shape=(n_slots,))[0]
-        for values in (predictions, errors, np.abs(errors), errors**2)
-    ]
-    sums["errors"] = np.stack(columns, axis=-1).reshape(*layout.shape, len(columns))
+
+    def summed(*terms: Array) -> Array:
+        columns = [sum_blocks(cell_sums, (slots, frozen(values), weights), shape=(n_slots,))[0] for values in terms]
+        return np.stack(columns, axis=-1).reshape(*layout.shape, len(columns))
+
+    squared_errors = errors**2
+    sums["errors"] = summed(predictions, errors, np.abs(errors), squared_errors)
+    with np.errstate(over="ignore"):  # only intervals read these, and they check them
+        sums["spreads"] = summed(predictions**2, squared_errors**2)
     return sums

@@ -43,7 +43,8 @@ class Table:
     """Each array in `sums` starts with the axes (stratum, group).
 
     "weight", "squares", "rows" and "fractions" go on with (true, predicted); "scores" is `score_sums`'s table
-    with a label axis; "errors" holds a regression's summed prediction, error, absolute and squared error.
+    with a label axis; "errors" holds a regression's summed prediction, error, absolute and squared error, and
+    "spreads", which format 1 lacks, the summed squares of the first and the last of these.
     """
 
     layout: Layout
@@ -60,7 +61,7 @@ class Table:
         check_columns(vocabulary, pos_label)
         layout = self.layout if self.layout == other.layout else self.layout.union(other.layout)
         others = other._sums_in(layout)
-        sums = {name: own + others[name] for name, own in self._sums_in(layout).items()}
+        sums = {name: own + others[name] for name, own in self._sums_in(layout).items() if name in others}
         stratum_columns = column_positions(other.layout.stratum_columns, layout.stratum_columns, "control_features")
         group_columns = column_positions(other.layout.group_columns, layout.group_columns, "sensitive_features")
         stratum_orders = merged_orders(self.stratum_orders, other.stratum_orders, stratum_columns)

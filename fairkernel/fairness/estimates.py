@@ -147,10 +147,14 @@ def skewed_mean_bounds(means: Array, variances: Array, sizes: Array, level: floa
     two_sided : bool
         If False, all the upper limits hold with that probability, and so do all the lower ones, but not both together.
     """
+    return gamma_bounds(means, variances, sizes, _miss_chance(level, max(len(means), 1)) / (2 if two_sided else 1))
+
+
+def gamma_bounds(means: Array, variances: Array, sizes: Array, tail: float) -> Bounds:
+    """The limits of `skewed_mean_bounds`, each of which fails with probability `tail`."""
     from scipy.special import gammainccinv, gammaincinv
 
-    tail = _miss_chance(level, max(len(means), 1)) / (2 if two_sided else 1)
-    variation = np.divide(variances, means**2, out=np.zeros(len(means)), where=means**2 > 0)
+    variation = np.divide(variances, means**2, out=np.zeros(means.shape), where=means**2 > 0)
     variation += (_TAIL_FACTOR * variation**2 + _TAIL_TERM) / np.sqrt(sizes)
     shapes = sizes / variation
     # With hardly any rows the quantile underflows, and the upper limit is rightly infinite.

@@ -8,6 +8,7 @@ estimates recovery, MOVER), so it is as lopsided as they are.
 An event is a set of estimates that are compared with each other. `events` are ascending numbers from 0.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -18,6 +19,8 @@ from fairkernel.fairness.estimates import Bounds, Estimates, two_sided_multiple
 _GRID = np.linspace(-9, 9, 361)  # normal values to integrate over; finer steps change the multiple by under 1e-6
 _HALVINGS = 30  # of the search for the multiple
 _MOST_PAIRED = 32  # in a larger event, it pays to drop the estimates that cannot give the largest gap
+
+_Sides = tuple[Array, Array, Array, Array]  # a difference's first values and their margins, then its second ones
 
 
 def largest_gap_interval(
@@ -31,6 +34,48 @@ def largest_gap_interval(
         ends = _against_overall(estimates, shares, events, multiple, ratio)
     else:
         ends = _between_pairs(estimates, events, multiple, ratio)
+    return float(ends.low.max(initial=0.0)), float(ends.high.max(initial=0.0))
+
+
+def gap_interval_from_limits(
+    values: Array,
+    limits: Callable[[float], Bounds],
+    overall_limits: Callable[[float], Bounds] | None,
+    level: float,
+    *,
+    is_biased: bool,
+) -> tuple[float, float]:
+    """An interval for the largest gap between figures that are no means, and have only limits at any multiple.
+
+    `values` has a row per event, and NaN for those left out. With `overall_limits`, each is compared with its event's
+    overall figure. That depends on them in an unknown way, so margins are then added in full, as biased ones are.
+    """
+    used = ~np.isnan(values)
+    if overall_limits is None:
+        used &= used.sum(axis=1, keepdims=True) > 1
+    if not used.any():
+        return 0.0, 0.0
+    rows = used.nonzero()[0]
+    events = np.unique(rows, return_inverse=True)[1]
+    if overall_limits is not None:
+        multiple = two_sided_multiple(level, len(events) + int(events[-1]) + 1)
+        low, high = (end[used] for end in limits(multiple))
+        overall_low, overall_high = (end[rows, 0] for end in overall_limits(multiple))
+        least = np.maximum(low - overall_high, overall_low - high).max(initial=0.0)
+        return float(least), float(np.maximum(high - overall_low, overall_high - low).max())
+    multiple = two_sided_multiple(level, len(events)) if is_biased else critical_multiple(events, "pairwise", level)
+    low, high = (end[used] for end in limits(multiple))
+    centres = values[used]
+    down = centres - low
+    up = high - centres
+    none = np.zeros(len(events))
+    ends = _pair_ends(events, (low, none, high, none), (high, none, low, none))
+    if not is_biased:
+        # Near the end of a metric's range the outward margin is too short to be added in squares.
+        mean_margins = (down + up) / 2
+        far = (centres, np.maximum(up, mean_margins), centres, np.maximum(down, mean_margins))
+        in_squares = _pair_ends(events, (centres, down, centres, up), far)
+        ends = Bounds(in_squares.low, np.minimum(in_squares.high, ends.high))
     return float(ends.low.max(initial=0.0)), float(ends.high.max(initial=0.0))
 
 
@@ -82,13 +127,19 @@ def _between_pairs(estimates: Estimates, events: Array, multiple: float, ratio: 
     normal_margins = multiple * np.sqrt(estimates.variances / estimates.sizes)
     far_down = np.maximum(down, normal_margins)
     far_up = np.maximum(up, normal_margins)
+    lower = (ratio * values, ratio * down, values, up)
+    return _pair_ends(events, lower, (ratio * values, ratio * far_up, values, far_down))
+
+
+def _pair_ends(events: Array, lower: _Sides, upper: _Sides) -> Bounds:
+    """The largest lower and upper end of any pair's difference, for each size of event."""
     counts = np.bincount(events)[events]
     lower_ends = []
     upper_ends = []
     for count in set(counts.tolist()):
         members = np.flatnonzero(counts == count).reshape(-1, count)
-        lower_ends.append(_largest_end(members, ratio * values, ratio * down, values, up, sign=-1))
-        upper_ends.append(_largest_end(members, ratio * values, ratio * far_up, values, far_down, sign=1))
+        lower_ends.append(_largest_end(members, *lower, sign=-1))
+        upper_ends.append(_largest_end(members, *upper, sign=1))
     return Bounds(np.array(lower_ends), np.array(upper_ends))
 
 

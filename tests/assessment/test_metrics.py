@@ -100,9 +100,10 @@ def test_ranks_and_calibration(rng):
     assert report.overall("gini") == pytest.approx(2 * metrics.roc_auc_score(y, scores) - 1)
     assert report.overall("lift") == pytest.approx(y[np.argsort(scores)[-100:]].mean() / y.mean())
     observed, predicted = calibration_curve(y, scores, n_bins=10)
-    curve = report.calibration()
+    curve = report.calibration(strategy="uniform")
     assert_allclose([curve["base_rate"][0], curve["mean_score"][0]], [observed, predicted])
-    assert report.overall("calibration_error") == pytest.approx(abs(observed - predicted) @ curve["count"][0] / 1000)
+    expected = abs(observed - predicted) @ curve["count"][0] / 1000
+    assert report.overall("uniform_calibration_error") == pytest.approx(expected)
 
 
 def test_shortcuts(rng):
@@ -153,7 +154,14 @@ def test_batches_with_different_groups_add_up(rng, weighted):
         streamed.update(**some(columns, rows))
     merged, whole = sum(fk.GroupMoments().update(**some(columns, rows)) for rows in batches), fk.assess(**columns)
     for report in (streamed.report(), merged.report()):
-        assert set(whole.metrics) - set(report.metrics) == {"auc", "gini", "ks", "lift"}
+        assert set(whole.metrics) - set(report.metrics) == {
+            "auc",
+            "gini",
+            "ks",
+            "lift",
+            "scoring_rate",
+            "calibration_error",
+        }
         assert_same(report, whole, report.metrics)
         assert_allclose(report.interval("demographic_parity"), whole.interval("demographic_parity"))
     with pytest.raises(ValueError, match="batches and partitions cannot"):

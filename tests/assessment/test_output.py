@@ -119,7 +119,9 @@ def test_narrow_scores_compare_as_in_numpy(dtype, wrap):
     for cutoff in wide.tolist():
         for report in (many[cutoff], fk.assess(y_score=wrap(scores), cutoff=cutoff, **rows)):
             assert_array_equal(report.by_group("selection_rate"), scores > cutoff)
-    found, expected = (fk.assess(wide > 0.4, y_score=each, **rows).calibration() for each in (wrap(scores), wide))
+    found, expected = (
+        fk.assess(wide > 0.4, y_score=each, **rows).calibration(strategy="uniform") for each in (wrap(scores), wide)
+    )
     for key in expected:
         assert_allclose(found[key], expected[key], atol=1e-3)
 
