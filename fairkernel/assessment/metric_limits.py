@@ -1,7 +1,8 @@
 """Limits for the metrics that are not plain rates, and intervals for their gaps."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from fairkernel.arrays import Array
 from fairkernel.assessment import resampling, sample
 from fairkernel.assessment.average_odds import half_bounds
 from fairkernel.assessment.functions import Function, MetricLike, OwnMetric
-from fairkernel.assessment.measurements import GROUPS, Measurements
+from fairkernel.assessment.measurements import Measurements
 from fairkernel.assessment.metrics import (
     F1_OVERLAP,
     METRICS,
@@ -44,19 +45,23 @@ class MetricLimits:
     seed: int
     pooled: tuple[int, ...] = ()
 
-    def gap_interval(self, metric: MetricLike, values: Array, compare: str, level: float) -> tuple[float, float]:
-        """`values` are NaN for the groups that are left out."""
+    def on(self, measured: Measurements, pooled: tuple[int, ...]) -> "MetricLimits":
+        return replace(self, measured=measured, pooled=pooled)
+
+    def gap_interval(
+        self, metric: MetricLike, values: Array, everyone: "MetricLimits | None", level: float
+    ) -> tuple[float, float]:
+        """Between pairs, or against the first group of `everyone`. `values` are NaN for the groups left out."""
+        overall = None if everyone is None else partial(everyone.bounds, metric)
         return gap_interval_from_limits(
-            values,
-            lambda multiple: self.bounds(metric, multiple),
-            (lambda multiple: self._everyone().bounds(metric, multiple)) if compare == "overall" else None,
-            level,
-            is_biased=metric in _BIASED,
+            values, partial(self.bounds, metric), overall, level, is_biased=metric in _BIASED
         )
 
-    def average_odds_interval(self, values: Array, compare: str, level: float) -> tuple[float, float]:
-        everyone = self._everyone()._odds_bounds if compare == "overall" else None
-        low, high = gap_interval_from_limits(values, self._odds_bounds, everyone, level, is_biased=False)
+    def average_odds_interval(
+        self, values: Array, everyone: "MetricLimits | None", level: float
+    ) -> tuple[float, float]:
+        overall = None if everyone is None else everyone._odds_bounds
+        low, high = gap_interval_from_limits(values, self._odds_bounds, overall, level, is_biased=False)
         return low, min(high, 1.0)
 
     def bounds(self, metric: MetricLike, multiple: float) -> Bounds:
@@ -82,9 +87,6 @@ class MetricLimits:
         }
         by_source = {"weight": self._count, "curve": self._ranked, "errors": self._regression}
         return own[name] if name in own else by_source[METRICS[name].source]
-
-    def _everyone(self) -> "MetricLimits":
-        return MetricLimits(self.measured, self.weights_are, self.n_resamples, self.seed, (GROUPS,))
 
     @property
     def _frequencies(self) -> bool:

@@ -17,6 +17,7 @@ from fairkernel.assessment.comparing import (
     metrics_behind,
     smallest_ratio,
 )
+from fairkernel.assessment.disparities import Disparities
 from fairkernel.assessment.evidence import SMALL_CELL
 from fairkernel.assessment.functions import MetricLike, title, titled
 from fairkernel.assessment.measurements import GROUPS, STRATA
@@ -28,7 +29,7 @@ from fairkernel.support.arguments import choice, number, seed, whole_number
 from fairkernel.support.errors import warn
 
 
-class Report(ScoreViews):
+class Report(Disparities, ScoreViews):
     """Metrics per group, and the gaps between them. `assess` and `GroupMoments.report` make one.
 
     A `name` is a metric from `metrics` or its alias, a criterion such as `"equalized_odds"`, `"average_odds"`, or a
@@ -132,7 +133,7 @@ class Report(ScoreViews):
         if compare == "pairwise":
             others = np.fmin.reduce(halves, axis=1, keepdims=True)
         else:
-            others = half_sum_and_difference(*(self._values(metric, GROUPS) for metric in tables))
+            others = half_sum_and_difference(*(self._of_all_compared(metric) for metric in tables))
         return exact.snapped(float(np.nanmax(np.abs(halves - others))), scale=1.0)
 
     def ratio(self, name: MetricLike, compare: str = "pairwise", *, skip_undefined: bool = False) -> float:
@@ -155,7 +156,7 @@ class Report(ScoreViews):
         if (tables := self._compared(name, compare, skip_undefined)) is None:
             return np.nan
         if name == AVERAGE_ODDS:
-            overall = np.array([self._values(metric, GROUPS) for metric in tables]) if compare == "overall" else None
+            overall = np.array([self._of_all_compared(metric) for metric in tables]) if compare == "overall" else None
             return exact.snapped(smallest_mean_ratio(np.array(list(tables.values())), overall), scale=1.0)
         ends = [self._ends(metric, values, compare) for metric, values in tables.items()]
         # Values that are all zero have no ratio, and cannot be the worst while some other ratio exists.
@@ -216,11 +217,10 @@ class Report(ScoreViews):
         if name == AVERAGE_ODDS:
             raise ValueError("average_odds is no mean over rows. Decompose each of its two rates.")
         names = metrics_behind(name)
-        pooled = {metric: self.by_group(metric) for metric in names}
-        if np.isnan(list(pooled.values())).any():
+        if (pooled := self._pooled_compared(names)) is None:
             return Decomposition(np.nan, np.nan, np.nan, None, None)
-        metric = max(names, key=lambda metric: np.ptp(pooled[metric]))
-        pair = [int(pooled[metric].argmin()), int(pooled[metric].argmax())]
+        metric = max(names, key=lambda metric: np.nanmax(pooled[metric]) - np.nanmin(pooled[metric]))
+        pair = [largest_at(-pooled[metric]), largest_at(pooled[metric])]
         rates = self._values(metric)[:, pair]
         weights = base_weight(self._sums, self._mean_metric(metric))[:, pair]
         common = np.nansum(rates, axis=1) / np.maximum((weights > 0).sum(axis=1), 1)
@@ -274,11 +274,12 @@ class Report(ScoreViews):
         if (tables := self._compared(name, compare, skip_undefined)) is None:
             return np.nan, np.nan
         sample.require_known_weights(self._sums, weights_are)
+        everyone = limits.on(*self._all_compared()) if compare == "overall" else None
         if name == AVERAGE_ODDS:
-            return limits.average_odds_interval(half_sum_and_difference(*tables.values()), compare, level)
+            return limits.average_odds_interval(half_sum_and_difference(*tables.values()), everyone, level)
         first = next(iter(tables))
         if not self._is_mean(first):
-            return limits.gap_interval(first, tables[first], compare, level)
+            return limits.gap_interval(first, tables[first], everyone, level)
         weights = np.concatenate([base_weight(self._sums, self._mean_metric(metric)) for metric in tables])
         sizes = np.concatenate([self._sizes(metric, weights_are) for metric in tables])
         estimates = self._estimates(first, np.concatenate(list(tables.values())), sizes)
@@ -370,8 +371,8 @@ class Report(ScoreViews):
         return {name: export.as_dict(self._summary(metric), key_of) for name, metric in named.items()}
 
     def _summary(self, name: MetricLike) -> render.Summary:
-        values = self._values(name)[self._occupied()]
-        is_defined = not np.isnan(values).any()
+        values = self._values(name)[self._comparable()]
+        is_defined = not np.isnan(values).any() and not self._too_few_remain()
         is_compared = is_defined and len(self.groups) > 1
         if is_compared:
             extremes = self.extremes(name)
@@ -421,6 +422,8 @@ class Report(ScoreViews):
             evidence={name: self._evidence(name) for name in compared},
             small=set(self._small_groups(names, SMALL_CELL, "auto")),
             n_strata=len(self.strata),
+            compared=self._is_compared.tolist(),
+            min_share=self._min_share,
             ambiguous_weights=sample.weights_are_ambiguous(self._sums),
         )
 

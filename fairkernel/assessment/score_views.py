@@ -33,7 +33,7 @@ class ScoreViews(ComparedMeasurements):
         if "y_score" not in self._table.given:
             raise ValueError("top needs y_score for a classification.")
         rows = self._kept_rows("top")
-        return type(self)(top_table(self._table, rows, k, share), rows)
+        return type(self)(top_table(self._table, rows, k, share), rows, min_share=self._min_share)
 
     def calibration(self, n_bins: int = CALIBRATION_BINS, *, strategy: str = "quantile") -> dict[str, Array]:
         """Each group's scores beside its outcomes, in bins of the score that all groups share.

@@ -95,9 +95,9 @@ def test_resampled_scores_are_seeded_whatever_the_order(rng):
     def brier(y_true, y_score):
         return np.mean((y_true - y_score) ** 2)
 
-    columns = draw(rng) | {"control_features": None}
-    report = fk.assess(**columns)
-    shuffled = fk.assess(**some(draw(rng) | {k: v for k, v in columns.items() if v is not None}, rng.permutation(600)))
+    columns = draw(rng)
+    del columns["control_features"]
+    report, shuffled = fk.assess(**columns), fk.assess(**some(columns, rng.permutation(600)))
     assert_allclose(report.group_intervals(brier), shuffled.group_intervals(brier))
     low, high = report.interval(brier)
     assert low <= report.gap("brier") <= high < 0.1

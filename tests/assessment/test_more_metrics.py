@@ -130,3 +130,32 @@ def test_streams_say_what_they_cannot_give(rng):
         with pytest.raises(ValueError, match="batches and partitions cannot"):
             call()
     assert stream.calibration(strategy="uniform")["count"].sum() == 600
+
+
+@pytest.mark.parametrize("compare", ["pairwise", "overall"])
+def test_groups_that_are_not_compared_stay_out(rng, compare):
+    def agreement(y_true, y_pred):
+        return np.mean(y_true == y_pred)
+
+    columns = draw(rng)
+    groups = columns["sensitive_features"].astype(object)
+    groups[:40] = None
+    groups[40:50] = 7
+    columns["y_pred"][:50] = 1 - columns["y_true"][:50]
+    report = fk.assess(**columns | {"sensitive_features": groups}, missing_groups="unknown", min_share=0.05)
+    alone = fk.assess(**some(columns, slice(50, None)))
+    for name in ("average_odds", "f1", "auc", "ks", "log_loss", "observed_over_expected", agreement):
+        assert report.gap(name, compare) == pytest.approx(alone.gap(name, compare))
+        assert report.ratio(name, compare) == pytest.approx(alone.ratio(name, compare))
+        assert_allclose(*(each.interval(name, compare=compare, n_resamples=40) for each in (report, alone)))
+    assert_array_equal(report.top(100).compared, report.compared)
+
+
+def test_disparities_take_aliases_and_the_scoring_rate(rng):
+    columns = draw(rng)
+    report = fk.assess(**columns)
+    expected = fk.assess(**columns | {"y_pred": columns["y_score"] > np.median(columns["y_score"])}).disparities()
+    for key in ("count", "rate", "ratio", "ratio_low", "p_value"):
+        assert_allclose(report.disparities("above_median")[key], expected[key])
+        assert_allclose(report.disparities("recall")[key], report.disparities("true_positive_rate")[key])
+    assert np.isfinite(report.top(101).disparities()["ratio_low"]).all()
