@@ -8,7 +8,7 @@ from fairkernel.arrays import Array
 from fairkernel.assessment import exact, sample, significance
 from fairkernel.assessment.comparing import ComparedMeasurements
 from fairkernel.assessment.measurements import STRATA
-from fairkernel.assessment.metrics import are_probabilities, base_weight
+from fairkernel.assessment.metrics import are_probabilities, base_weight, canonical
 from fairkernel.assessment.ratios import ratio_bounds, standardised
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.estimates import Estimates, Means, Rates, two_sided_multiple
@@ -51,6 +51,7 @@ class Disparities(ComparedMeasurements):
             `compared` and `is_reference`. A group that is not compared has NaN from `difference` to `p_adjusted`.
         """
         level = number("level", level, 0, 1, "()")
+        metric = canonical(metric)
         cells = self._cell_estimates(metric, weights_are)
         weights = base_weight(self._sums, self._metric(metric))
         counts = weights.sum(axis=STRATA)

@@ -1,8 +1,8 @@
 """Limits for the metrics that are not plain rates, and intervals for their gaps."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from fairkernel.arrays import Array
 from fairkernel.assessment import resampling, sample
 from fairkernel.assessment.average_odds import half_bounds
 from fairkernel.assessment.functions import Function, MetricLike, OwnMetric
-from fairkernel.assessment.measurements import GROUPS, Measurements
+from fairkernel.assessment.measurements import Measurements
 from fairkernel.assessment.metrics import (
     F1_OVERLAP,
     METRICS,
@@ -23,7 +23,7 @@ from fairkernel.assessment.metrics import (
 from fairkernel.assessment.rank_limits import RANK_LIMITS, Steps
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.curves import roc_curves
-from fairkernel.fairness.estimates import NORMAL, Bounds, Means, Rates, gamma_bounds
+from fairkernel.fairness.estimates import NORMAL, Bounds, Rates, gamma_bounds
 from fairkernel.fairness.gaps import gap_interval_from_limits
 
 # The limits of these allow for a bias, which does not shrink when margins are added in squares.
@@ -45,19 +45,23 @@ class MetricLimits:
     seed: int
     pooled: tuple[int, ...] = ()
 
-    def gap_interval(self, metric: MetricLike, values: Array, compare: str, level: float) -> tuple[float, float]:
-        """`values` are NaN for the groups that are left out."""
+    def on(self, measured: Measurements, pooled: tuple[int, ...]) -> "MetricLimits":
+        return replace(self, measured=measured, pooled=pooled)
+
+    def gap_interval(
+        self, metric: MetricLike, values: Array, everyone: "MetricLimits | None", level: float
+    ) -> tuple[float, float]:
+        """Between pairs, or against the first group of `everyone`. `values` are NaN for the groups left out."""
+        overall = None if everyone is None else partial(everyone.bounds, metric)
         return gap_interval_from_limits(
-            values,
-            lambda multiple: self.bounds(metric, multiple),
-            (lambda multiple: self._everyone().bounds(metric, multiple)) if compare == "overall" else None,
-            level,
-            is_biased=isinstance(metric, str) and metric in _BIASED,
+            values, partial(self.bounds, metric), overall, level, is_biased=metric in _BIASED
         )
 
-    def average_odds_interval(self, values: Array, compare: str, level: float) -> tuple[float, float]:
-        everyone = self._everyone()._odds_bounds if compare == "overall" else None
-        low, high = gap_interval_from_limits(values, self._odds_bounds, everyone, level, is_biased=False)
+    def average_odds_interval(
+        self, values: Array, everyone: "MetricLimits | None", level: float
+    ) -> tuple[float, float]:
+        overall = None if everyone is None else everyone._odds_bounds
+        low, high = gap_interval_from_limits(values, self._odds_bounds, overall, level, is_biased=False)
         return low, min(high, 1.0)
 
     def bounds(self, metric: MetricLike, multiple: float) -> Bounds:
@@ -83,9 +87,6 @@ class MetricLimits:
         }
         by_source = {"weight": self._count, "curve": self._ranked, "errors": self._regression}
         return own[name] if name in own else by_source[METRICS[name].source]
-
-    def _everyone(self) -> "MetricLimits":
-        return MetricLimits(self.measured, self.weights_are, self.n_resamples, self.seed, (GROUPS,))
 
     @property
     def _frequencies(self) -> bool:
@@ -181,19 +182,19 @@ class MetricLimits:
         low, high = means.bounds(multiple)
         if name in ("mean_prediction", "mean_error"):
             return Bounds(low, high)
-        own = Means(values, self.measured._variances(name, *self.pooled), means.sizes)
-        skewed = gamma_bounds(values, own.variances, own.sizes, NORMAL.cdf(-multiple))
+        variances = self.measured._variances(name, *self.pooled)
+        skewed = gamma_bounds(values, variances, means.sizes, NORMAL.cdf(-multiple))
         return Bounds(np.clip(low, 0, skewed.low), np.maximum(high, skewed.high))
 
     def _resampled(self, function: Function, values: Array, multiple: float) -> Bounds:
         metric = OwnMetric.read(function, self.measured._table.given)
-        samples = self.measured._scored_samples(metric, self.pooled) if metric.wants_scores else []
+        samples = self.measured._scored_samples(self.pooled) if metric.wants_scores else []
         weight = self._summed("weight").reshape(-1, 4)
         squares = weight if self._frequencies else self._summed("squares").reshape(-1, 4)
         is_weighted = self.measured._is_weighted()
 
         def limits(at: int, value: float) -> tuple[float, float]:
-            options: Any = self.n_resamples, [self.seed]  # one seed for all, so that groups' names do not matter
+            options = self.n_resamples, self.seed  # one seed for all, so that the groups' names do not matter
             if metric.wants_scores:
                 draws = resampling.row_draws(metric, samples[at], value, self._frequencies, *options)
             else:

@@ -40,7 +40,7 @@ class _StoredTable(TypedDict):
 class GroupMoments(Stored):
     """Running sums per group, which `update` extends and `+` merges. Batches may hold different groups.
 
-    No rows are kept, so the report has every metric but the four that rank rows. Give each thread its own and add
+    No rows are kept, so the report has every metric but those that rank rows. Give each thread its own and add
     them up.
 
     Parameters
