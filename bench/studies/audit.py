@@ -22,8 +22,8 @@ from bench.runner import Record
 SIZES = {"sex": 2, "race": 7, "age": 4}
 KINDS = "codes", "categories", "categories with unknowns", "strings"
 UNKNOWN_SHARE = 0.05
-FAIRLEARN_ROWS = 200_000
-AEQUITAS_ROWS = 1_000_000
+FAIRLEARN_ROWS = 100_000
+AEQUITAS_ROWS = 3_000_000  # it could take more, but handing it the rows as text is slow
 
 # It reads the rows from its input, and prints the CPU seconds.
 AEQUITAS = """

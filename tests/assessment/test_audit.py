@@ -1,6 +1,7 @@
 import json
 import pickle
 import re
+from enum import Enum
 from html.parser import HTMLParser
 
 import dask.dataframe as dd
@@ -121,6 +122,35 @@ def test_containers_and_row_order_change_nothing(rows, convert):
     groups = convert(shuffled[["sex", "race"]])
     audit = fk.audit(shuffled.y, shuffled.decision, sensitive_features=groups, missing_groups="unknown")
     assert audit.to_html() == expected.to_html()
+
+
+Grade = Enum("Grade", "LOW HIGH")
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.ma.masked_array([1, 2, 1, 2], [0, 0, 0, 1]),
+        np.array([1.0, np.nan, 2.0, 1.0]),
+        np.array(["2020-01-01", "NaT", "2021-01-01", "2020-01-01"], "M8[ns]"),
+        np.array([-5, 10**12, -5, 3]),
+        [None, Grade.HIGH, Grade.LOW, Grade.HIGH],
+        pd.Series([1, None, 2, 1], dtype="Int64"),
+        pd.Series([True, None, False, True], dtype="boolean"),
+        pd.Series([("a", "b / c"), ("a / b", "c"), None, ("a / b", "c")]),
+        pl.Series(["z", None, "a", "z"], dtype=pl.Enum(["z", "a"])),
+        [None] * 4,
+    ],
+)
+@pytest.mark.parametrize("weights", [None, [0.5, 0, 1, 1.5]])
+def test_any_kind_of_label_is_read_as_assess_reads_it(column, weights):
+    arguments = {"y_pred": [1, 0, 0, 1], "sensitive_features": column, "sample_weight": weights}
+    audit = fk.audit(**arguments, missing_groups="unknown")
+    expected = fk.assess(**arguments, missing_groups="unknown")
+    assert audit["group"].groups == expected.groups
+    assert audit["group"].by_group("count").tolist() == expected.by_group("count").tolist()
+    assert json.dumps(audit.to_dict(), allow_nan=False)
+    assert audit.to_html()
 
 
 def test_dask_gives_the_same_page(rows):

@@ -21,14 +21,14 @@ Plain = dict[str, Any]
 
 FOUR_FIFTHS = 0.8
 
-_WITH_INTERVALS = ("base_rate", "error_rate", "false_positive_rate", "false_negative_rate", "mean_score")
+_OF_CLASSIFIERS = ("base_rate", "error_rate", "false_positive_rate", "false_negative_rate", "mean_score")
 _OF_REGRESSIONS = ("mean_prediction", "mean_error", "mean_absolute_error")
 _COMPARED_COLUMNS = ("difference", "ratio", "ratio_low", "ratio_high", "p_value")
 
 
 def shown_metrics(report: Report) -> list[str]:
     """The metrics that stand beside the compared rate."""
-    return [metric for metric in (*_WITH_INTERVALS, *_OF_REGRESSIONS) if metric in report.metrics]
+    return [metric for metric in (*_OF_CLASSIFIERS, *_OF_REGRESSIONS) if metric in report.metrics]
 
 
 def compared_groups(report: Report) -> list[Any]:
@@ -88,10 +88,7 @@ class Section:
 
     def _estimates(self, report: Report, metric: str) -> list[Plain]:
         values = report.by_group(metric)
-        if metric in _OF_REGRESSIONS:
-            intervals = np.full((len(values), 2), np.nan)
-        else:
-            intervals = report.group_intervals(metric, self.level, weights_are=self.weights_are)
+        intervals = report.group_intervals(metric, self.level, weights_are=self.weights_are)
         return [
             {"value": _finite(value), "low": _finite(low), "high": _finite(high)}
             for value, (low, high) in zip(values, intervals, strict=True)

@@ -38,7 +38,7 @@ class Joint:
         sums = {}
         for name, joint in self.table.sums.items():
             sums[name] = np.zeros(layout.shape + joint.shape[2:], joint.dtype)
-            np.add.at(sums[name], (slice(None), positions), joint)
+            np.add.at(sums[name].swapaxes(0, 1), positions, joint.swapaxes(0, 1))
         orders: Orders = {at: self.orders[name] for at, name in enumerate(attributes) if name in self.orders}
         return replace(self.table, layout=layout, sums=sums, group_orders=orders)
 
