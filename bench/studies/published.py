@@ -1,4 +1,4 @@
-"""Figures that others have published: ProPublica's COMPAS rates, and Kamiran and Calders's decision tree."""
+"""Figures that others have published: ProPublica's and Aequitas's for COMPAS, and Kamiran and Calders's tree."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,14 @@ def run(options: Options) -> Iterator[Record]:
         yield {"figure": f"Adult, selection gap of a tree, {name}", "published": published} | measured
     for name, _ in options.problems("compas"):
         frame = problems.read(options.data, name)
-        rates = fk.assess(frame.two_year_recid, frame.decile_score > 4, sensitive_features=frame.race).to_dict()
+        report = fk.assess(frame.two_year_recid, frame.decile_score > 4, sensitive_features=frame.race)
+        ratios = report.disparities("false_positive_rate", reference="Caucasian")["ratio"]
+        yield {
+            "figure": "COMPAS, false_positive_rate, African-American over Caucasian",
+            "published": 1.912,
+            "measured": float(ratios[report.groups.index("African-American")]),
+        }
+        rates = report.to_dict()
         for metric, values in (("false_positive_rate", (0.4485, 0.2345)), ("false_negative_rate", (0.2799, 0.4772))):
             for race, published in zip(("African-American", "Caucasian"), values, strict=True):
                 yield {

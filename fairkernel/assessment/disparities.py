@@ -18,7 +18,7 @@ from fairkernel.support.errors import listing, warn
 
 _MEANS = ("mean_score", "mean_absolute_error")  # the sums hold their variance, and their ratio has a meaning
 _FIGURES = ("difference", "ratio", "ratio_low", "ratio_high", "p_value", "p_adjusted")
-_MOST_EXACT_ROWS = 1e8  # SciPy's hypergeometric tails take time in proportion, and by then chi-square matches them
+_MOST_EXACT_ROWS = 1e9  # SciPy's exact tails are not made for more, and by then chi-square matches them
 
 
 class Disparities(ComparedMeasurements):
@@ -66,10 +66,7 @@ class Disparities(ComparedMeasurements):
             # Any of the groups might have come out highest, so a group's interval must hold against each of them.
             n_references = int(eligible.sum()) - 1 if reference is None else 1
             n_pairs = n_references * (n_references + 1) // 2 if reference is None else len(others)
-            references = np.full(len(others), chosen)
-            pairs = _Pairs(
-                _columns(cells, others), _columns(cells, references), weights[:, others], weights[:, references]
-            )
+            pairs = _Pairs(cells, weights, others, np.full(len(others), chosen))
             found = pairs.figures(two_sided_multiple(level, n_references), may_be_negative=self._is_signed(metric))
             test, found["p_value"] = pairs.test(sample.counts_rows(self._sums, weights_are))
             found["p_adjusted"] = np.minimum(found["p_value"] * n_pairs, 1.0)
@@ -147,12 +144,15 @@ def _columns(cells: Estimates, groups: Array) -> Estimates:
 
 
 class _Pairs:
-    """Groups, each beside the reference. The arguments have the axes (stratum, pair)."""
+    """Groups, each beside the reference. `cells` and `weights` have the axes (stratum, group)."""
 
-    def __init__(self, own: Estimates, other: Estimates, weights: Array, other_weights: Array) -> None:
+    def __init__(self, cells: Estimates, weights: Array, groups: Array, references: Array) -> None:
+        own = _columns(cells, groups)
+        other = _columns(cells, references)
         self._cells = own, other
+        both = weights[:, groups] + weights[:, references]
         # With Mantel and Haenszel's weights, the ratio of the two standardised rates is their common ratio.
-        shares = np.nan_to_num(weights * divide(other_weights, weights + other_weights))
+        shares = np.nan_to_num(weights[:, groups] * divide(weights[:, references], both))
         shares /= shares.sum(axis=STRATA)
         self._own = standardised(own, shares)
         self._other = standardised(other, shares)

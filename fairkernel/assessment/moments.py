@@ -1,10 +1,11 @@
 """Assessment of rows that arrive in batches."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from fairkernel.assessment.measurements import checked_share
 from fairkernel.assessment.ordering import Orders
 from fairkernel.assessment.report import Report
+from fairkernel.assessment.subtracting import without
 from fairkernel.assessment.sums import Sums
 from fairkernel.assessment.table import (
     REAL_OUTCOMES,
@@ -35,13 +36,14 @@ class _StoredTable(TypedDict):
     group_columns: Names
     stratum_orders: Orders
     group_orders: Orders
+    peaks: NotRequired[Sums]
 
 
 class GroupMoments(Stored):
-    """Running sums per group, which `update` extends and `+` merges. Batches may hold different groups.
+    """Running sums per group, which `update` extends, `+` merges and `-` takes rows out of.
 
-    No rows are kept, so the report has every metric but the four that rank rows. Give each thread its own and add
-    them up.
+    Batches may hold different groups. No rows are kept, so the report has every metric but the four that rank rows.
+    Give each thread its own and add them up.
 
     Parameters
     ----------
@@ -89,16 +91,20 @@ class GroupMoments(Stored):
             return None
         layout = Layout(state["strata"], state["groups"], state["stratum_columns"], state["group_columns"])
         vocabulary = {name: set(labels) for name, labels in state["labels"].items()}
-        return Table(layout, state["sums"], state["given"], vocabulary, state["stratum_orders"], state["group_orders"])
+        orders = state["stratum_orders"], state["group_orders"]
+        return Table(layout, state["sums"], state["given"], vocabulary, *orders, state.get("peaks", {}))
+
+    def _require_label(self, pos_label: Any) -> None:
+        if pos_label != self.pos_label:
+            raise ValueError(
+                f"pos_label must be the same for every batch; got {self.pos_label!r} and then {pos_label!r}."
+            )
 
     def _add(self, table: Table | None, pos_label: Any) -> None:
         if table is None:
             return
         if (own := self._table()) is not None:
-            if pos_label != self.pos_label:
-                raise ValueError(
-                    f"pos_label must be the same for every batch; got {self.pos_label!r} and then {pos_label!r}."
-                )
+            self._require_label(pos_label)
             table = own.merged(table, pos_label)
         self.pos_label = pos_label
         self._state = {
@@ -111,6 +117,7 @@ class GroupMoments(Stored):
             "group_columns": table.layout.group_columns,
             "stratum_orders": table.stratum_orders,
             "group_orders": table.group_orders,
+            "peaks": table.peaks,
         }
 
     def update(
@@ -162,6 +169,19 @@ class GroupMoments(Stored):
         for part in (self, other):
             total._add(part._table(), part.pos_label)
         return total
+
+    def __sub__(self, other: "GroupMoments") -> "GroupMoments":
+        if not isinstance(other, GroupMoments):
+            return NotImplemented
+        rest = self._empty_like(other, "subtracted")
+        table = self._table()
+        if (part := other._table()) is not None:
+            if table is None:
+                raise ValueError("Only rows that were added can be subtracted, and there are none.")
+            self._require_label(other.pos_label)
+            table = without(table, part, self.pos_label)
+        rest._add(table, self.pos_label)
+        return rest
 
     def _empty_like(self, other: "GroupMoments", verb: str) -> "GroupMoments":
         """No rows, and the settings of both. One that has no rows need not agree on how rows are read."""

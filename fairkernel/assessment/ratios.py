@@ -6,6 +6,8 @@ from fairkernel.arrays import Array
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.estimates import Bounds, Estimates
 
+_N_STEPS = 12  # of a right angle. More would narrow an interval by under 0.3%
+
 
 def standardised(cells: Estimates, shares: Array) -> Estimates:
     """Each column of a (stratum, group) table, averaged with these shares. A cell without a share may be NaN."""
@@ -20,22 +22,21 @@ def standardised(cells: Estimates, shares: Array) -> Estimates:
 
 
 def ratio_bounds(top: Estimates, bottom: Estimates, multiple: float, *, may_be_negative: bool) -> Bounds:
-    """Limits for `top / bottom` from each side's own (Donner and Zou's MOVER). No value is negative.
+    """Limits for `top / bottom`, where no value is negative.
 
-    They are the ratios r at which the interval for `top - r * bottom` just reaches zero.
+    The two sides share the multiple as the legs of a right triangle share its long side. Each way of sharing it gives
+    each side its own limits, and the ratio's are the furthest of their quotients. For normal estimates that is
+    Fieller's interval. Adding two fixed distances in squares (MOVER) covers too seldom at 5 rows against 500.
     """
-    top_low, top_high = top.bounds(multiple)
-    bottom_low, bottom_high = bottom.bounds(multiple)
-    low = _least_ratio(top.values, top_low, bottom.values, bottom_high)
-    with np.errstate(divide="ignore"):
-        high = 1 / _least_ratio(bottom.values, bottom_low, top.values, top_high)
-    if may_be_negative:
-        low = np.where((top_low < 0) | (bottom_low < 0), -np.inf, low)
+    step = np.pi / 2 / _N_STEPS
+    reach = multiple / np.cos(step / 2)  # which makes up for the angles that are stepped over
+    low = np.full(top.values.shape, np.inf)
+    high = np.zeros(top.values.shape)
+    for angle in np.arange(_N_STEPS + 1) * step:
+        above = top.bounds(reach * np.cos(angle))
+        below = bottom.bounds(reach * np.sin(angle))
+        low = np.minimum(low, np.where(above.low > 0, divide(above.low, below.high), 0.0))
+        high = np.maximum(high, np.where(below.low > 0, divide(above.high, below.low), np.inf))
+        if may_be_negative:
+            low[(above.low < 0) | (below.low < 0)] = -np.inf
     return Bounds(low, high)
-
-
-def _least_ratio(top: Array, top_low: Array, bottom: Array, bottom_high: Array) -> Array:
-    """The root of `(top - r * bottom) ** 2 = (top - top_low) ** 2 + (r * (bottom_high - bottom)) ** 2`."""
-    constant = np.maximum(top_low, 0) * (2 * top - top_low)
-    root = np.sqrt((bottom * (top - top_low)) ** 2 + constant * (bottom_high - bottom) ** 2)
-    return np.where(constant > 0, divide(constant, top * bottom + root), 0.0)

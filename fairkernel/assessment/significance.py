@@ -38,9 +38,12 @@ def fisher(hits: Array, sizes: Array, other_hits: Array, other_sizes: Array) -> 
         in_tail = log_chance(middle) <= observed + slack
         start = np.where(is_open & in_tail, middle, start)
         likelier = np.where(in_tail, likelier, middle)
-    near = log_chance(start) >= observed - slack
-    margins = total[near], all_hits[near], sizes[near]
-    start[near] += hypergeom.pmf(start[near], *margins) > hypergeom.pmf(hits[near], *margins) * (1 + _TIE)
+    unsure = np.ones(len(hits), bool)
+    while (unsure := unsure & (log_chance(start) >= observed - slack)).any():
+        margins = total[unsure], all_hits[unsure], sizes[unsure]
+        is_likelier = hypergeom.pmf(start[unsure], *margins) > hypergeom.pmf(hits[unsure], *margins) * (1 + _TIE)
+        unsure[np.flatnonzero(unsure)] = is_likelier
+        start += unsure
     tails = hypergeom.cdf(hits, total, all_hits, sizes) + hypergeom.sf(start - 1, total, all_hits, sizes)
     return np.where(start == hits + 1, 1.0, np.minimum(tails, 1.0))
 

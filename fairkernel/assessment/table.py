@@ -53,10 +53,14 @@ class Table:
     vocabulary: Vocabulary = field(default_factory=dict)  # needed only to merge
     stratum_orders: Orders = field(default_factory=dict)
     group_orders: Orders = field(default_factory=dict)
+    peaks: Sums = field(default_factory=dict)  # once rows have been subtracted, the most that each sum has held
 
-    def merged(self, other: "Table", pos_label: Any) -> "Table":
+    def require_same_columns(self, other: "Table") -> None:
         if self.given != other.given:
             raise ValueError(f"Batches must hold the same columns; got {self.given} and then {other.given}.")
+
+    def merged(self, other: "Table", pos_label: Any) -> "Table":
+        self.require_same_columns(other)
         vocabulary = {name: labels | other.vocabulary[name] for name, labels in self.vocabulary.items()}
         check_columns(vocabulary, pos_label)
         layout = self.layout if self.layout == other.layout else self.layout.union(other.layout)
@@ -66,7 +70,19 @@ class Table:
         group_columns = column_positions(other.layout.group_columns, layout.group_columns, "sensitive_features")
         stratum_orders = merged_orders(self.stratum_orders, other.stratum_orders, stratum_columns)
         group_orders = merged_orders(self.group_orders, other.group_orders, group_columns)
-        return Table(layout, sums, self.given, vocabulary, stratum_orders, group_orders)
+        peaks = {}
+        if self.peaks or other.peaks:
+            other_peaks = other.peaks_in(layout)
+            own_peaks = self.peaks_in(layout)
+            peaks = {name: np.maximum(own_peaks[name], other_peaks[name]) for name in sums}
+        return Table(layout, sums, self.given, vocabulary, stratum_orders, group_orders, peaks)
+
+    def peaks_in(self, layout: Layout) -> Sums:
+        """The size that each sum's rounding error goes by, in a layout that holds all of our strata and groups."""
+        return {
+            name: self.layout.spread(np.maximum(np.abs(sums), self.peaks.get(name, 0.0)), layout)
+            for name, sums in self.sums.items()
+        }
 
     def in_declared_order(self) -> "Table":
         """The same sums, with ordered categories in their own order."""
@@ -74,7 +90,7 @@ class Table:
         known = self.layout.compared_groups
         groups = in_declared_order(known, self.group_orders) + self.layout.groups[len(known) :]
         layout = replace(self.layout, strata=strata, groups=groups)
-        return replace(self, layout=layout, sums=self._sums_in(layout))
+        return replace(self, layout=layout, sums=self._sums_in(layout), peaks={})
 
     def _sums_in(self, layout: Layout) -> Sums:
         """Our sums in a layout that holds all of our strata and groups."""
@@ -115,6 +131,8 @@ def _in_one_pass(labels: RowArguments, grouping: Grouping, sample_weight: Any, p
     weights = None if sample_weight is None else numbers(sample_weight, "sample_weight", check=False)
     is_weighted = weights is not None
     coded = encode_features(grouping.sensitive, "sensitive_features", guess=True)
+    if not len(coded.labels):  # every row's group is missing
+        return None
 
     vocabulary: Vocabulary = {}  # stays empty for plain 0/1, whose sums tell it
     columns = [raw for name, value in labels.items() if (raw := raw_labels(value, name)) is not None]
