@@ -14,7 +14,7 @@ AVERAGE_ODDS = "average_odds"
 
 def half_sum_and_difference(true_positive: Array, false_positive: Array) -> Array:
     """Both tables of (stratum, group), one under the other."""
-    return np.concatenate([true_positive + false_positive, true_positive - false_positive]) / 2
+    return np.concatenate([(true_positive + false_positive) / 2, (true_positive - false_positive) / 2])
 
 
 def half_bounds(rates: list[Array], bounds: list[Bounds]) -> Bounds:

@@ -19,7 +19,7 @@ class Steps(NamedTuple):
     def sizes(self) -> Array:
         """The effective numbers of negatives and positives."""
         squares = self.squares.sum(axis=0)
-        return np.divide(self.weight.sum(axis=0) ** 2, squares, out=np.zeros(2), where=squares > 0)
+        return np.asarray(np.divide(self.weight.sum(axis=0) ** 2, squares, out=np.zeros(2), where=squares > 0))
 
 
 def delong_variance(steps: Steps, auc: float) -> float:

@@ -63,7 +63,7 @@ class ScoredRows:
         weights = self.cells.weights
         if weights is None:
             positions = np.maximum(np.ceil(shares * len(values) * (1 - _ROUNDING)).astype(np.int64) - 1, 0)
-            return np.sort(values)[positions]
+            return np.asarray(np.sort(values)[positions])
         order = values.argsort()
         below = weights[order].cumsum(dtype=np.longdouble)  # in doubles, a million weights of 0.1 drift too far
         return np.asarray(values[order[np.searchsorted(below, shares * below[-1] * (1 - _ROUNDING))]])

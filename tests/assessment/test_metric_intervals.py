@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
-from scipy.stats import binomtest
+from scipy.stats import binomtest, norm
 from sklearn import metrics
 
 import fairkernel as fk
@@ -69,8 +69,9 @@ def test_auc_interval_of_a_large_group_is_delongs(rng):
     wins = (np.sign(scores[y == 1, None] - scores[y == 0]) + 1) / 2
     error = np.sqrt(sum(wins.mean(axis=axis).var(ddof=1) / 2000 for axis in (0, 1)))
     low, high = fk.assess(y, y_score=scores, sensitive_features=0 * y).group_intervals("auc")[0]
-    assert (high - low) / 2 == pytest.approx(1.96 * error, rel=0.005)
-    assert (high + low) / 2 == pytest.approx(wins.mean(), abs=0.001)
+    multiple = norm.ppf(0.975)
+    assert high == pytest.approx(wins.mean() + multiple * error, abs=1e-12)
+    assert 0 < wins.mean() - multiple * error - low < multiple**2 / 2000  # the widening toward a half
 
 
 def test_frequencies_are_repeated_rows(rng):
