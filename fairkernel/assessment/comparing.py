@@ -8,8 +8,10 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment import exact
+from fairkernel.assessment.average_odds import AVERAGE_ODDS
+from fairkernel.assessment.functions import MetricLike, title
 from fairkernel.assessment.measurements import GROUPS, STRATA, Measurements
-from fairkernel.assessment.metrics import METRICS
+from fairkernel.assessment.metrics import METRICS, canonical
 from fairkernel.data.columns import frozen
 from fairkernel.fairness.criteria import COMPARISONS, CRITERIA, divide
 from fairkernel.support.arguments import choice
@@ -18,12 +20,13 @@ from fairkernel.support.errors import listing, warn
 _NAMES = {
     **{name: (name,) for name in METRICS},
     **{name: tuple(rate.name for rate in rates) for name, rates in CRITERIA.items()},
+    AVERAGE_ODDS: ("true_positive_rate", "false_positive_rate"),
 }
 
 
 def metrics_behind(name: str) -> tuple[str, ...]:
     """The metric of that name, or the rates of that criterion."""
-    return _NAMES[choice("name", name, _NAMES)]
+    return _NAMES[choice("name", canonical(name), _NAMES)]
 
 
 def largest_at(values: Array) -> int:
@@ -114,18 +117,19 @@ class ComparedMeasurements(Measurements):
             undefined |= self._flag_undefined(metric, np.isnan(values) & self._is_compared, within_strata=False)
         return None if undefined else {metric: values[0] for metric, values in pooled.items()}
 
-    def _flag_undefined(self, name: str, undefined: Array, within_strata: bool) -> bool:
+    def _flag_undefined(self, name: MetricLike, undefined: Array, within_strata: bool) -> bool:
         layout = self._table.layout
         places = np.argwhere(undefined).tolist()
         if places:
             texts = [layout.describe(*at) if within_strata else f"group {layout.groups[at[1]]!r}" for at in places]
-            warn(f"{name} is undefined (NaN) for {listing(texts)}: there are no rows of the kind that it needs.")
+            warn(f"{title(name)} is undefined (NaN) for {listing(texts)}: there are no rows of the kind that it needs.")
         return bool(places)
 
-    def _compared(self, name: str, compare: str, skip_undefined: bool) -> dict[str, Array] | None:
+    def _compared(self, name: MetricLike, compare: str, skip_undefined: bool) -> dict[Any, Array] | None:
         """The values behind a gap, with NaN for those left out. None if the gap is undefined."""
         choice("compare", compare, COMPARISONS)
-        tables = {metric: self._values(metric) for metric in metrics_behind(name)}
+        metrics = (name,) if callable(name) else metrics_behind(name)
+        tables = {metric: self._values(metric) for metric in metrics}
         if self._flag_too_few():
             return None
         leaves_out = not self._is_compared.all()
@@ -137,14 +141,25 @@ class ComparedMeasurements(Measurements):
                 tables[metric] = values
                 if not skip_undefined or np.isnan(values).all():
                     undefined |= self._flag_undefined(metric, np.isnan(values) & occupied, within_strata=True)
+        if name == AVERAGE_ODDS and not undefined and np.isnan(sum(tables.values())).all():
+            warn("average_odds is undefined (NaN): no group has both positives and negatives.")
+            undefined = True
         return None if undefined else tables
 
-    def _ends(self, metric: str, values: Array, compare: str) -> tuple[Array, Array]:
+    def _ends(self, metric: MetricLike, values: Array, compare: str) -> tuple[Array, Array]:
         """The lower and the higher value of the comparisons that can be the worst."""
         if compare == "pairwise":
             return np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-        overall = self._values(metric, GROUPS) if self._is_compared.all() else self._sides._values(metric)[:, :1]
+        overall = self._of_all_compared(metric)
         return np.minimum(values, overall), np.maximum(values, overall)
+
+    def _all_compared(self) -> tuple[Measurements, tuple[int, ...]]:
+        """Measurements, and axes to pool, whose first group is all compared groups together."""
+        return (self, (GROUPS,)) if self._is_compared.all() else (self._sides, ())
+
+    def _of_all_compared(self, metric: MetricLike) -> Array:
+        measured, pooled = self._all_compared()
+        return measured._values(metric, *pooled)[:, :1]
 
     @cached_property
     def _sides(self) -> Measurements:

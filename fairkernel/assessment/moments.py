@@ -42,7 +42,7 @@ class _StoredTable(TypedDict):
 class GroupMoments(Stored):
     """Running sums per group, which `update` extends, `+` merges and `-` takes rows out of.
 
-    Batches may hold different groups. No rows are kept, so the report has every metric but the four that rank rows.
+    Batches may hold different groups. No rows are kept, so the report has every metric but those that rank rows.
     Give each thread its own and add them up.
 
     Parameters
