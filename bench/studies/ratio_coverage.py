@@ -32,6 +32,7 @@ CASES = {
     "strata": Case([0.5, 0.4, 0.1], design="strata"),
     "weights": Case([0.5, 0.4, 0.1], design="weights"),
     "mean score": Case([0.2, 0.16, 0.05], design="scores"),
+    "absolute error": Case([1.0, 0.8, 1.5], design="errors"),
 }
 
 
@@ -41,6 +42,9 @@ def _disparities(case: Case, groups: np.ndarray, rng: np.random.Generator) -> di
     if case.design == "scores":
         report = fk.assess(y_score=rng.beta(1, 1 / chances - 1), **rows)
         return report.disparities("mean_score", case.reference)
+    if case.design == "errors":
+        report = fk.assess(np.zeros(len(groups)), rng.laplace(0, chances), task="regression", **rows)
+        return report.disparities("mean_absolute_error", case.reference)
     if case.design == "strata":  # groups lie in different strata, and the ratios are the same in each
         rows["control_features"] = rng.binomial(N_STRATA - 1, np.where(groups == 0, 0.6, 0.4))
         chances = chances * np.linspace(0.3, 1.7, N_STRATA)[rows["control_features"]]

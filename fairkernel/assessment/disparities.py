@@ -7,6 +7,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.assessment import exact, sample, significance
 from fairkernel.assessment.comparing import ComparedMeasurements
+from fairkernel.assessment.functions import title
 from fairkernel.assessment.measurements import STRATA
 from fairkernel.assessment.metrics import are_probabilities, base_weight, canonical
 from fairkernel.assessment.ratios import ratio_bounds, standardised
@@ -16,7 +17,8 @@ from fairkernel.fairness.views import reference_positions, views_of
 from fairkernel.support.arguments import number
 from fairkernel.support.errors import listing, warn
 
-_MEANS = ("mean_score", "mean_absolute_error")  # the sums hold their variance, and their ratio has a meaning
+# A mean error has either sign, and squared errors are too skewed for Student's limits.
+_MEANS = ("mean_score", "mean_prediction", "mean_absolute_error")
 _FIGURES = ("difference", "ratio", "ratio_low", "ratio_high", "p_value", "p_adjusted")
 _MOST_EXACT_ROWS = 1e9  # SciPy's exact tails are not made for more, and by then chi-square matches them
 
@@ -34,7 +36,7 @@ class Disparities(ComparedMeasurements):
         Parameters
         ----------
         metric : str
-            A rate, `mean_score` or `mean_absolute_error`.
+            A rate, `mean_score`, `mean_prediction` or `mean_absolute_error`.
         reference : object, optional
             A group's label; for several columns, a tuple or a dict by column name. By default, the compared group
             with the highest rate, and the intervals allow for that choice.
@@ -77,8 +79,8 @@ class Disparities(ComparedMeasurements):
         if rates[is_reference].any():
             for name in ("ratio", "ratio_low", "ratio_high"):
                 figures[name][is_reference] = 1.0
-        elif len(others):
-            warn(f"The reference's {metric} is zero, so the ratios to it are infinite or undefined (NaN).")
+        if not np.isfinite(figures["ratio"][others]).all():
+            warn(f"The reference's {metric} is zero where it is compared, so ratios are infinite or undefined (NaN).")
         return {
             "group": list(self._table.layout.groups),
             "count": counts,
@@ -91,10 +93,10 @@ class Disparities(ComparedMeasurements):
         }
 
     def _cell_estimates(self, metric: str, weights_are: str) -> Estimates:
-        is_rate = self._metric(metric).base is not None
+        is_rate = not callable(metric) and self._metric(metric).base is not None
         if not is_rate and metric not in _MEANS:
             raise ValueError(
-                f"disparities needs a rate, {' or '.join(_MEANS)}; {metric} has no ratio with a sound interval. "
+                f"disparities needs a rate or one of {', '.join(_MEANS)}; {title(metric)} has no interval for a ratio. "
                 "by_group and gap take any metric."
             )
         sample.require_known_weights(self._sums, weights_are)
@@ -107,7 +109,9 @@ class Disparities(ComparedMeasurements):
         return self._means(metric, values, sizes)
 
     def _is_signed(self, metric: str) -> bool:
-        return metric == "mean_score" and not are_probabilities(self._source("scores"))
+        if metric == "mean_score":
+            return not are_probabilities(self._source("scores"))
+        return metric == "mean_prediction"
 
     def _eligible(self, metric: str, rates: Array) -> Array:
         """The compared groups that have a rate."""

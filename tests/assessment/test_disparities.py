@@ -68,6 +68,7 @@ def test_bad_arguments_are_refused():
         ({"reference": "c"}, "under min_share"),
         ({"metric": "count"}, "needs a rate"),
         ({"metric": "precision"}, "needs y_true"),
+        ({"metric": lambda y_true, y_pred: 0.0}, "needs a rate"),
         ({"level": 95}, "level"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -147,6 +148,11 @@ def test_means():
     expected = table["ratio"][0] * np.exp([-margin, margin])
     assert_allclose([table["ratio_low"][0], table["ratio_high"][0]], expected, atol=5e-5)
     assert table["p_value"][0] < 1e-20
+    regression = fk.assess(None, scores, sensitive_features=groups, task="regression")
+    assert_allclose(regression.disparities("mean_prediction")["ratio_low"], table["ratio_low"])
+    scored = fk.assess(y_score=scores, sensitive_features=groups).disparities("scoring_rate")
+    cut = fk.assess(y_score=scores, cutoff=np.median(scores), sensitive_features=groups).disparities()
+    assert_allclose(scored["ratio_low"], cut["ratio_low"])
     with pytest.raises(ValueError, match="negative"):
         fk.assess(y_score=scores - 615, sensitive_features=groups).disparities("mean_score")
 
