@@ -69,6 +69,6 @@ def coverage(case: Case, size: int, n_audits: int) -> float:
 
 
 def run(options: Options) -> Iterator[Record]:
-    n_audits = 40 if options.quick else 1000
+    n_audits = 25 if options.quick else 500
     for size in SIZES:
         yield {"rows": size, **{title: coverage(case, size, n_audits) for title, case in CASES.items()}}

@@ -4,7 +4,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.fairness.criteria import divide
-from fairkernel.fairness.estimates import Bounds, Estimates
+from fairkernel.fairness.estimates import Bounds, Estimates, Means
 
 _N_STEPS = 12  # of a right angle. More would narrow an interval by under 0.3%
 
@@ -21,6 +21,14 @@ def standardised(cells: Estimates, shares: Array) -> Estimates:
     return cells.pooled(values, spread * sizes, sizes)
 
 
+def _limits(estimates: Estimates, multiple: float) -> Bounds:
+    low, high = estimates.bounds(multiple)
+    if isinstance(estimates, Means):
+        # A sample that misses a long tail has too low a variance, so the spread is taken to grow with the mean.
+        high = np.where(low > 0, estimates.values * divide(estimates.values, low), np.inf)
+    return Bounds(low, high)
+
+
 def ratio_bounds(top: Estimates, bottom: Estimates, multiple: float, *, may_be_negative: bool) -> Bounds:
     """Limits for `top / bottom`, where no value is negative.
 
@@ -33,8 +41,8 @@ def ratio_bounds(top: Estimates, bottom: Estimates, multiple: float, *, may_be_n
     low = np.full(top.values.shape, np.inf)
     high = np.zeros(top.values.shape)
     for angle in np.arange(_N_STEPS + 1) * step:
-        above = top.bounds(reach * np.cos(angle))
-        below = bottom.bounds(reach * np.sin(angle))
+        above = _limits(top, reach * np.cos(angle))
+        below = _limits(bottom, reach * np.sin(angle))
         low = np.minimum(low, np.where(above.low > 0, divide(above.low, below.high), 0.0))
         high = np.maximum(high, np.where(below.low > 0, divide(above.high, below.low), np.inf))
         if may_be_negative:

@@ -8,7 +8,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.assessment.sums import WEIGHT_SUMS, Sums
 from fairkernel.assessment.table import Table, vocabulary_behind
-from fairkernel.data.labels import positive_label
+from fairkernel.data.labels import Vocabulary, positive_label
 
 # A sum's rounding error, as a part of the most that it has held. It allows for millions of additions.
 _DUST = 1e-10
@@ -34,7 +34,7 @@ def without(whole: Table, part: Table, pos_label: Any) -> Table | None:
     other_peaks = part.peaks_in(layout)
     peaks = {name: np.maximum(own_peaks[name], other_peaks[name]) for name in rest}
     _settle_weights(rest, peaks)
-    occupied = rest["rows"].any(axis=(2, 3))
+    occupied = np.asarray(rest["rows"].any(axis=(2, 3)))
     for name in rest.keys() - WEIGHT_SUMS:
         _settle_values(name, rest[name], peaks, occupied)
     for name, sums in peaks.items():
@@ -95,7 +95,7 @@ def _without_empty(table: Table, occupied: Array, pos_label: Any) -> Table:
         groups=[table.layout.groups[position] for position in groups],
     )
     positive = positive_label(pos_label)
-    vocabulary = {}
+    vocabulary: Vocabulary = {}
     for name, labels in table.vocabulary.items():
         vocabulary |= vocabulary_behind(table.sums, [name], labels - {positive}, positive)
     kept = np.ix_(strata, groups)

@@ -172,3 +172,12 @@ def test_the_exact_coverage_of_a_ratio_reaches_its_level(sizes, level):
 @pytest.mark.parametrize("case", CASES)
 def test_intervals_cover_for_groups_of_five(case):
     assert coverage(CASES[case], size=5, n_audits=200) >= 0.95
+
+
+def test_intervals_cover_for_skewed_errors():
+    rng = np.random.default_rng(4)
+    groups = np.repeat(np.arange(2001), [20_000] + [30] * 2000)
+    errors = rng.laplace(0, np.where(groups == 0, 1.0, 1.5))
+    report = fk.assess(np.zeros(len(groups)), errors, sensitive_features=groups, task="regression")
+    table = report.disparities("mean_absolute_error", reference=0)
+    assert np.mean((table["ratio_low"][1:] <= 1.5) & (table["ratio_high"][1:] >= 1.5)) >= 0.95
