@@ -68,6 +68,7 @@ def test_bad_arguments_are_refused():
         ({"reference": "c"}, "under min_share"),
         ({"metric": "count"}, "needs a rate"),
         ({"metric": "precision"}, "needs y_true"),
+        ({"metric": lambda y_true, y_pred: 0.0}, "needs a rate"),
         ({"level": 95}, "level"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -147,6 +148,11 @@ def test_means():
     expected = table["ratio"][0] * np.exp([-margin, margin])
     assert_allclose([table["ratio_low"][0], table["ratio_high"][0]], expected, atol=5e-5)
     assert table["p_value"][0] < 1e-20
+    regression = fk.assess(None, scores, sensitive_features=groups, task="regression")
+    assert_allclose(regression.disparities("mean_prediction")["ratio_low"], table["ratio_low"])
+    scored = fk.assess(y_score=scores, sensitive_features=groups).disparities("scoring_rate")
+    cut = fk.assess(y_score=scores, cutoff=np.median(scores), sensitive_features=groups).disparities()
+    assert_allclose(scored["ratio_low"], cut["ratio_low"])
     with pytest.raises(ValueError, match="negative"):
         fk.assess(y_score=scores - 615, sensitive_features=groups).disparities("mean_score")
 
@@ -166,3 +172,12 @@ def test_the_exact_coverage_of_a_ratio_reaches_its_level(sizes, level):
 @pytest.mark.parametrize("case", CASES)
 def test_intervals_cover_for_groups_of_five(case):
     assert coverage(CASES[case], size=5, n_audits=200) >= 0.95
+
+
+def test_intervals_cover_for_skewed_errors():
+    rng = np.random.default_rng(4)
+    groups = np.repeat(np.arange(2001), [20_000] + [30] * 2000)
+    errors = rng.laplace(0, np.where(groups == 0, 1.0, 1.5))
+    report = fk.assess(np.zeros(len(groups)), errors, sensitive_features=groups, task="regression")
+    table = report.disparities("mean_absolute_error", reference=0)
+    assert np.mean((table["ratio_low"][1:] <= 1.5) & (table["ratio_high"][1:] >= 1.5)) >= 0.95
