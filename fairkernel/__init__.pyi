@@ -12,6 +12,8 @@ from .assessment.shortcuts import demographic_parity_gap as demographic_parity_g
 from .assessment.shortcuts import demographic_parity_ratio as demographic_parity_ratio
 from .assessment.shortcuts import equal_opportunity_gap as equal_opportunity_gap
 from .assessment.shortcuts import equalized_odds_gap as equalized_odds_gap
+from .assessment.slices.result import Slice as Slice
+from .assessment.slices.worst import worst_slices as worst_slices
 from .fairness.constraints import Constraints as Constraints
 from .influence.reweigher import InfluenceReweigher as InfluenceReweigher
 from .influence.scores import LogisticInfluence as LogisticInfluence

@@ -1,0 +1,1 @@
+"""The search for subgroups that nobody named."""

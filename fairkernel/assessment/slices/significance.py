@@ -1,0 +1,36 @@
+"""Whether a slice's rate differs from the rest's, before any allowance for the search."""
+
+import math
+
+from fairkernel.arrays import Array
+from fairkernel.assessment.slices.cells import HITS_BY_HITS, WEIGHT_BY_HITS, WEIGHT_BY_WEIGHT
+from fairkernel.kernels.slices import HITS, SQUARES, WEIGHT
+
+_ROUNDING = 1e-6  # of a row: whole counts must survive being rounded down
+
+
+def rate(sums: Array) -> float:
+    return float(sums[HITS] / sums[WEIGHT])
+
+
+def effective_size(sums: Array) -> float:
+    """The independent, unweighted rows that would measure the rate as precisely: the lesser of two estimates."""
+    share = rate(sums)
+    if not sums[SQUARES]:  # weights so small that their squares underflow
+        return 0.0
+    if not 0 < share < 1:
+        return float(sums[WEIGHT] ** 2 / sums[WEIGHT_BY_WEIGHT])
+    residuals = sums[HITS_BY_HITS] - 2 * share * sums[WEIGHT_BY_HITS] + share**2 * sums[WEIGHT_BY_WEIGHT]
+    return float(sums[WEIGHT] ** 2 / max(sums[SQUARES], residuals / (share * (1 - share))))
+
+
+def one_sided_p(higher: Array, lower: Array) -> float:
+    """Fisher's exact test on effective counts, which are rounded against the finding."""
+    from scipy.stats import hypergeom  # slow to import, and `assess` does without it
+
+    n_higher, n_lower = (math.floor(effective_size(sums) + _ROUNDING) for sums in (higher, lower))
+    if not n_higher or not n_lower:
+        return 1.0
+    hits = math.floor(rate(higher) * n_higher + _ROUNDING)
+    other_hits = math.ceil(rate(lower) * n_lower - _ROUNDING)
+    return float(hypergeom.sf(hits - 1, n_higher + n_lower, hits + other_hits, n_higher))

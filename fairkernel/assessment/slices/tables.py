@@ -1,0 +1,127 @@
+"""One cell table for each set of columns, from which the cells of chosen slices are taken out."""
+
+import math
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.assessment.slices.bins import Binned
+from fairkernel.kernels.slices import add_cells, best_conjunction
+from fairkernel.support.errors import checked
+from fairkernel.support.threads import map_blocks, row_blocks
+
+# Each limit stands for about a minute on one core, or a gigabyte or two.
+MOST_SETS = 200_000
+MOST_VISITS = 20_000_000_000  # rows times sets
+MOST_ENTRIES = 50_000_000
+MOST_CONJUNCTIONS = 5_000_000_000
+
+_WORK_CELLS = 2048  # their positions stay in the first-level cache
+_CACHED_CELLS = 1 << 15  # the cells that several tables read in turn, from the second-level cache
+_BLOCK_SETS = 32  # enough to share those reads, and to repay a thread
+
+Ranges = dict[int, tuple[int, int]]  # a conjunction: (low, high) for each of its columns
+
+
+class Candidate(NamedTuple):
+    score: float  # the log of its likelihood ratio
+    ranges: Ranges
+
+
+def _require_within(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise ValueError(
+            f"The search is too large: it has {size:,} {what}, and the limit is {limit:,}. "
+            "Pass fewer columns or a lower max_conditions."
+        )
+
+
+def check_shape(n_rows: int, n_columns: int, depth: int) -> None:
+    n_sets = 0
+    for size in range(1, min(depth, n_columns) + 1):
+        n_sets += math.comb(n_columns, size)
+        _require_within("or more sets of columns", n_sets, MOST_SETS)
+    _require_within("rows times sets of columns", n_rows * n_sets, MOST_VISITS)
+
+
+def column_sets(columns: list[Binned], depth: int) -> list[tuple[int, ...]]:
+    """Every set of up to `depth` columns, smallest first, if their tables are within the limits."""
+    sets = [own for size in range(1, depth + 1) for own in combinations(range(len(columns)), size)]
+    for what, sizes, limit in (
+        ("table entries", [column.size for column in columns], MOST_ENTRIES),
+        ("conjunctions", [len(column.conditions) for column in columns], MOST_CONJUNCTIONS),
+    ):
+        _require_within(what, sum(math.prod(sizes[column] for column in own) for own in sets), limit)
+    return sets
+
+
+class Tables:
+    """A table catches up with the removed cells only when it is next read, and most never are."""
+
+    def __init__(self, columns: list[Binned], sets: list[tuple[int, ...]], codes: Array, sums: Array) -> None:
+        self._codes = codes
+        self._sums = sums
+        self._sets = [np.array(own) for own in sets]
+        self._sizes = np.array([column.size for column in columns])
+        self._conditions = np.array([pair for column in columns for pair in column.conditions])
+        self._owners = np.repeat(np.arange(len(columns)), [len(column.conditions) for column in columns])
+        self._spans = self._spans_of(self._owners)
+        self._removed_codes = np.empty_like(codes)
+        self._removed_sums = np.empty_like(sums)  # negated
+        self._n_removed = 0
+        self._caught_up = [0] * len(sets)
+        blocks = map_blocks(self._tabulate, row_blocks(len(sets), _BLOCK_SETS))
+        self._tables = [table for block in blocks for table in block]
+
+    def _spans_of(self, owners: Array) -> Array:
+        starts = owners.searchsorted(np.arange(len(self._sizes) + 1))
+        return np.column_stack([starts[:-1], starts[1:]])
+
+    def _tabulate(self, block: slice) -> list[Array]:
+        sets = self._sets[block]
+        tables = [np.zeros((math.prod(self._sizes[own].tolist()), self._sums.shape[1])) for own in sets]
+        work = np.empty(_WORK_CELLS, np.uint32)
+        for start in range(0, len(self._sums), _CACHED_CELLS):
+            sums = self._sums[: start + _CACHED_CELLS]
+            for own, table in zip(sets, tables, strict=True):
+                checked(-add_cells(self._codes, own, self._sizes, sums, start, work, table))
+        return tables
+
+    def remove(self, cells: Array) -> None:
+        end = self._n_removed + len(cells)
+        self._removed_codes[:, self._n_removed : end] = self._codes.take(cells, axis=1)
+        self._removed_sums[self._n_removed : end] = -self._sums.take(cells, axis=0)
+        self._n_removed = end
+
+    def best(
+        self, positions: list[int], totals: Array, least: int, sign: int, within: Ranges | None = None
+    ) -> list[Candidate]:
+        """The best conjunction of each of those sets, among the cells left. `totals` are of the cells compared."""
+        conditions = self._conditions
+        spans = self._spans
+        if within:
+            allowed = np.ones(len(conditions), bool)
+            for column, (low, high) in within.items():
+                allowed &= (self._owners != column) | ((conditions[:, 0] >= low) & (conditions[:, 1] <= high))
+            conditions = conditions[allowed]
+            spans = self._spans_of(self._owners[allowed])
+        totals = totals[: self._sums.shape[1]].copy()
+        removed = self._removed_sums[: self._n_removed]
+
+        def scan(position: int) -> Candidate:
+            own = self._sets[position]
+            table = self._tables[position]
+            if (start := self._caught_up[position]) < len(removed):
+                entries = np.empty(_WORK_CELLS, np.uint32)
+                checked(-add_cells(self._removed_codes, own, self._sizes, removed, start, entries, table))
+                self._caught_up[position] = len(removed)
+            out = np.zeros((2, len(own)), np.int64)
+            work = np.empty(2 * table.size)
+            score = best_conjunction(table, own, self._sizes, conditions, spans, totals, least, sign, work, out)
+            checked(math.floor(score))
+            return Candidate(score, dict(zip(own.tolist(), map(tuple, conditions[out[0]].tolist()), strict=True)))
+
+        blocks = map_blocks(lambda block: list(map(scan, positions[block])), row_blocks(len(positions), _BLOCK_SETS))
+        return [candidate for block in blocks for candidate in block]

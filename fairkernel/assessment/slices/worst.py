@@ -1,0 +1,144 @@
+"""The call that finds the worst slices."""
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.assessment.metrics import METRICS, Metric
+from fairkernel.assessment.slices.bins import Binned, bin_labels, bin_line
+from fairkernel.assessment.slices.cells import merge_rows
+from fairkernel.assessment.slices.columns import Line, read_column, read_features
+from fairkernel.assessment.slices.result import Slice, column_title
+from fairkernel.assessment.slices.search import LEVEL, Finding, Search
+from fairkernel.assessment.slices.tables import check_shape, column_sets
+from fairkernel.data.codes import Coded
+from fairkernel.data.columns import check_rows, row_weights
+from fairkernel.data.labels import encode_labels
+from fairkernel.support.arguments import choice, whole_number
+
+_SIGNS = {"high": 1, "low": -1, "either": 0}
+_ARE_ERRORS = np.array([False, True, True, False])  # of (TN, FP, FN, TP)
+
+
+def worst_slices(
+    y_true: Any,
+    y_pred: Any,
+    features: Any,
+    *,
+    metric: str = "error_rate",
+    max_conditions: int = 3,
+    k: int = 10,
+    min_size: int = 30,
+    direction: str = "auto",
+    sample_weight: Any = None,
+    pos_label: Any = None,
+) -> list[Slice]:
+    """Find the subgroups, each a few conditions on any columns, whose rate differs most from the other rows'.
+
+    Nothing is drawn at random. More than 200,000 sets of columns, or 2e10 rows times sets, are refused at once.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_rows,) or None
+        The outcomes and the decisions. One that the metric does not use may be None.
+    features : frame, dict or array of shape (n_rows, n_columns)
+        Text, categories, booleans, numbers or times. Numbers and times are binned, and values may be missing.
+    metric : str
+        Any of `assess`'s proportions, such as "error_rate", "true_positive_rate" or "selection_rate".
+    max_conditions : int
+        The most columns in one slice.
+    k : int
+        The most slices returned.
+    min_size : int
+        The fewest rows in a slice, among those that the rate is a share of.
+    direction : str
+        "high", "low" or "either". "auto" is the harmful side, or either for the selection and base rates.
+    sample_weight : array-like of shape (n_rows,), optional
+        Weights, none negative. The p-values read them as sampling weights, not as numbers of rows.
+    pos_label : object, optional
+        The positive label. Labels other than 0/1, -1/1 and booleans need it.
+
+    Returns
+    -------
+    list of Slice
+        Those with p < 0.05 first and then the others, each part by falling distance from the rest's rate.
+    """
+    rates = {name: known for name, known in METRICS.items() if known.hits is not None}
+    rate = rates[choice("metric", metric, rates)]
+    depth = whole_number("max_conditions", max_conditions, 1)
+    k = whole_number("k", k, 1)
+    least = whole_number("min_size", min_size, 1)
+    is_auto = choice("direction", direction, ("auto", *_SIGNS)) == "auto"
+    sign = _harmful_sign(rate) if is_auto else _SIGNS[direction]
+    raw, names = read_features(features)
+    n_rows = check_rows(y_true=y_true, y_pred=y_pred, features=features, sample_weight=sample_weight)
+    check_shape(n_rows, len(raw), depth)
+
+    hits, counted = _outcomes(metric, rate, {"y_true": y_true, "y_pred": y_pred}, pos_label)
+    weights = row_weights(sample_weight)
+    if weights is not None:
+        counted &= weights > 0
+        weights = weights[counted]
+    hits = hits[counted]
+    if len(hits) < 2 * least:
+        raise ValueError(
+            f"{metric} is a share of {len(hits)} rows here, but a slice and the rest each need min_size={least}."
+        )
+    excess = (hits - np.average(hits, weights=weights)) * (1 if weights is None else weights / weights.max())
+    read = [read_column(column) for column in raw]
+    binned = [_bin(column, slice(None) if counted.all() else counted, excess, least) for column in read]
+    positions = [position for position, column in enumerate(binned) if column.conditions]
+    if not positions:
+        return []
+    columns = [binned[position] for position in positions]
+    sets = column_sets(columns, min(depth, len(columns)))
+    search = Search(columns, sets, merge_rows(columns, hits, weights), least, sign)
+
+    def described(finding: Finding) -> Slice:
+        tests = [(positions[column], columns[column].conditions[pair]) for column, pair in finding.ranges.items()]
+        inside = np.logical_and.reduce([test.mask(read[position], "") for position, test in tests])
+        return Slice(
+            tuple(test.text(column_title(names, position)) for position, test in tests),
+            int(np.count_nonzero(inside)),
+            metric,
+            finding.value,
+            finding.rest_value,
+            finding.p_value,
+            tuple((position, tuple(test)) for position, test in tests),
+            names,
+            len(raw),
+        )
+
+    found = map(described, islice(search.findings(), k))
+    return sorted(found, key=lambda one: (one.p_value >= LEVEL, -abs(one.value - one.rest_value)))
+
+
+def _harmful_sign(rate: Metric) -> int:
+    """1 for a rate of wrong decisions, -1 for one of right decisions, and 0 for one that counts both."""
+    assert rate.hits is not None
+    return int(rate.hits[_ARE_ERRORS].any()) - int(rate.hits[~_ARE_ERRORS].any())
+
+
+def _outcomes(name: str, rate: Metric, given: dict[str, Any], pos_label: Any) -> tuple[Array, Array]:
+    """Which rows are hits, and which the rate is a share of."""
+    assert rate.hits is not None and rate.base is not None
+    given = {argument: value for argument, value in given.items() if value is not None}
+    if lacking := [argument for argument in rate.needs if argument not in given]:
+        raise ValueError(f"{name} needs {' and '.join(lacking)}.")
+    labels = dict(zip(given, encode_labels(pos_label, **given)[0], strict=True))
+    entries = 2 * labels.get("y_true", 0) + labels.get("y_pred", 0)
+    return (rate.hits > 0)[entries], (rate.base > 0)[entries]
+
+
+def _bin(column: Line | Coded, counted: Array | slice, excess: Array, least: int) -> Binned:
+    if isinstance(column, Line):
+        return bin_line(Line(column.values[counted], column.kind))
+    return bin_labels(Coded(column.codes[counted], column.labels), excess, least)
+
+
+def compile_slices() -> None:
+    """Reach the search's kernels, for `warmup`."""
+    values = np.arange(4)
+    worst_slices(None, values > 1, values, metric="selection_rate", min_size=1)
