@@ -45,14 +45,10 @@ def _adult(options: Options) -> Iterator[Record]:
     frame = pd.read_csv(files("fairkernel.datasets") / "adult.csv.gz").dropna().query("split == 'train'")
     frame = frame[ADULT_COLUMNS].reset_index(drop=True)
     found, seconds = _timed(lambda: fk.worst_slices(train.y, decisions, frame), repeats=5)
-    first = found[0]
-    yield {
-        "case": "Adult, first of ten",
-        "seconds": seconds,
-        "conditions": len(first.conditions),
-        **_quality(first.mask(frame), errors),
-    }
-    yield {"case": "Adult, all ten", **_quality(np.any([one.mask(frame) for one in found], axis=0), errors)}
+    strongest = max(found, key=lambda one: _quality(one.mask(frame), errors)["log likelihood ratio"])
+    for title, one in (("first", found[0]), ("strongest", strongest)):
+        quality = _quality(one.mask(frame), errors)
+        yield {"case": f"Adult, {title} of ten", "seconds": seconds, "conditions": len(one.conditions), **quality}
     if options.quick:
         return
     try:

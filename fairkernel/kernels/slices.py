@@ -91,6 +91,7 @@ def best_conjunction(
     spans: Array,
     totals: Array,
     least: int,
+    most: int,
     sign: int,
     work: Array,
     out: Array,
@@ -99,7 +100,7 @@ def best_conjunction(
 
     table: (the product of the columns' sizes, 2 or 4). columns: (depth,). sizes: (n_columns,). conditions: (m, 2).
     spans: (n_columns, 2), where each column's conditions start and end. totals: (2 or 4,), of the rows compared.
-    `least` rows must lie on each side. `sign` is 1 for a high rate, -1 for a low one, and 0 for either.
+    A slice has `least` to `most` rows. `sign` is 1 for a high rate, -1 for a low one, and 0 for either.
     work: (2 * table.size,). out: (2, depth); its first row gets the positions of the conditions.
     """
     depth = len(columns)
@@ -128,7 +129,6 @@ def best_conjunction(
         return 0.0
     rate = all_hits / all_weight
     variance = rate * (1 - rate) / all_weight
-    most = totals[rows] - least
     _running_sums(table, columns, sizes, work)
 
     # Depth first. Each level's table lies behind the one before in `work`, and has one axis fewer.

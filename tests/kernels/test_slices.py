@@ -36,7 +36,8 @@ def test_the_kernels_match_their_twins(seed, sizes, is_weighted, least, sign):
     conditions = np.concatenate(per_column)
     out = np.zeros((2, len(sizes)), np.int64)
     work = np.empty(2 * table.size)
-    score = best_conjunction(table, columns, sizes, conditions, spans, sums.sum(axis=0), least, sign, work, out)
+    totals = sums.sum(axis=0)
+    score = best_conjunction(table, columns, sizes, conditions, spans, totals, least, 50 - least, sign, work, out)
     rows = hits, weights, least, sign
     assert score == pytest.approx(reference.best_score(codes, per_column, *rows), abs=1e-9)
     if score > 1e-9:
@@ -46,5 +47,5 @@ def test_the_kernels_match_their_twins(seed, sizes, is_weighted, least, sign):
 def test_what_lies_outside_a_table_is_refused():
     columns, sizes, table = np.array([0]), np.array([3]), np.zeros((3, 2))
     assert add_cells(np.array([[3]], np.uint8), columns, sizes, np.ones((1, 2)), 0, np.empty(4, np.uint32), table) == 1
-    rest = np.array([[0, 1]]), np.ones(2), 1, 0, np.empty(12), np.zeros((2, 1), np.int64)
+    rest = np.array([[0, 1]]), np.ones(2), 1, 1, 0, np.empty(12), np.zeros((2, 1), np.int64)
     assert best_conjunction(table, columns, sizes, np.array([[0, 3]]), *rest) == -1

@@ -40,7 +40,8 @@ def bin_labels(coded: Coded, excess: Array, least: int) -> Binned:
     counts = np.bincount(codes, minlength=n_labels + 1)
     labels = [*coded.labels, None]
     # Ordered by size, so that spelling only breaks ties.
-    common = np.array(sorted((counts >= least).nonzero()[0], key=lambda code: (-counts[code], str(labels[code]))), int)
+    frequent = (counts >= least).nonzero()[0].tolist()
+    common = np.array(sorted(frequent, key=lambda code: (-counts[code], str(labels[code]))), int)
     ranks = np.full(n_labels + 1, -1.0)
     ranks[common] = np.arange(len(common))
     kept = common
@@ -53,7 +54,7 @@ def bin_labels(coded: Coded, excess: Array, least: int) -> Binned:
     lookup[kept] = np.arange(1, len(kept) + 1)
     conditions = {
         (position, position + 1): Condition("missing" if code == n_labels else "labels", labels[code])
-        for position, code in enumerate(kept)
+        for position, code in enumerate(kept.tolist())
         if counts[code] < len(codes)
     }
     return Binned(lookup.take(codes), conditions, len(common), ranks.take(codes))

@@ -14,6 +14,8 @@ from fairkernel.assessment.slices.tables import Ranges, Tables
 from fairkernel.kernels.slices import HITS, ROWS, SQUARES, WEIGHT
 
 LEVEL = 0.05  # of the search's own choices: whether to narrow a slice, and whether one is a shadow
+_LEAST_GAIN = 1.05  # per condition: on many rows, one that only trims a fringe is significant too
+_LARGEST_PART = 2 / 3  # of a slice: a larger part is the same slice with a fringe trimmed
 _MOST_OVERLAP = 0.5  # two slices that share more of their joint rows than this read as one
 _MOST_REFUSALS = 10  # in a row; after that, what is left is shadows and noise
 _REFRESHED_SETS = 8  # at first; the number doubles until the best set is up to date
@@ -79,9 +81,11 @@ class Search:
             self._is_stale[:] = True
 
     def _refresh(self, positions: Array) -> None:
-        found = self._tables.best(positions.tolist(), self._left, self._least, self._sign)
+        most = int(self._left[ROWS]) - self._least
+        found = self._tables.best(positions.tolist(), self._left, self._least, most, self._sign)
         for position, (score, ranges) in zip(positions, found, strict=True):
-            self._merits[position] = self._discount * score - self._costs[position] if score else -np.inf
+            worth = self._discount * score / _LEAST_GAIN ** (len(ranges) - 1)
+            self._merits[position] = worth - self._costs[position] if score else -np.inf
             self._best[position] = ranges
         self._is_stale[positions] = False
 
@@ -100,8 +104,9 @@ class Search:
             totals = self._cells.sums[: SQUARES + 1].take((self._inside(ranges) & ~self._covered).nonzero()[0], 1)
             totals = totals.sum(axis=1)
             sign = self._sign or (1 if rate(totals) > rate(self._left) else -1)
-            wider = self._members[list(ranges)].all(axis=0).nonzero()[0].tolist()
-            found = self._tables.best(wider, totals, self._least, sign, ranges)
+            wider = np.flatnonzero(self._members[list(ranges)].all(axis=0)).tolist()
+            most = int(min(_LARGEST_PART * totals[ROWS], totals[ROWS] - self._least))
+            found = self._tables.best(wider, totals, self._least, most, sign, ranges)
             merits = self._discount * np.array([candidate.score for candidate in found]) - self._costs[wider]
             best = int(merits.argmax())
             if merits[best] < -math.log(LEVEL):

@@ -12,7 +12,7 @@ from fairkernel.kernels.slices import add_cells, best_conjunction
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import map_blocks, row_blocks
 
-# Each limit stands for about a minute on one core, or a gigabyte or two.
+# Past these, a search would take minutes or gigabytes.
 MOST_SETS = 200_000
 MOST_VISITS = 20_000_000_000  # rows times sets
 MOST_ENTRIES = 50_000_000
@@ -96,7 +96,7 @@ class Tables:
         self._n_removed = end
 
     def best(
-        self, positions: list[int], totals: Array, least: int, sign: int, within: Ranges | None = None
+        self, positions: list[int], totals: Array, least: int, most: int, sign: int, within: Ranges | None = None
     ) -> list[Candidate]:
         """The best conjunction of each of those sets, among the cells left. `totals` are of the cells compared."""
         conditions = self._conditions
@@ -109,19 +109,24 @@ class Tables:
             spans = self._spans_of(self._owners[allowed])
         totals = totals[: self._sums.shape[1]].copy()
         removed = self._removed_sums[: self._n_removed]
+        pairs = list(map(tuple, conditions.tolist()))
+        sizes = self._sizes
 
-        def scan(position: int) -> Candidate:
-            own = self._sets[position]
-            table = self._tables[position]
-            if (start := self._caught_up[position]) < len(removed):
-                entries = np.empty(_WORK_CELLS, np.uint32)
-                checked(-add_cells(self._removed_codes, own, self._sizes, removed, start, entries, table))
-                self._caught_up[position] = len(removed)
-            out = np.zeros((2, len(own)), np.int64)
-            work = np.empty(2 * table.size)
-            score = best_conjunction(table, own, self._sizes, conditions, spans, totals, least, sign, work, out)
-            checked(math.floor(score))
-            return Candidate(score, dict(zip(own.tolist(), map(tuple, conditions[out[0]].tolist()), strict=True)))
+        def scan(block: slice) -> list[Candidate]:
+            entries = np.empty(_WORK_CELLS, np.uint32)
+            work = np.empty(2 * max(self._tables[position].size for position in positions[block]))
+            found = []
+            for position in positions[block]:
+                own = self._sets[position]
+                table = self._tables[position]
+                if (start := self._caught_up[position]) < len(removed):
+                    checked(-add_cells(self._removed_codes, own, sizes, removed, start, entries, table))
+                    self._caught_up[position] = len(removed)
+                out = np.zeros((2, len(own)), np.int64)
+                score = best_conjunction(table, own, sizes, conditions, spans, totals, least, most, sign, work, out)
+                checked(-(score < 0))
+                ranges = {column: pairs[i] for column, i in zip(own.tolist(), out[0].tolist(), strict=True)}
+                found.append(Candidate(score, ranges))
+            return found
 
-        blocks = map_blocks(lambda block: list(map(scan, positions[block])), row_blocks(len(positions), _BLOCK_SETS))
-        return [candidate for block in blocks for candidate in block]
+        return [candidate for block in map_blocks(scan, row_blocks(len(positions), _BLOCK_SETS)) for candidate in block]

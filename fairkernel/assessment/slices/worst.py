@@ -63,7 +63,7 @@ def worst_slices(
     Returns
     -------
     list of Slice
-        Those with p < 0.05 first and then the others, each part by falling distance from the rest's rate.
+        Those with p < 0.05 first and then the others, each part by falling distance from the overall rate.
     """
     rates = {name: known for name, known in METRICS.items() if known.hits is not None}
     rate = rates[choice("metric", metric, rates)]
@@ -86,7 +86,8 @@ def worst_slices(
         raise ValueError(
             f"{metric} is a share of {len(hits)} rows here, but a slice and the rest each need min_size={least}."
         )
-    excess = (hits - np.average(hits, weights=weights)) * (1 if weights is None else weights / weights.max())
+    overall = np.average(hits, weights=weights)
+    excess = (hits - overall) * (1 if weights is None else weights / weights.max())
     read = [read_column(column) for column in raw]
     binned = [_bin(column, slice(None) if counted.all() else counted, excess, least) for column in read]
     positions = [position for position, column in enumerate(binned) if column.conditions]
@@ -112,7 +113,7 @@ def worst_slices(
         )
 
     found = map(described, islice(search.findings(), k))
-    return sorted(found, key=lambda one: (one.p_value >= LEVEL, -abs(one.value - one.rest_value)))
+    return sorted(found, key=lambda one: (one.p_value >= LEVEL, -abs(one.value - overall)))
 
 
 def _harmful_sign(rate: Metric) -> int:
