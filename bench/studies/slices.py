@@ -48,7 +48,7 @@ def _adult(options: Options) -> Iterator[Record]:
     strongest = max(found, key=lambda one: _quality(one.mask(frame), errors)["log likelihood ratio"])
     for title, one in (("first", found[0]), ("strongest", strongest)):
         quality = _quality(one.mask(frame), errors)
-        yield {"case": f"Adult, {title} of ten", "seconds": seconds, "conditions": len(one.conditions), **quality}
+        yield {"case": f"Adult, {title} slice", "seconds": seconds, "conditions": len(one.conditions), **quality}
     if options.quick:
         return
     try:

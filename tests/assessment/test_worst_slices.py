@@ -162,6 +162,14 @@ def test_coarse_columns_get_fishers_test_times_the_family():
     assert fk.worst_slices(np.zeros(200), groups == "a", groups)[0].p_value < 1e-50
 
 
+def test_repeating_coarse_data_adds_no_evidence():
+    rng = np.random.default_rng(0)
+    features = rng.integers(0, 3, (2000, 2)).astype(str)
+    errors = rng.random(2000) < np.where(features[:, 0] == "0", 0.3, 0.2)
+    once, often = (fk.worst_slices(np.zeros(2000 * n), errors.repeat(n), features.repeat(n, 0))[0] for n in (1, 5))
+    assert often.p_value == pytest.approx(once.p_value)
+
+
 @pytest.mark.parametrize(("copies", "spread"), [(1, 0), (5, 0), (40, 0), (1, 1.5)])
 def test_noise_is_not_significant(copies, spread):
     alarms = 0

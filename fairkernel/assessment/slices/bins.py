@@ -40,7 +40,7 @@ def bin_labels(coded: Coded, excess: Array, least: int) -> Binned:
     counts = np.bincount(codes, minlength=n_labels + 1)
     labels = [*coded.labels, None]
     # Ordered by size, so that spelling only breaks ties.
-    frequent = (counts >= least).nonzero()[0].tolist()
+    frequent: list[int] = np.flatnonzero(counts >= least).tolist()
     common = np.array(sorted(frequent, key=lambda code: (-counts[code], str(labels[code]))), int)
     ranks = np.full(n_labels + 1, -1.0)
     ranks[common] = np.arange(len(common))

@@ -14,6 +14,7 @@ WEIGHT_BY_WEIGHT, WEIGHT_BY_HITS, HITS_BY_HITS = range(4, 7)
 
 _SMALL_CELL = 20  # up to this many equal rows are always one unit: a slice has several, so little power is lost
 _PLAUSIBLE_EXCESS = 4  # related columns may well fill a cell this many times fuller than unrelated ones would
+_TELLING_COUNTS = 12  # this many counts share a divisor by chance about once in 4,000
 
 
 class SliceCells(NamedTuple):
@@ -40,11 +41,18 @@ def merge_rows(columns: list[Binned], hits: Array, weights: Array | None) -> Sli
     sums[ROWS] = np.diff(starts, append=len(hits))
     sums[SQUARES] = total(weight**2)
     crowded = _are_crowded(columns, first_rows, sums)
-    hit_squares = total(hit_weight**2)
-    sums[WEIGHT_BY_WEIGHT] = np.where(crowded, sums[SQUARES], sums[WEIGHT] ** 2)
+    n_hits = total(hits[order].astype(np.int64))
+    copies = _common_copies(np.append(n_hits, sums[ROWS].astype(np.int64) - n_hits))
+    hit_squares = copies * total(hit_weight**2)
+    sums[WEIGHT_BY_WEIGHT] = np.where(crowded, copies * sums[SQUARES], sums[WEIGHT] ** 2)
     sums[WEIGHT_BY_HITS] = np.where(crowded, hit_squares, sums[WEIGHT] * sums[HITS])
     sums[HITS_BY_HITS] = np.where(crowded, hit_squares, sums[HITS] ** 2)
     return SliceCells(np.array([column.codes.take(first_rows) for column in columns]), sums)
+
+
+def _common_copies(counts: Array) -> int:
+    """How often the whole data were repeated, judged by how often each distinct row occurs."""
+    return int(np.gcd.reduce(counts)) if np.count_nonzero(counts) >= _TELLING_COUNTS else 1
 
 
 def _are_crowded(columns: list[Binned], first_rows: Array, sums: Array) -> Array:
