@@ -87,14 +87,14 @@ def _edges(ordered: Array, distinct: Array, kind: str) -> list[float]:
     """Round numbers near the quantiles. A very common value has a bin to itself."""
 
     def after(value: float) -> float:
-        return float(distinct[min(distinct.searchsorted(value, "right"), len(distinct) - 1)])
+        return float(distinct[min(int(distinct.searchsorted(value, "right")), len(distinct) - 1)])
 
     gaps = []
     others = ordered
     for value in np.unique(ordered[(np.array(_QUANTILES) * len(ordered)).astype(int)]):
         if ordered.searchsorted(value, "right") - ordered.searchsorted(value) >= _COMMON_SHARE * len(ordered):
             others = others[others != value]
-            gaps += [(value, after(value)), (distinct[max(distinct.searchsorted(value) - 1, 0)], value)]
+            gaps += [(value, after(value)), (distinct[max(int(distinct.searchsorted(value)) - 1, 0)], value)]
     for quantile in _QUANTILES:
         slack = min(_SLACK, quantile / 4, (1 - quantile) / 4)
         low, high = (others[int((quantile + side * slack) * len(others))] for side in (-1, 1))

@@ -11,6 +11,7 @@ from fairkernel.kernels.slices import HITS, ROWS, SQUARES, WEIGHT
 
 # After the kernels' four sums come those of products over independent units, for the sandwich variance.
 WEIGHT_BY_WEIGHT, WEIGHT_BY_HITS, HITS_BY_HITS = range(4, 7)
+COPIED_SQUARES = 7  # the squared weights, times how often the whole data were repeated
 
 _SMALL_CELL = 20  # up to this many equal rows are always one unit: a slice has several, so little power is lost
 _PLAUSIBLE_EXCESS = 4  # related columns may well fill a cell this many times fuller than unrelated ones would
@@ -19,7 +20,7 @@ _TELLING_COUNTS = 12  # this many counts share a divisor by chance about once in
 
 class SliceCells(NamedTuple):
     codes: Array  # (n_columns, n_cells)
-    sums: Array  # (7, n_cells)
+    sums: Array  # (8, n_cells)
 
 
 def merge_rows(columns: list[Binned], hits: Array, weights: Array | None) -> SliceCells:
@@ -35,7 +36,7 @@ def merge_rows(columns: list[Binned], hits: Array, weights: Array | None) -> Sli
 
     weight = np.ones(len(hits)) if weights is None else weights[order] / weights.max()
     hit_weight = weight * hits[order]
-    sums = np.empty((7, len(starts)))
+    sums = np.empty((8, len(starts)))
     sums[WEIGHT] = total(weight)
     sums[HITS] = total(hit_weight)
     sums[ROWS] = np.diff(starts, append=len(hits))
@@ -44,7 +45,8 @@ def merge_rows(columns: list[Binned], hits: Array, weights: Array | None) -> Sli
     n_hits = total(hits[order].astype(np.int64))
     copies = _common_copies(np.append(n_hits, sums[ROWS].astype(np.int64) - n_hits))
     hit_squares = copies * total(hit_weight**2)
-    sums[WEIGHT_BY_WEIGHT] = np.where(crowded, copies * sums[SQUARES], sums[WEIGHT] ** 2)
+    sums[COPIED_SQUARES] = copies * sums[SQUARES]
+    sums[WEIGHT_BY_WEIGHT] = np.where(crowded, sums[COPIED_SQUARES], sums[WEIGHT] ** 2)
     sums[WEIGHT_BY_HITS] = np.where(crowded, hit_squares, sums[WEIGHT] * sums[HITS])
     sums[HITS_BY_HITS] = np.where(crowded, hit_squares, sums[HITS] ** 2)
     return SliceCells(np.array([column.codes.take(first_rows) for column in columns]), sums)

@@ -3,7 +3,7 @@
 import math
 
 from fairkernel.arrays import Array
-from fairkernel.assessment.slices.cells import HITS_BY_HITS, WEIGHT_BY_HITS, WEIGHT_BY_WEIGHT
+from fairkernel.assessment.slices.cells import COPIED_SQUARES, HITS_BY_HITS, WEIGHT_BY_HITS, WEIGHT_BY_WEIGHT
 from fairkernel.kernels.slices import HITS, SQUARES, WEIGHT
 
 _ROUNDING = 1e-6  # of a row: whole counts must survive being rounded down
@@ -21,7 +21,7 @@ def effective_size(sums: Array) -> float:
     if not 0 < share < 1:
         return float(sums[WEIGHT] ** 2 / sums[WEIGHT_BY_WEIGHT])
     residuals = sums[HITS_BY_HITS] - 2 * share * sums[WEIGHT_BY_HITS] + share**2 * sums[WEIGHT_BY_WEIGHT]
-    return float(sums[WEIGHT] ** 2 / max(sums[SQUARES], residuals / (share * (1 - share))))
+    return float(sums[WEIGHT] ** 2 / max(sums[COPIED_SQUARES], residuals / (share * (1 - share))))
 
 
 def one_sided_p(higher: Array, lower: Array) -> float:
