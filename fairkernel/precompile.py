@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fairkernel.assessment.assess import assess, assess_many
+from fairkernel.assessment.slices.worst import compile_slices
 from fairkernel.data.groups import encode_slots
 from fairkernel.datasets import make_biased
 from fairkernel.influence.reweigher import InfluenceReweigher
@@ -40,6 +41,7 @@ def warmup() -> None:
     """
     _compile_public_steps()
     compile_boosting()
+    compile_slices()
     data = make_biased(_N_ROWS, n_features=4)
     X = data.X
     y = data.y

@@ -132,7 +132,8 @@ class Validation:
             return _plan(learner, rows, target, [])
         if self.is_auto and learner.n_parameters(0) < math.inf:
             rows = with_people(rows, thorough=False)
-            part = _whole_if_safe(learner, rows, target, thinnest_cell(rows.table, rate_sizes(rows.table)))
+            thinnest = thinnest_cell(rows.table, rate_sizes(rows.table))
+            part = _whole_if_safe(learner, rows, target, thinnest, is_single=self.single_model)
             if part is not None:
                 return Plan(rows, [], lambda _: part)
         rows = with_people(rows)
@@ -169,10 +170,10 @@ def _plan(learner: Learner, rows: Rows, target: Target, folds: list[Fold]) -> Pl
     return Plan(rows, folds, lambda fold: learner.part(rows, target, fold))
 
 
-def _whole_if_safe(learner: Learner, rows: Rows, target: Target, thinnest: float) -> Part | None:
+def _whole_if_safe(learner: Learner, rows: Rows, target: Target, thinnest: float, *, is_single: bool) -> Part | None:
     """All the rows as one part, if the learner is too small to overfit the thinnest cell."""
     if not cannot_overfit(learner.n_parameters(0), thinnest):
         return None
     part = learner.part(rows, target)  # only a Pipeline's fitted steps tell how many columns they make
     n_columns = part.train.columns.count or np.asarray(part.X).size // rows.table.n_rows
-    return part if cannot_overfit(learner.n_parameters(n_columns), thinnest) else None
+    return part if cannot_overfit(learner.n_parameters(n_columns), thinnest, is_single=is_single) else None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.assessment.metrics import METRICS, Metric
+from fairkernel.assessment.metrics import METRICS, Metric, canonical
 from fairkernel.assessment.slices.bins import Binned, bin_labels, bin_line
 from fairkernel.assessment.slices.cells import merge_rows
 from fairkernel.assessment.slices.columns import Line, read_column, read_features
@@ -66,7 +66,8 @@ def worst_slices(
         Those with p < 0.05 first and then the others, each part by falling distance from the overall rate.
     """
     rates = {name: known for name, known in METRICS.items() if known.hits is not None}
-    rate = rates[choice("metric", metric, rates)]
+    metric = choice("metric", canonical(metric), rates)
+    rate = rates[metric]
     depth = whole_number("max_conditions", max_conditions, 1)
     k = whole_number("k", k, 1)
     least = whole_number("min_size", min_size, 1)
