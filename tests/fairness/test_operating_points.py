@@ -1,6 +1,5 @@
 """limits, group_limits, reference and missing_groups, against an LP written straight from the rows."""
 
-import pickle
 import warnings
 from datetime import date
 from decimal import Decimal
@@ -290,16 +289,3 @@ def test_rows_without_a_group_get_the_pooled_cutoff_if_fit_saw_none():
     assert model.predict([3.0], sensitive_features=[None]).tolist() == [1]
     with pytest.raises(ValueError, match="no cut-off for group 7"):
         model.predict([3.0, 3.0], sensitive_features=[None, 7])
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_a_model_stored_without_these_settings_gets_their_defaults(form):
-    model = FORMS[form]().fit(X, Y, sensitive_features=GROUPS)
-    settings = model.get_params()
-    before = chances_of(model, X, GROUPS)
-    for name in ("limits", "group_limits", "reference", "missing_groups", "rates_", "pooled_cutoffs_"):
-        vars(model).pop(name, None)
-    loaded = pickle.loads(pickle.dumps(model))
-    assert loaded.get_params() == settings
-    assert loaded.rates_ == {}
-    np.testing.assert_array_equal(chances_of(loaded, X, GROUPS), before)

@@ -84,7 +84,12 @@ class Postprocessor(WithGroups, fk.FairPostprocessor):
 
 
 def expected_failures(estimator):
-    return {"check_supervised_y_2d": "A one-column y is accepted like any other container, without a warning."}
+    failures = {"check_supervised_y_2d": "A one-column y is accepted like any other container, without a warning."}
+    if isinstance(estimator, OneModel):
+        failures["check_classifiers_train"] = "The risk is cut at cutoff_, as in FixedThresholdClassifier, not at 0.5."
+        for form in ("dense", "sparse"):
+            failures[f"check_sample_weight_equivalence_on_{form}_data"] = "The risk is smoothed by the effective rows."
+    return failures
 
 
 @parametrize_with_checks(

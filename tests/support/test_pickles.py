@@ -145,6 +145,12 @@ def test_format_1_gets_the_new_name_of_the_optimality_gap(format_1_models):
         assert all("optimality_gap" in record and "gap" not in record for record in model.history_)
 
 
+def test_format_1_has_no_operating_point(format_1_models):
+    kinds = (fk.ExponentiatedGradient, fk.FairPostprocessor)
+    found = {(m.limits, m.missing_groups, len(m.rates_)) for m in format_1_models.values() if isinstance(m, kinds)}
+    assert found == {(None, "error", 0)}
+
+
 def test_format_1_gets_every_fitted_attribute(format_1_models):
     missing = {name: missing_attributes(model) for name, model in format_1_models.items()}
     assert {name: names for name, names in missing.items() if names} == {}

@@ -246,3 +246,12 @@ def test_a_wide_logistic_model_does_not_learn_its_held_out_rows(seed):
     assert model.measured_on_ == "holdout"
     gap = fk.demographic_parity_gap(new.y, model.predict(new.X), sensitive_features=new.sensitive["group"])
     assert gap <= model.violation_interval_[1]
+
+
+def test_a_whole_weight_acts_as_repeated_rows(biased, rng):
+    X, y, groups = biased
+    counts = rng.integers(4, size=len(y))
+    weighted = fit(None, biased, {"sample_weight": counts}, validation=None)
+    repeated = fit(None, [np.repeat(column, counts, axis=0) for column in biased], validation=None)
+    assert np.mean(weighted.predict(X) != repeated.predict(X)) < 0.03
+    assert np.abs(weighted.predict_proba(X) - repeated.predict_proba(X)).mean() < 0.02

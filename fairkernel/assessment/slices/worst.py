@@ -65,7 +65,7 @@ def worst_slices(
     list of Slice
         Those with p < 0.05 first and then the others, each part by falling distance from the overall rate.
     """
-    rates = {name: known for name, known in METRICS.items() if known.hits is not None}
+    rates = {name: known for name, known in METRICS.items() if known.hits is not None and "y_score" not in known.needs}
     metric = choice("metric", canonical(metric), rates)
     rate = rates[metric]
     depth = whole_number("max_conditions", max_conditions, 1)
