@@ -249,7 +249,7 @@ def test_a_wide_logistic_model_does_not_learn_its_held_out_rows(seed):
 
 
 def test_a_whole_weight_acts_as_repeated_rows(biased, rng):
-    X, y, groups = biased
+    X, y, _ = biased
     counts = rng.integers(4, size=len(y))
     weighted = fit(None, biased, {"sample_weight": counts}, validation=None)
     repeated = fit(None, [np.repeat(column, counts, axis=0) for column in biased], validation=None)
