@@ -21,10 +21,10 @@ def thinnest_cell(table: CellTable, rate_sizes: Array) -> float:
     return float(np.concatenate([rate_sizes, class_sizes]).min())
 
 
-def cannot_overfit(n_parameters: float, thinnest: float, *, is_single: bool = False) -> bool:
-    """A single model is steered onto its limits row by row, so it needs more rows than a mixture's members.
+def cannot_overfit(n_parameters: float, thinnest: float, *, is_strict: bool = False) -> bool:
+    """The strict rule is for a model that is fitted to the limited figure itself: a single model's rates, or a loss.
 
-    Its d parameters can move a rate of n rows by about d / n, which must stay under the noise of 1 / sqrt(n).
+    Its d parameters can move a figure of n rows by about d / n, which must stay under the noise of 1 / sqrt(n).
     """
-    rows_per_parameter = max(ROWS_PER_PARAMETER, n_parameters) if is_single else ROWS_PER_PARAMETER
+    rows_per_parameter = max(ROWS_PER_PARAMETER, n_parameters) if is_strict else ROWS_PER_PARAMETER
     return thinnest >= rows_per_parameter * n_parameters

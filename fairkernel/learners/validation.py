@@ -120,6 +120,7 @@ class Validation:
     has_ids: bool = False
     single_model: bool = False
     guaranteed: bool = False  # margins rest on the measured rows, so there should be as many as possible
+    of_losses: bool = False  # the limits are on the very loss that the learner minimises
 
     @property
     def is_auto(self) -> bool:
@@ -133,7 +134,8 @@ class Validation:
         if self.is_auto and learner.n_parameters(0) < math.inf:
             rows = with_people(rows, thorough=False)
             thinnest = thinnest_cell(rows.table, rate_sizes(rows.table))
-            part = _whole_if_safe(learner, rows, target, thinnest, is_single=self.single_model)
+            is_strict = self.single_model or (self.of_losses and self.guaranteed)
+            part = _whole_if_safe(learner, rows, target, thinnest, is_strict=is_strict)
             if part is not None:
                 return Plan(rows, [], lambda _: part)
         rows = with_people(rows)
@@ -170,10 +172,10 @@ def _plan(learner: Learner, rows: Rows, target: Target, folds: list[Fold]) -> Pl
     return Plan(rows, folds, lambda fold: learner.part(rows, target, fold))
 
 
-def _whole_if_safe(learner: Learner, rows: Rows, target: Target, thinnest: float, *, is_single: bool) -> Part | None:
+def _whole_if_safe(learner: Learner, rows: Rows, target: Target, thinnest: float, *, is_strict: bool) -> Part | None:
     """All the rows as one part, if the learner is too small to overfit the thinnest cell."""
     if not cannot_overfit(learner.n_parameters(0), thinnest):
         return None
     part = learner.part(rows, target)  # only a Pipeline's fitted steps tell how many columns they make
     n_columns = part.train.columns.count or np.asarray(part.X).size // rows.table.n_rows
-    return part if cannot_overfit(learner.n_parameters(n_columns), thinnest, is_single=is_single) else None
+    return part if cannot_overfit(learner.n_parameters(n_columns), thinnest, is_strict=is_strict) else None

@@ -168,6 +168,7 @@ class ExponentiatedGradientRegressor(RegressorMixin, Reduction):
             model_seed,
             has_ids=arguments.row_ids is not None,
             guaranteed=self.confidence is not None,
+            of_losses=True,
         )
         return validation.plan(learner, rows, target_of, _group_sizes)
 

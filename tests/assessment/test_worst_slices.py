@@ -67,7 +67,9 @@ def test_a_broad_slice_does_not_hide_a_worse_part():
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
-@pytest.mark.parametrize("metric", [name for name, metric in METRICS.items() if metric.hits is not None])
+@pytest.mark.parametrize(
+    "metric", [name for name, metric in METRICS.items() if metric.hits is not None and "y_score" not in metric.needs]
+)
 def test_the_figures_are_those_of_the_mask(metric, is_weighted):
     frame, rng = people(n=1500)
     truth, decisions = np.where(rng.random((2, len(frame))) < planted(frame) + 0.3, "yes", "no")

@@ -145,6 +145,10 @@ def test_format_1_gets_the_new_name_of_the_optimality_gap(format_1_models):
         assert all("optimality_gap" in record and "gap" not in record for record in model.history_)
 
 
+def test_a_format_1_reweigher_has_unscaled_log_odds(format_1_models):
+    assert format_1_models["reweigher"].log_odds_scale_ == 1.0
+
+
 def test_format_1_has_no_operating_point(format_1_models):
     kinds = (fk.ExponentiatedGradient, fk.FairPostprocessor)
     found = {(m.limits, m.missing_groups, len(m.rates_)) for m in format_1_models.values() if isinstance(m, kinds)}
