@@ -35,7 +35,7 @@ def _compile_public_steps() -> None:
 
 
 def warmup() -> None:
-    """Compile every kernel for every input type, so that no later call has to. It takes about a minute.
+    """Compile every kernel for every input type, so that no later call has to. It takes a minute or two.
 
     Run it while building a container image, on the kind of processor that will run the image.
     """
