@@ -75,6 +75,10 @@ class Cells:
         column = None if values is None else frozen(values.astype(float, copy=False))
         return sum_blocks(cell_sums, (self.codes, column, self.weights), shape=(self.size,))[0].reshape(self.shape)
 
+    def selected_shares(self, margins: Array) -> Array:
+        """(n_cells,): the share of each cell's weight whose margin is above 0."""
+        return self.table.means(self.sums(margins > 0)).ravel()
+
     def bins(self, scores: Array, cutoffs: Array) -> Array:
         """The weight of each cell between each two of the ascending cut-offs. (size, k + 1)."""
         columns = self.codes, frozen(scores), self.weights

@@ -212,7 +212,7 @@ class SingleCurve:
         plain = problem.learner.fit_own(runner.part)
         log_odds = last_class_log_odds(plain.last_step, runner.part.measured.whole().X)
         margins = -log_odds if plain.is_backwards else log_odds
-        means = run.cells.table.means(run.cells.sums(margins > 0)).ravel()
+        means = run.cells.selected_shares(margins)
         point = _point(means, run.constraints, run.cells.table, run.parity, "plain")
         self.plain = point._replace(auc=_auc(run.cells, margins))
         self.n_fits = len(self._models) + 1

@@ -68,16 +68,11 @@ class Driver:
         solved = self.search(self._task.constraints, progress)
         more_fits = 0 if progress.stopped else self._settings.max_iter
         result = self.result(self._finished(solved, more_fits), was_stopped=progress.stopped)
-        if result.status == "infeasible":
-            self.require_met(result)
+        if result.status == "infeasible" and result.constraints.bounds:
+            require_met(result.constraints, result.means, Reach.of_mixtures(self._pool.means))
         n_fits = len(result.fit_seconds)
         progress.note(f"Ended as {result.status} after {n_fits} fits, with a violation of {result.violation:.4f}.")
         return result
-
-    def require_met(self, result: FitResult) -> None:
-        """Raise InfeasibleError for bounds that the fits so far cannot meet beside the other limits."""
-        if result.constraints.bounds:
-            require_met(result.constraints, result.means, Reach.of_mixtures(self._pool.means))
 
     def search(self, constraints: Constraints, progress: Progress) -> Solved:
         """The solves that it takes share one history and one budget of iterations."""

@@ -16,7 +16,7 @@ from fairkernel.fairness.constraints import Constraints
 from fairkernel.kernels.boosting import IN_BAND, N_SUMS, ON_RAMP, RAMPED, SELECTED, boundary_sums, priced_gradients
 from fairkernel.learners.binary import sorted_classes
 from fairkernel.support.threads import map_blocks, row_blocks, sum_blocks
-from fairkernel.training.finish import ROUNDING, Candidate, cell_means, finish
+from fairkernel.training.finish import ROUNDING, Candidate, finish
 from fairkernel.training.job import Job, Step
 from fairkernel.training.multipliers import Multipliers, Reading
 
@@ -132,7 +132,7 @@ class BoosterRun:
         if n_best is None or n_best < settled:
             return
         margins = self.sign * scores_after(n_best).astype(float)
-        candidate = Candidate(n_best, np.empty(0), 0.0, margins, cell_means(self._measured, margins))
+        candidate = Candidate(n_best, np.empty(0), 0.0, margins, self._measured.selected_shares(margins))
         with suppress(ValueError):  # too noisy for the confidence, which the finish will report
             outcome = self._confident(candidate, lambda _: candidate)
             if self._is_success(outcome):

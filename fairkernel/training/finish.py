@@ -39,10 +39,6 @@ class Candidate:
     means: Array
 
 
-def cell_means(cells: Cells, margins: Array) -> Array:
-    return np.asarray(cells.table.means(cells.sums(margins > 0)).ravel())
-
-
 def finish(start: Candidate, late: Array, cells: Cells, constraints: Constraints, *, is_monotone: bool) -> Candidate:
     """The nearest candidate found that meets the limits, or else one that misses them by less.
 
@@ -90,7 +86,7 @@ class _Search:
     def candidate(self) -> Candidate:
         changes = self._position @ self._to_changes
         margins = self._start.margins + changes[0] + changes[1:].astype(np.float32) @ self._late
-        means = cell_means(self._cells, margins)
+        means = self._cells.selected_shares(margins)
         return Candidate(self._start.n_rounds, 1 + changes[1:], self._start.cutoff - changes[0], margins, means)
 
     def run(self, present: Candidate) -> bool:

@@ -8,8 +8,8 @@ from fairkernel.arrays import Array
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.training.dual_qp import solve_step
 from fairkernel.training.operating_point import bound_sides
+from fairkernel.training.room import room_within_margins
 
-_TYPICAL_RATE = 0.5  # turns the room under a ratio or a bound into a gap
 _DEEPEST_INSET = 0.4  # of the room. The two sides of a pair then still leave a fifth of it
 _LEAST_INSET = 1e-4  # per row of depth: on many rows, a rate's curvature outweighs its steps
 _LEVEL_FREEDOM = 10.0  # the level between a pair's sides moves this many times more easily than any rate
@@ -40,7 +40,7 @@ class LinearisedLimits:
         selected = float(self._shares @ plain_means)
         self._least_share = _USEFUL_SHARE * min(selected, 1 - selected) * self._tightest_bound()
         self._masses = np.concatenate([constraints.rate_set.masses, constraints.rate_set.masses, np.ones(2)])
-        room = np.maximum(constraints.room(_TYPICAL_RATE) - 2 * constraints.margins, 0.0)
+        room = room_within_margins(constraints)
         self._deepest_insets = _DEEPEST_INSET * room
         self._unit_insets = 1 / constraints.sizes + _LEAST_INSET
         self._in_event = (self._sides.pairs[:, None] == np.arange(self._sides.n_paired_events)).astype(float)

@@ -9,6 +9,7 @@ from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import ERROR
 from fairkernel.fairness.limits import Bound
 from fairkernel.kernels.boosting import balance_sides
+from fairkernel.training.room import room_within_margins
 
 # Excesses are turned into the shift of log-odds that would remove them. Scores answer with a lag, so the running sum
 # alone would oscillate, and the term in the present excess damps it.
@@ -20,7 +21,6 @@ _LARGEST_HELD_OUT_SHIFT = 3.0  # part of a held-out gap is noise, which no multi
 _SLOPE_RANGE = 0.03, 0.5  # of a rate per unit of log-odds; outside it the estimate is noise, or about to change
 _INSET_SHARE = 0.2  # of its room: how far inside a limit to aim, so that the last round's noise seldom breaks it
 _LARGEST_INSET = 0.002  # a wide limit is no noisier than a narrow one
-_TYPICAL_RATE = 0.5
 _LONGEST_CUTOFF_STEP = 0.5  # in log-odds; the slopes say little about scores further off
 _LARGEST_CUTOFF = 12.0  # a chance of 6e-6: only a bound that cannot hold leads further
 _LEAST_COST = 1e-3  # of the larger cost; a mistake that is free would leave its multipliers no unit
@@ -38,7 +38,7 @@ class Reading(NamedTuple):
 
 def insets(constraints: Constraints) -> Array:
     """(m,): how far inside each side to aim. The two sides of a pair share theirs."""
-    room = np.maximum(constraints.room(_TYPICAL_RATE) - 2 * constraints.margins, 0.0)
+    room = room_within_margins(constraints)
     inset = np.minimum(_INSET_SHARE * room, _LARGEST_INSET)
     return np.asarray(np.where(constraints.sides.is_paired, inset / 2, inset))
 

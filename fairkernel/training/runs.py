@@ -39,7 +39,7 @@ class Run:
 
     @cached_property
     def means(self) -> Array:
-        return self.cells.table.means(self.cells.sums(self.trained.margins > 0)).ravel()
+        return self.cells.selected_shares(self.trained.margins)
 
     @property
     def status(self) -> str:
