@@ -18,8 +18,8 @@ from fairkernel.assessment.table import (
 from fairkernel.data.columns import row_count
 from fairkernel.data.group_columns import Names
 from fairkernel.data.groups import MISSING_GROUPS, Layout
-from fairkernel.data.labels import positive_label
 from fairkernel.data.values import plain_labels
+from fairkernel.data.vocabulary import positive_label
 from fairkernel.support.arguments import choice
 from fairkernel.support.stored import Stored
 

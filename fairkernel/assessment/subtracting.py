@@ -8,7 +8,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.assessment.sums import WEIGHT_SUMS, Sums
 from fairkernel.assessment.table import Table, vocabulary_behind
-from fairkernel.data.labels import Vocabulary, positive_label
+from fairkernel.data.vocabulary import Vocabulary, positive_label
 
 # A sum's rounding error, as a part of the most that it has held. It allows for millions of additions.
 _DUST = 1e-10

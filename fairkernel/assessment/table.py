@@ -13,7 +13,8 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.columns import MissingValueError, check_rows, frozen, numbers, row_weights
 from fairkernel.data.group_columns import GroupColumns, column_positions, read_group_columns
 from fairkernel.data.groups import NO_STRATA, Layout, combine, encode_features, encode_slots, read_sensitive, renumber
-from fairkernel.data.labels import Vocabulary, check_columns, encode_columns, means_one, raw_labels
+from fairkernel.data.labels import encode_columns, raw_labels
+from fairkernel.data.vocabulary import Vocabulary, check_columns, means_one
 from fairkernel.support.arguments import choice, number
 
 # What a regression was given. They differ from a classification's, since no metric takes both.

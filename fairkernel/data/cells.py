@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +12,22 @@ from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.columns import check_rows, frozen, row_weights
 from fairkernel.data.groups import ONE_CLASS, TWO_CLASSES, Layout, combine, encode_slots
-from fairkernel.data.labels import classes_of, encode_labels
+from fairkernel.data.labels import encode_outcomes
+from fairkernel.data.vocabulary import classes_of, require_yes_or_no
 from fairkernel.kernels import cell_counts, cell_sums, cutoff_sums
 from fairkernel.support.arguments import choice
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import map_blocks, row_blocks, sum_blocks
 
 WEIGHT_MEANINGS = ("auto", "frequencies", "sampling")
+
+
+class Target(Enum):
+    """What an entry point takes as `y`."""
+
+    YES_OR_NO = auto()  # two labels, or one class against the rest
+    CLASSES = auto()  # those, or several classes
+    AMOUNTS = auto()  # a regression's
 
 
 @dataclass(frozen=True)
@@ -127,14 +137,16 @@ def read_cells(
     *,
     partial: bool = False,
     weights_are: str = "auto",
-    has_classes: bool = True,
+    target: Target = Target.YES_OR_NO,
+    all_labels: set[Any] | None = None,
     missing_groups: str = "error",
     **others: Any,
 ) -> Cells:
     """Check and encode the arguments of an entry point. `others` are only checked to hold the same rows.
 
-    A `partial` input is one part of a whole, so it may have no weight at all. Weights count as sampling weights unless
-    they are said to be frequencies: the intervals that follow are then wide enough under either meaning.
+    A `partial` input is one part of a whole, so it may have no weight at all. `all_labels` are then the whole's.
+    Weights count as sampling weights unless they are said to be frequencies: the intervals that follow are then wide
+    enough under either meaning.
     """
     choice("weights_are", weights_are, WEIGHT_MEANINGS)
     if y is None:
@@ -149,9 +161,11 @@ def read_cells(
     weights = row_weights(sample_weight, allow_zero_total=partial)
     slots, layout = encode_slots(sensitive_features, control_features, weights, missing_groups)
     are_frequencies = weights_are == "frequencies"
-    if not has_classes:
+    if target is Target.AMOUNTS:
         codes = frozen(slots.astype(np.int32, copy=False))
         return Cells(codes, weights, replace(layout, classes=ONE_CLASS), are_frequencies=are_frequencies)
-    (labels,), seen = encode_labels(pos_label, y=y)
-    layout = replace(layout, classes=classes_of(seen, pos_label))
+    (labels,), vocabulary, _ = encode_outcomes(pos_label, {"y": y}, None if all_labels is None else {"y": all_labels})
+    if target is Target.YES_OR_NO:
+        require_yes_or_no(vocabulary, pos_label)
+    layout = replace(layout, classes=classes_of(vocabulary["y"], pos_label))
     return Cells(combine(slots, labels, layout.n_classes), weights, layout, are_frequencies=are_frequencies)

@@ -34,8 +34,8 @@ class Layout:
     """The labels along the axes of a table (stratum, group, class), and the names of the columns behind them.
 
     A slot is a stratum and a group, and a cell is a slot and a class. Two classes are the negative and then the
-    positive label. A class is None if no row has shown its label. The last group is `UNKNOWN` if rows without a
-    group were kept.
+    positive label, and either is None if no row has shown it. More are in sorted order. The last group is `UNKNOWN`
+    if rows without a group were kept.
     """
 
     strata: list[Any]
@@ -60,6 +60,10 @@ class Layout:
     @property
     def n_classes(self) -> int:
         return len(self.classes)
+
+    @property
+    def has_several_classes(self) -> bool:
+        return len(self.classes) > len(TWO_CLASSES)
 
     @property
     def cell_shape(self) -> tuple[int, int, int]:
@@ -92,7 +96,7 @@ class Layout:
             [*known, UNKNOWN] if has_unknown else known,
             joint_names(self.stratum_columns, other.stratum_columns),
             joint_names(self.group_columns, other.group_columns),
-            tuple(map(_same_class, self.classes, other.classes)),
+            _same_classes(self.classes, other.classes),
         )
 
     def slots_in(self, other: "Layout") -> Array:
@@ -128,12 +132,11 @@ def _known(groups: list[Any]) -> list[Any]:
     return groups[:-1] if _has_unknown(groups) else groups
 
 
-def _same_class(own: Any, other: Any) -> Any:
-    if own is not None and other is not None and own != other:
-        raise ValueError(
-            f"Only binary classification is supported, but besides the positive label y holds {own!r} and {other!r}."
-        )
-    return other if own is None else own
+def _same_classes(own: tuple[Any, ...], other: tuple[Any, ...]) -> tuple[Any, ...]:
+    pairs = list(zip(own, other, strict=False))
+    if len(own) != len(other) or any(None not in pair and pair[0] != pair[1] for pair in pairs):
+        raise ValueError(f"The parts of y do not agree on its classes: one has {own!r} and another {other!r}.")
+    return tuple(second if first is None else first for first, second in pairs)
 
 
 def _rearranged(labels: list[Any], positions: list[int] | None) -> list[Any]:

@@ -1,9 +1,8 @@
-"""Any two outcome labels as 0 and 1."""
+"""Outcome labels as small numbers: 0 and 1 for no and yes, or positions among several classes."""
 
 import math
-from collections.abc import Iterable
-from numbers import Real
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,24 +10,25 @@ from fairkernel.arrays import Array
 from fairkernel.data.codes import Coded, TooManyValuesError, encode
 from fairkernel.data.columns import frozen, library, one_column
 from fairkernel.data.groups import code_counts, used_labels
+from fairkernel.data.vocabulary import (
+    Vocabulary,
+    all_labels,
+    check_columns,
+    classes_of,
+    has_several_classes,
+    means_one,
+    not_labels,
+    positive_label,
+    refuse_measurements,
+    require_yes_or_no,
+)
 from fairkernel.kernels.encoding import match_labels
-from fairkernel.support.errors import listing
 from fairkernel.support.threads import fill_blocks
 
 _KERNEL_TYPES = tuple(map(np.dtype, (np.int8, np.int32, np.int64, np.float64)))
 _LARGEST_INT8 = 127
 _ROWS_PEEKED = 64  # enough to guess the two labels; a wrong guess only costs the slower route
 _MATCH_BLOCK_ROWS = 1 << 19  # matching is so cheap that only a large block repays a thread
-
-Vocabulary = dict[str, set[Any]]  # the labels that each column holds
-
-
-def means_one(pos_label: Any) -> bool:
-    return pos_label is None or (isinstance(pos_label, Real | np.bool_) and bool(pos_label == 1))
-
-
-def positive_label(pos_label: Any) -> Any:
-    return 1 if pos_label is None else pos_label
 
 
 def raw_labels(value: Any, name: str) -> Array | None:
@@ -97,112 +97,86 @@ def _labels_held(encoded: Array, negative: Any, positive: Any) -> set[Any]:
     return {positive if n_positive else negative}
 
 
-def _not_labels(name: str) -> ValueError:
-    advice = " Pass scores as y_score, with a cutoff to turn them into decisions." if name.startswith("y_pred") else ""
-    return ValueError(f"{name} holds continuous values, not two class labels.{advice}")
+class LabelColumn(NamedTuple):
+    """A column of outcomes, before it is known what its labels mean."""
+
+    coded: Coded
+    labels: set[Any]
+
+    @classmethod
+    def read(cls, value: Any, name: str, pos_label: Any, *, is_whole: bool = True) -> "LabelColumn":
+        try:
+            coded = encode(one_column(value, name), name)
+        except TooManyValuesError:
+            raise not_labels(name) from None
+        labels = set(used_labels(coded, code_counts(coded) > 0, name))
+        refuse_measurements(labels, len(coded.codes) if is_whole else math.inf, name, pos_label)
+        return cls(coded, labels)
+
+    def is_label(self, label: Any) -> Array:
+        """(n,) int8: 1 for the rows that hold it."""
+        return self._looked_up([own is not None and own == label for own in self.coded.labels])
+
+    def positions(self, classes: Sequence[Any]) -> Array:
+        """(n,) int8: each row's position among the classes, which include all of its labels."""
+        position = {label: index for index, label in enumerate(classes)}
+        return self._looked_up([position.get(own, 0) for own in self.coded.labels])
+
+    def _looked_up(self, per_label: list[Any]) -> Array:
+        return frozen(np.array(per_label, np.int8).take(self.coded.codes))
 
 
-def _distinct(value: Any, name: str) -> tuple[Coded, set[Any]]:
-    try:
-        coded = encode(one_column(value, name), name)
-    except TooManyValuesError:
-        raise _not_labels(name) from None
-    return coded, set(used_labels(coded, code_counts(coded) > 0, name))
+class Outcomes(NamedTuple):
+    codes: list[Array]  # for each column, int8: 1 for the positive label, or a position in `several`
+    vocabulary: Vocabulary
+    several: tuple[Any, ...] | None = None  # the classes in order, unless the outcome is yes or no
 
 
-def _show(labels: Iterable[Any]) -> str:
-    return listing(sorted(map(repr, labels)))
+def encode_outcomes(pos_label: Any, columns: dict[str, Any], whole: Vocabulary | None = None) -> Outcomes:
+    """Columns of yes and no, or of several classes. `pos_label` makes those one against the rest.
+
+    For a part of the rows, `whole` gives the labels of them all, which have been checked.
+    """
+    is_pair = whole is None or not has_several_classes(whole)
+    if is_pair and (quick := _numeric_labels(pos_label, columns)):
+        return Outcomes(quick[0], whole or quick[1])
+    read = {name: LabelColumn.read(value, name, pos_label, is_whole=whole is None) for name, value in columns.items()}
+    vocabulary = whole or {name: column.labels for name, column in read.items()}
+    if whole is None:
+        check_columns(vocabulary, pos_label)
+    if pos_label is None and has_several_classes(vocabulary):
+        classes = classes_of(all_labels(vocabulary), pos_label)
+        return Outcomes([column.positions(classes) for column in read.values()], vocabulary, classes)
+    return Outcomes([column.is_label(positive_label(pos_label)) for column in read.values()], vocabulary)
 
 
-def _may_be_misspelt(pos_label: Any, label: Any) -> bool:
-    """Whether only one of the two is text, or they differ in case and spaces alone."""
-    if isinstance(pos_label, str) != isinstance(label, str):
-        return True
-    return str(pos_label).strip().casefold() == str(label).strip().casefold()
-
-
-def check_vocabulary(seen: set[Any], pos_label: Any, names: str) -> None:
-    """Check that one column's labels, over all its batches, are two at most, and that the positive one is known."""
-    if means_one(pos_label) and (seen <= {0, 1} or seen <= {-1, 1}):
-        return
-    if len(seen) > 2:
-        raise ValueError(f"Only binary classification is supported, but the labels in {names} are {_show(seen)}.")
-    if pos_label is None:
-        raise ValueError(f"The labels in {names} are {_show(seen)}. Pass pos_label to say which is positive.")
-    # One label alone can be the negative one, unless it is pos_label spelled another way.
-    if pos_label not in seen and (len(seen) > 1 or any(_may_be_misspelt(pos_label, label) for label in seen)):
-        raise ValueError(f"pos_label={pos_label!r} is not among the labels in {names}: {_show(seen)}.")
-
-
-def check_columns(vocabulary: Vocabulary, pos_label: Any) -> None:
-    """Check the labels of each column, and that the columns agree with each other."""
-    together = set().union(*vocabulary.values())
-    # Outcomes in -1/1 may stand beside decisions in 0/1, but one column must keep to one pair.
-    if means_one(pos_label) and together <= {-1, 0, 1}:
-        for name, labels in vocabulary.items():
-            check_vocabulary(labels, pos_label, name)
-    else:
-        check_vocabulary(together, pos_label, " and ".join(vocabulary))
-
-
-def _has_fraction(label: Any) -> bool:
-    return isinstance(label, float) and bool(label % 1)
-
-
-def _are_scores(labels: set[Any], pos_label: Any) -> bool:
-    """Fractions are class labels only where pos_label says so."""
-    if not any(map(_has_fraction, labels)):
-        return False
-    if any(map(math.isinf, filter(_has_fraction, labels))):
-        return True
-    if len(labels) == 1 and _has_fraction(pos_label):  # a batch may hold negatives only
-        return False
-    return pos_label not in labels or len(labels) > 2
+def encode_columns(pos_label: Any, columns: dict[str, Any]) -> tuple[list[Array], Vocabulary]:
+    """Each column as int8 0/1, and the labels that each holds."""
+    encoded = encode_outcomes(pos_label, columns)
+    require_yes_or_no(encoded.vocabulary, pos_label)
+    return encoded.codes, encoded.vocabulary
 
 
 def encode_labels(pos_label: Any, **columns: Any) -> tuple[list[Array], set[Any]]:
     """Each column as int8 0/1, and the labels that they hold between them."""
     encoded, vocabulary = encode_columns(pos_label, columns)
-    return encoded, set().union(*vocabulary.values())
-
-
-def encode_columns(pos_label: Any, columns: dict[str, Any]) -> tuple[list[Array], Vocabulary]:
-    """Each column as int8 0/1, and the labels that each holds."""
-    if quick := _numeric_labels(pos_label, columns):
-        return quick
-    positive = positive_label(pos_label)
-    results = []
-    vocabulary = {}
-    for name, value in columns.items():
-        coded, labels = _distinct(value, name)
-        if _are_scores(labels, pos_label):
-            raise _not_labels(name)
-        if len(labels) > 2:
-            raise ValueError(
-                f"Only binary classification is supported, but {name} has {len(labels)} classes: {_show(labels)}."
-            )
-        vocabulary[name] = labels
-        is_positive = np.array([label is not None and label == positive for label in coded.labels], np.int8)
-        results.append(frozen(is_positive.take(coded.codes)))
-    check_columns(vocabulary, pos_label)
-    return results, vocabulary
-
-
-def classes_of(seen: set[Any], pos_label: Any) -> tuple[Any, Any]:
-    """The negative and the positive label among those seen, or None for one that is not there."""
-    positive = positive_label(pos_label)
-    negative_seen = next((label for label in seen if label != positive), None)
-    positive_seen = next((label for label in seen if label == positive), None)
-    return negative_seen, positive_seen
+    return encoded, all_labels(vocabulary)
 
 
 def outcomes(y: Any, classes: tuple[Any, ...], pos_label: Any) -> Array:
-    """The negative and the positive label as the caller spells them, in the type that `y` has."""
+    """The labels along the class axis as the caller spells them, in the type that `y` has."""
+    labels = list(classes) if len(classes) > 2 else _completed_pair(classes, pos_label)
+    if len({isinstance(label, str) for label in labels}) > 1:
+        return np.array(labels, object)
+    dtype = np.asarray(one_column(y, "y")[:1]).dtype
+    is_numeric = dtype.kind in "biuf" and not isinstance(labels[0], str)
+    if is_numeric and dtype.kind in "iu" and min(labels) < np.iinfo(dtype).min:  # the name of the rest is below it
+        dtype = np.dtype(np.int64)
+    return np.array(labels, dtype if is_numeric else None)
+
+
+def _completed_pair(classes: tuple[Any, ...], pos_label: Any) -> list[Any]:
     negative, positive = classes
     if negative is None and not means_one(pos_label):
         raise ValueError(f"y has one class only, {pos_label!r}, so the other label is unknown.")
-    pair = [0 if negative is None else negative, positive_label(pos_label) if positive is None else positive]
-    if isinstance(pair[0], str) != isinstance(pair[1], str):
-        return np.array(pair, object)
-    dtype = np.asarray(one_column(y, "y")[:1]).dtype
-    return np.array(pair, dtype if dtype.kind in "biuf" and not isinstance(negative, str) else None)
+    return [0 if negative is None else negative, positive_label(pos_label) if positive is None else positive]

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from fairkernel.data.dask.partitions import Partitions, any_dask
+from fairkernel.data.labels import LabelColumn
 from fairkernel.data.shards import InMemory, Shards
+from fairkernel.data.vocabulary import check_columns
 
 Value = TypeVar("Value")
 
@@ -20,3 +22,16 @@ def read_shards(
     if any_dask(*columns.values()):
         return Partitions.read(read, dict(columns), False, *settings, keep_partitions=for_per_row)
     return InMemory(read(columns, True, *settings))
+
+
+def labels_of_all(y: Any, pos_label: Any) -> set[Any] | None:
+    """The labels of a `y` that lies in shards, any of which may lack some. None if it lies in memory."""
+    if not any_dask(y):
+        return None
+    labels: set[Any] = set().union(*read_shards(_labels, {"y": y}, pos_label).collect())
+    check_columns({"y": labels}, pos_label)
+    return labels
+
+
+def _labels(columns: Mapping[str, Any], is_whole: bool, pos_label: Any) -> set[Any]:
+    return LabelColumn.read(columns["y"], "y", pos_label, is_whole=is_whole).labels

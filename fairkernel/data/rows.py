@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
-from fairkernel.data.cells import Cells, read_cells
+from fairkernel.data.cells import Cells, Target, read_cells
 from fairkernel.data.columns import check_rows, numbers, one_column
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.features import take_rows
 from fairkernel.data.groups import Layout
 from fairkernel.data.labels import outcomes
-from fairkernel.data.reading import read_shards
+from fairkernel.data.reading import labels_of_all, read_shards
 from fairkernel.data.shards import InMemory, Shards
 
 
@@ -34,7 +34,7 @@ class Reading:
 
     pos_label: Any = None
     weights_are: str = "auto"
-    is_regression: bool = False
+    target: Target = Target.YES_OR_NO
     as_matrix: Callable[[Any], Any] | None = None  # without it, X stays as it is for the user's learner
     takes_dask: bool = False  # if not, a Dask collection is refused before it is loaded
     missing_groups: str = "error"
@@ -63,7 +63,7 @@ class Rows:
 
     shards: Shards[Shard]
     columns: FeatureColumns
-    outcomes: Array | None = None  # the negative and the positive label, as the user spells them
+    outcomes: Array | None = None  # the labels along the class axis, as the user spells them
 
     @cached_property
     def table(self) -> CellTable:
@@ -107,16 +107,19 @@ def read_rows(arguments: RowArguments, reading: Reading) -> Rows:
     """Check the arguments, and place the rows of all shards in the cells of one layout."""
     columns = arguments._asdict()
     read: Shards[_Read]
-    read = (
-        read_shards(_read, columns, reading).keep() if reading.takes_dask else InMemory(_read(columns, True, reading))
-    )
+    is_regression = reading.target is Target.AMOUNTS
+    if reading.takes_dask:
+        all_labels = None if is_regression else labels_of_all(arguments.y, reading.pos_label)
+        read = read_shards(_read, columns, reading, all_labels).keep()
+    else:
+        read = InMemory(_read(columns, True, reading))
     tables, described, first_labels = zip(*read.map(_summary).collect(), strict=True)
     layout = sum(tables[1:], tables[0]).layout
-    pair = None if reading.is_regression else outcomes(first_labels[0], layout.classes, reading.pos_label)
-    return Rows(read.map(_placed_in, layout).keep(), described[0], pair)
+    labels = None if is_regression else outcomes(first_labels[0], layout.classes, reading.pos_label)
+    return Rows(read.map(_placed_in, layout).keep(), described[0], labels)
 
 
-def _read(columns: Mapping[str, Any], is_whole: bool, reading: Reading) -> _Read:
+def _read(columns: Mapping[str, Any], is_whole: bool, reading: Reading, all_labels: set[Any] | None = None) -> _Read:
     given = RowArguments(**columns)
     cells = read_cells(
         given.y,
@@ -126,13 +129,14 @@ def _read(columns: Mapping[str, Any], is_whole: bool, reading: Reading) -> _Read
         reading.pos_label,
         partial=not is_whole,
         weights_are=reading.weights_are,
-        has_classes=not reading.is_regression,
+        target=reading.target,
+        all_labels=all_labels,
         missing_groups=reading.missing_groups,
         X=given.X,
         row_ids=given.row_ids,
     )
     check_rows(X=given.X)
-    target = numbers(given.y, "y") if reading.is_regression else None
+    target = numbers(given.y, "y") if reading.target is Target.AMOUNTS else None
     X = given.X if reading.as_matrix is None else reading.as_matrix(given.X)
     shard = Shard(X, cells, target, given.row_ids, is_whole)
     return _Read(shard, FeatureColumns.of(given.X), one_column(given.y, "y")[:1])

@@ -102,11 +102,11 @@ def _require_room(noise: float, room: float, level: float, limit: Limit) -> None
 
 
 def better_constant(tightened: Constraints, means: Array) -> int | None:
-    """0 to select nobody or 1 for everybody, if that meets the limits and the margins made this result clearly worse.
+    """The position of a constant classifier, if it meets the limits and the margins made this result clearly worse.
 
     A constant has the same rates on any rows, so it needs no margin. Only its error rates are noisy.
     """
-    if not np.any(tightened.margins) or any(key.kind in (ERROR, ACCURACY) for key in tightened.keys):
+    if not np.any(tightened.margins) or any(key.kind.family in (ERROR, ACCURACY) for key in tightened.keys):
         return None
     constants = tightened.constant_means()
     meets = tightened.with_margins(0.0).worst_excess(constants) <= _ROUNDING

@@ -13,14 +13,17 @@ _LEAST_GAIN = 0.005  # of a constant's error: the best of many cut-offs gains th
 def warn_if_constant(means: Array, totals: Array, unconstrained_is_useful: bool, meets_bounds: bool = True) -> bool:
     """Whether it warned. `means` are the mean decisions in the cells, and `totals` their weights (..., label).
 
-    `meets_bounds` says whether the unconstrained classifier lies within `limits` and `group_limits`.
+    With several classes, `means` holds a table for each. `meets_bounds` says whether the unconstrained classifier
+    lies within `limits` and `group_limits`.
     """
     by_label = totals.reshape(-1, totals.shape[-1])
     sizes = by_label.sum(axis=0)
-    selected = (means.reshape(by_label.shape) * by_label).sum(axis=0)
-    if sizes.all() and np.ptp(selected / sizes) > _NEAR:
+    selected = (means.reshape(-1, *by_label.shape) * by_label).sum(axis=1)  # (outputs, labels)
+    is_present = sizes > 0
+    has_one_class = is_present.sum() < 2
+    if not has_one_class and np.ptp(selected[:, is_present] / sizes[is_present], axis=1).max() > _NEAR:
         return False
-    if not sizes.all():
+    if has_one_class:
         cause = "y has one class only"
     elif not meets_bounds:
         cause = "the limits leave no room for anything better, or that X says little about y"
@@ -29,12 +32,13 @@ def warn_if_constant(means: Array, totals: Array, unconstrained_is_useful: bool,
     else:
         cause = (
             "even without the constraint, no cut-off on the learner's scores beats a constant at these error costs. "
-            "For a rare outcome, set false_negative_cost, false_positive_cost or the learner's class weights; "
-            "otherwise check that X says something about y"
+            "For a rare outcome, set false_negative_cost, false_positive_cost, error_costs or the learner's class "
+            "weights; otherwise check that X says something about y"
         )
-    share = selected.sum() / sizes.sum()
+    share = selected.sum(axis=1).max() / sizes.sum()
+    verb = "selects" if len(selected) == 1 else "gives one class to"
     warn(
-        f"The result is a constant classifier, or nearly: it selects {share:.1%} of the rows, whatever their label. "
+        f"The result is a constant classifier, or nearly: it {verb} {share:.1%} of the rows, whatever their label. "
         f"The likely cause is that {cause}."
     )
     return True

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.fairness.cell_objective import CellObjective
+from fairkernel.fairness.class_rates import ClassRate, class_rates
 from fairkernel.fairness.criteria import rates_of
+from fairkernel.fairness.error_costs import costs_by_true_class, read_error_costs
 from fairkernel.fairness.limits import AgainstEveryone, Bound, Comparison, Limit, LossBound, Pairwise
 from fairkernel.fairness.rates import RateBuilder, RateKey, RateSet, mean_losses
 from fairkernel.fairness.sides import Sides
@@ -54,16 +57,18 @@ class Constraints:
         *,
         ratio: float | None = None,
         compare: str = "pairwise",
-        error_costs: tuple[float, float] = (1.0, 1.0),
+        error_costs: Any = None,
         views: Sequence[Array] | None = None,
         squares: Array | None = None,
+        classes: Sequence[Any] | None = None,
     ) -> "Constraints":
         """Least error with `ratio * higher rate - lower rate <= tolerance`.
 
         Parameters
         ----------
-        totals : (n_groups, 2) or (n_strata, n_groups, 2) array
-            The weight in each cell. The last axis is the label.
+        totals : (n_groups, n_classes) or (n_strata, n_groups, n_classes) array
+            The weight in each cell. The last axis is the label. With more than two classes, or a matrix of
+            `error_costs`, the oracle's tables get a first axis: the class that is chosen.
         constraint : str or sequence of str
             With "mean_score_parity" the oracle's tables get a first axis: decisions, then scores.
         tolerance : float
@@ -71,25 +76,34 @@ class Constraints:
             None stands for 1.
         compare : {"pairwise", "overall"}
             Whether a group is compared with every other, or with everyone.
-        error_costs : (float, float)
-            Of a false positive and a false negative.
+        error_costs : (float, float) or (n_classes, n_classes) array, optional
+            Of a false positive and a false negative, or by the true and the chosen class. By default each is 1.
         views : sequence of (n_groups,) arrays, optional
             Each maps the groups to coarser ones, which are then compared in their place.
         squares : array like `totals`, optional
             The summed squared weight, if rows have unequal weights.
+        classes : sequence, optional
+            What messages call the classes. By default, their positions.
         """
         totals = checked_totals(totals)
-        if totals.ndim not in (2, 3) or totals.shape[-1] != 2:
-            raise ValueError(f"totals must have shape (groups, 2) or (strata, groups, 2); got {totals.shape}.")
+        if totals.ndim not in (2, 3) or totals.shape[-1] < 2:
+            raise ValueError(
+                f"totals must have shape (groups, classes) or (strata, groups, classes); got {totals.shape}."
+            )
+        n_classes = totals.shape[-1]
+        costs = _checked_costs(error_costs, n_classes)
         kinds = rates_of(constraint)
         outputs = ("decision", "score") if any(kind.of_scores for kind in kinds) else ("decision",)
+        objective = CellObjective.of_costs(totals, costs, outputs)
+        if objective.chooses_a_class:
+            kinds = class_rates(kinds, range(n_classes) if classes is None else classes)
         table = totals.reshape(-1, *totals.shape[-2:])
-        builder = RateBuilder(table, table if squares is None else squares.reshape(table.shape), outputs)
+        builder = RateBuilder(table, table if squares is None else squares.reshape(table.shape), objective.outputs)
         rates = builder.by_group(kinds, views)
         comparison = _COMPARISONS[choice("compare", compare, _COMPARISONS)]
         tolerance = number("tolerance", tolerance, 0)
         ratio = 1.0 if ratio is None else number("ratio", ratio, 0, 1, "(]")
-        return cls(CellObjective.of_mistakes(totals, error_costs, outputs), (comparison(rates, ratio),), tolerance)
+        return cls(objective, (comparison(rates, ratio),), tolerance)
 
     @classmethod
     def bounded_loss(cls, totals: Any, max_loss: float) -> "Constraints":
@@ -125,6 +139,8 @@ class Constraints:
     def require_solvable(self) -> None:
         """Raise ValueError for a problem too large to solve. One of any size can be measured."""
         advice = "Bin sensitive_features or control_features more coarsely."
+        if self.objective.chooses_a_class:
+            advice += " Or merge classes: equalized odds has a rate for every two of them in every group."
         n_cells = self.totals.size // len(self.outputs)
         if n_cells > MAX_CELLS:
             raise ValueError(
@@ -138,7 +154,7 @@ class Constraints:
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        """What has a mean in each cell: ("decision",), ("decision", "score") or ("loss",)."""
+        """What has a mean in each cell: ("decision",), ("decision", "score"), ("loss",) or each class's choice."""
         return self.objective.outputs
 
     @property
@@ -159,7 +175,7 @@ class Constraints:
         return np.asarray(means @ self.objective.prices + self.objective.offset)
 
     def constant_means(self) -> Array:
-        """The classifiers that select nobody and everybody, which need not meet the limits. A loss has none."""
+        """The classifiers that decide the same for everyone, which need not meet the limits. A loss has none."""
         return self.objective.constant_means()
 
     # The rates
@@ -200,14 +216,17 @@ class Constraints:
             first += len(limit.rates)
         return spans
 
-    def overall_rates(self, means: Array) -> dict[str, float]:
-        """By name, the rates over all rows that have a bound."""
-        return {
-            key.kind.name: float(value)
-            for bound in self.bounds
-            if bound.is_overall
-            for key, value in zip(bound.rates.keys, bound.rates.at(means).clip(0, 1), strict=False)
-        }
+    def overall_rates(self, means: Array) -> dict[str, Any]:
+        """The rates over all rows that have a bound: by name, and then by class if each has its own."""
+        found: dict[str, Any] = {}
+        for bound in filter(attrgetter("is_overall"), self.bounds):
+            kind = bound.rates.keys[0].kind
+            value = float(bound.rates.at(means)[0].clip(0, 1))
+            if isinstance(kind, ClassRate) and kind.chosen is not None:
+                found.setdefault(kind.family.name, {})[kind.label] = value
+            else:
+                found[kind.name] = value
+        return found
 
     # The limits
 
@@ -303,6 +322,13 @@ class Constraints:
         for limit, span in self.spans:
             reduced[:, span] = limit.reduced(multipliers[:, span])
         return reduced
+
+
+def _checked_costs(error_costs: Any, n_classes: int) -> Array:
+    if error_costs is None:
+        return np.ones(2) if n_classes == 2 else costs_by_true_class(np.ones(n_classes))
+    is_pair = n_classes == 2 and np.shape(error_costs) == (2,)
+    return np.array(error_costs, float) if is_pair else read_error_costs(error_costs, range(n_classes))
 
 
 def checked_totals(totals: Any) -> Array:

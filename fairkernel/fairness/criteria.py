@@ -16,9 +16,9 @@ class Rate:
     """The mean of `offset[label] + slope[label] * decision` over the rows whose label is counted."""
 
     name: str
-    counted: tuple[float, float]
-    slope: tuple[float, float]
-    offset: tuple[float, float] = (0, 0)
+    counted: tuple[float, ...]
+    slope: tuple[float, ...]
+    offset: tuple[float, ...] = (0, 0)
     of_scores: bool = False  # a mean of scores, not of decisions
 
     @property
@@ -27,6 +27,15 @@ class Rate:
         if all(self.counted):
             return "rows"
         return "positives" if self.counted[1] else "negatives"
+
+    @property
+    def family(self) -> "Rate":
+        """The rate for yes or no that this one is, or extends to several classes."""
+        return self
+
+    def outputs_among(self, outputs: tuple[str, ...]) -> Array:
+        """(n_classes,): the position of the output that stands for `decision` on each label's rows."""
+        return np.full(len(self.counted), outputs.index("score" if self.of_scores else "decision"))
 
     def base(self, totals: Array) -> Array:
         """The weight that the rate is a share of. The last axis is the label."""

@@ -4,18 +4,22 @@ Comparisons alone can always be met, if only by a coin. So nothing here applies 
 """
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.fairness.cell_objective import CellObjective
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.limits import Bound, Comparison, Limit
 from fairkernel.lp.highs import Entries, InfeasibleError
 from fairkernel.lp.mixture import MixtureLP
 
 _ROUNDING = 1e-7  # an excess this small is the LP's own rounding
+# Each class may have limits of its own, so the subsets are too many to try them all.
+_MOST_COMBINED = 4
+_MOST_SUBSETS = 200
 
 
 class Reach(NamedTuple):
@@ -25,9 +29,12 @@ class Reach(NamedTuple):
     parts: Array  # each member's
 
     @classmethod
-    def of_any_classifier(cls, n_cells: int) -> "Reach":
-        cells = np.arange(n_cells)
-        return cls(Entries(cells, cells, np.ones(n_cells)), np.tile(cells, 2))
+    def of_any_classifier(cls, objective: CellObjective) -> "Reach":
+        """Each cell is a part. Its members choose one class each, or select its rows and leave them."""
+        n_means = objective.totals.size
+        means = np.arange(n_means)
+        parts = means % objective.totals[0].size if objective.chooses_a_class else np.tile(means, 2)
+        return cls(Entries(means, means, np.ones(n_means)), parts)
 
     @classmethod
     def of_mixtures(cls, means: Array) -> "Reach":
@@ -45,7 +52,7 @@ def require_possible(constraints: Constraints) -> None:
     """Raise InfeasibleError if no classifier at all could meet the limits, even one that knew the labels."""
     if not constraints.bounds:
         return
-    if conflict := _smallest_conflict(constraints, Reach.of_any_classifier(constraints.totals.size)):
+    if conflict := _smallest_conflict(constraints, Reach.of_any_classifier(constraints.objective)):
         raise InfeasibleError(
             f"No classifier can meet {_named(conflict, constraints)} on these rows, not even one that knew every "
             "label. Loosen or drop one of them."
@@ -104,8 +111,8 @@ def _smallest_conflict(constraints: Constraints, reach: Reach) -> list[Limit]:
     if reach.can_meet(constraints):
         return []
     limits = [limit for limit, _ in constraints.spans]
-    for size in range(1, len(limits)):
-        for subset in combinations(limits, size):
+    for size in range(1, min(len(limits), _MOST_COMBINED + 1)):
+        for subset in islice(combinations(limits, size), _MOST_SUBSETS):
             if not reach.can_meet(constraints.only(subset)):
                 return list(subset)
     return limits

@@ -20,11 +20,15 @@ _TOKEN_GAIN = 0.1  # of the largest loss: a smaller gain leaves no group better 
 
 
 def remark_on(means: Array, plain_means: Array, constraints: Constraints, totals: Array) -> None:
-    """`plain_means` are the cell means of the best classifier without the constraint."""
+    """`plain_means` are the cell means of the best classifier without the constraint.
+
+    `totals` is the weight in each cell, (..., n_classes).
+    """
     is_useful = beats_a_constant(float(constraints.errors(plain_means)), constant_error(constraints))
     # Where a bound rules out the plain model, it explains a loss or a constant as well as parity or the costs do.
     plain_is_allowed = meets_bounds(constraints, plain_means)
-    if warn_if_constant(means[: totals.size], totals, is_useful, plain_is_allowed):
+    decisions = means if constraints.objective.chooses_a_class else means[: totals.size]
+    if warn_if_constant(decisions, totals, is_useful, plain_is_allowed):
         return
     for limit, span in constraints.spans:
         if not isinstance(limit, Comparison):
@@ -37,7 +41,7 @@ def remark_on(means: Array, plain_means: Array, constraints: Constraints, totals
 
 
 def _warn_if_tolerance_dwarfs(rates: Array, keys: list[RateKey], tolerance: float) -> None:
-    names = np.array([key.kind.name for key in keys])
+    names = np.array([key.kind.family.name for key in keys])
     small = min(_AS_LARGE * tolerance, _RARE)
     for name in dict.fromkeys(names.tolist()):
         own = rates[names == name]
@@ -55,13 +59,13 @@ def _warn_of_small_rates(subject: str, values: Array, tolerance: float, advice: 
 
 
 def _warn_if_levelled_down(rates: Array, plain_rates: Array, keys: list[RateKey]) -> None:
-    lower_is_better = np.array([key.kind in (ERROR, FALSE_POSITIVE) for key in keys])
+    lower_is_better = np.array([key.kind.family in (ERROR, FALSE_POSITIVE) for key in keys])
     gains = np.where(lower_is_better, plain_rates - rates, rates - plain_rates)
     worst = int(gains.argmin())
     loss = -gains[worst]
     is_real = loss > max(_REAL_LOSS, _REAL_SHARE * min(plain_rates[worst], 1 - plain_rates[worst]))
     if is_real and gains.max() < _TOKEN_GAIN * loss:
-        names = listing(list(dict.fromkeys(key.kind.name for key in keys)))
+        names = listing(list(dict.fromkeys(key.kind.family.name for key in keys)))
         warn(
             f"Parity in {names} was reached with no group better off: one group's {keys[worst].kind.name} "
             f"went from {plain_rates[worst]:.3f} to {rates[worst]:.3f}, and no group gained. "

@@ -11,6 +11,7 @@ from fairkernel.data.groups import Layout
 from fairkernel.fairness.cell_objective import CellObjective
 from fairkernel.fairness.constraints import Constraints, checked_totals
 from fairkernel.fairness.criteria import Rate, rates_of
+from fairkernel.fairness.error_costs import read_error_costs
 from fairkernel.fairness.limits import AgainstGroup, Bound, Comparison
 from fairkernel.fairness.ranges import Range, read_ranges
 from fairkernel.fairness.rates import RateBuilder
@@ -25,7 +26,7 @@ _TYPICAL_RATE = 0.25  # turns the room under a ratio into a gap, before any rate
 
 
 def constant_error(constraints: Constraints) -> float:
-    """The error of selecting nobody or everybody, whichever is less."""
+    """The least error of deciding the same for everyone."""
     return float(constraints.errors(constraints.constant_means()).min())
 
 
@@ -67,6 +68,8 @@ class Parity:
     limits: Any = None
     group_limits: Any = None
     reference: Any = None
+    cost_matrix: Any = None  # the setting `error_costs`
+    classes: tuple[Any, ...] | None = None  # set by `ClassParity`
 
     @property
     def error_costs(self) -> Array:
@@ -81,9 +84,24 @@ class Parity:
         """With the learner's class weights (n_classes,) as the costs, unless the user gave some."""
         is_given = self.false_positive_cost is not None or self.false_negative_cost is not None
         costs = self.error_costs if is_given else class_weights
-        class_totals = table.class_totals
-        scale = float(costs @ class_totals / class_totals.sum()) or float(costs.mean())
+        scale = self._mean_cost(costs, table)
         return replace(self, false_positive_cost=float(costs[0]), false_negative_cost=float(costs[1]), cost_scale=scale)
+
+    @staticmethod
+    def _mean_cost(class_costs: Array, table: CellTable) -> float:
+        class_totals = table.class_totals
+        return float(class_costs @ class_totals / class_totals.sum()) or float(class_costs.mean())
+
+    def with_pair_of_costs(self, outcomes: Array, in_order: Array) -> "Parity":
+        """With a matrix of costs as the two settings. `outcomes` are no and yes, and `in_order` the same sorted."""
+        if self.cost_matrix is None:
+            return self
+        if self.false_positive_cost is not None or self.false_negative_cost is not None:
+            raise ValueError("Pass error_costs, or false_positive_cost and false_negative_cost, but not both.")
+        classes = in_order.tolist()
+        costs = read_error_costs(self.cost_matrix, classes)
+        no, yes = map(classes.index, outcomes.tolist())
+        return replace(self, false_positive_cost=costs[no, yes], false_negative_cost=costs[yes, no], cost_matrix=None)
 
     def solver_precision(self, precision: float, constraints: Constraints) -> float:
         """`precision` is in the units of the user's costs. It is tightened where every error is small."""
@@ -97,12 +115,16 @@ class Parity:
         return [] if self.constraint is None else rates_of(self.constraint)
 
     @property
+    def _screened_rates(self) -> list[Rate]:
+        return self._compared_rates
+
+    @property
     def _overall_ranges(self) -> list[Range]:
-        return read_ranges("limits", self.limits)
+        return read_ranges("limits", self.limits, self.classes)
 
     @property
     def _group_ranges(self) -> list[Range]:
-        return read_ranges("group_limits", self.group_limits)
+        return read_ranges("group_limits", self.group_limits, self.classes)
 
     @property
     def of_scores(self) -> bool:
@@ -115,22 +137,19 @@ class Parity:
         """The problem on these cells, with errors in units of `cost_scale`."""
         tolerance = number("tolerance", self.tolerance, 0)
         checked_confidence(self.confidence)
-        false_positive, false_negative = self.error_costs / self.cost_scale
-        error_costs = (false_positive, false_negative)
+        error_costs = self.error_costs / self.cost_scale
         views = self._views(table.layout)
         if self._compared_rates:
             criterion = self._criterion(table, views, tolerance, error_costs)
         elif self.reference is not None or self.ratio is not None:
             raise ValueError("reference and ratio say how groups are compared, so they need a constraint.")
         else:
-            criterion = Constraints(CellObjective.of_mistakes(checked_totals(table.totals), error_costs), (), tolerance)
+            criterion = Constraints(CellObjective.of_costs(checked_totals(table.totals), error_costs), (), tolerance)
         constraints = criterion.with_limits(*self._bounds(table, views, criterion.outputs))
         constraints.require_solvable()
         return constraints
 
-    def _criterion(
-        self, table: CellTable, views: list[View], tolerance: float, error_costs: tuple[float, float]
-    ) -> Constraints:
+    def _criterion(self, table: CellTable, views: list[View], tolerance: float, error_costs: Array) -> Constraints:
         constraints = Constraints.parity(
             table.totals,
             self.constraint,
@@ -140,6 +159,7 @@ class Parity:
             error_costs=error_costs,
             views=[view.positions for view in views],
             squares=table.squares,
+            classes=self.classes,
         )
         (comparison,) = constraints.limits
         assert isinstance(comparison, Comparison)
@@ -167,7 +187,7 @@ class Parity:
     def screen(self, table: CellTable) -> None:
         """Warn of groups that the limits cannot serve."""
         room = self.tolerance if self.ratio is None else _TYPICAL_RATE * (1 - self.ratio)
-        compared = self._compared_rates
+        compared = self._screened_rates
         bounded = [each.kind for each in self._group_ranges if each.kind not in compared]
         has_bounds = bool(self.limits or self.group_limits)
         views = self._views(table.layout)

@@ -178,9 +178,10 @@ class RateBuilder:
         cells = np.flatnonzero(slopes)
         n_classes = totals.shape[-1]
         rate_of_slot = np.cumsum(defined) - 1
-        output = self.outputs.index("score" if kind.of_scores else "decision")
+        cell_slots, cell_classes = np.divmod(cells, n_classes)
+        output = kind.outputs_among(self.outputs)[cell_classes]
         return _RateSums(
-            hits=Entries(rate_of_slot[slots.ravel()[cells // n_classes]], output * totals.size + cells, slopes[cells]),
+            hits=Entries(rate_of_slot[slots.ravel()[cell_slots]], output * totals.size + cells, slopes[cells]),
             fixed_hits=coarsened(kind.hits(totals, np.zeros_like(totals)))[kept],
             bases=bases[kept],
             squares=coarsened(kind.base(self.squares) * (view >= 0))[kept],

@@ -21,7 +21,7 @@ def name_thin_groups(
         warn(f"sensitive_features holds one group only, {layout.groups[0]!r}, so {outcome}.")
         return
     name_thin_rates(layout, totals, squares, rates, tolerance)
-    one_label = (totals.sum(axis=2) > 0) & (totals.min(axis=2) == 0)
+    one_label = np.count_nonzero(totals, axis=2) == 1
     for rate in rates:
         one_label &= rate.base(totals) > 0  # the others have been named
     if one_label.any():

@@ -9,10 +9,10 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells, read_cells
 from fairkernel.data.feature_names import FeatureColumns
-from fairkernel.data.labels import check_vocabulary
 from fairkernel.data.people import with_copies
 from fairkernel.data.rows import Rows
 from fairkernel.data.splits import fold_numbers
+from fairkernel.data.vocabulary import check_pair
 from fairkernel.fairness.capacity import cannot_overfit, thinnest_cell
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import rates_of
@@ -57,7 +57,7 @@ def read_validation_data(
         if FeatureColumns.of(X).count == training.columns.count:  # another number is refused where X is read
             training.columns.check(X, title)
         labels_seen = cells.layout.labels_seen | training.whole().cells.layout.labels_seen
-        check_vocabulary(labels_seen, pos_label, "y and validation_data")
+        check_pair(labels_seen, pos_label, "y and validation_data")
     except ValueError as error:
         raise ValueError(f"In validation_data: {error}") from error
     return GivenRows(X, with_copies(cells, X))

@@ -70,7 +70,7 @@ class Classifier(ClassifierMixin, Estimator):
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
     classes_: Array  # sorted, as scikit-learn expects
-    outcomes_: Array  # the negative and then the positive label
+    outcomes_: Array  # the negative and then the positive label, or several classes in order
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`."""
@@ -83,7 +83,7 @@ class Classifier(ClassifierMixin, Estimator):
     def _accuracy(self, y: Any, decisions: Array, sample_weight: Any) -> float:
         """For any labels, which scikit-learn's own function is not."""
         everyone = np.zeros(len(decisions), np.int8)
-        positive = self.outcomes_[1]
+        positive = self.outcomes_[1] if len(self.outcomes_) == 2 else None
         report = assess(y, decisions, sensitive_features=everyone, sample_weight=sample_weight, pos_label=positive)
         return report.overall("accuracy")
 
@@ -103,10 +103,10 @@ class ConstrainedClassifier(Classifier):
 
     status_: str
     error_: float
-    error_costs_: tuple[float, float]
+    error_costs_: Any  # a pair, or a matrix for several classes
     violation_: float
     violation_interval_: tuple[float, float]
-    rates_: dict[str, float]
+    rates_: dict[str, Any]
     measured_on_: str
     groups_: list[Any]
     strata_: list[Any]
@@ -129,4 +129,5 @@ class ConstrainedClassifier(Classifier):
             limits=self.limits,
             group_limits=self.group_limits,
             reference=self.reference,
+            cost_matrix=getattr(self, "error_costs", None),  # only the estimators of several classes take it
         )

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.cells import Target
 from fairkernel.data.rows import Reading, RowArguments, Rows, read_rows
+from fairkernel.fairness.class_parity import ClassParity
 from fairkernel.fairness.feasibility import require_possible
 from fairkernel.fairness.parity import Parity
-from fairkernel.learners.binary import BinaryLearner, is_bare_logistic
+from fairkernel.learners.binary import BinaryLearner, is_bare_logistic, sorted_classes
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.validation import Plan, Validation
 from fairkernel.linear.matrix import design_matrix
@@ -21,6 +23,7 @@ def read_for(
     pos_label: Any,
     weights_are: str = "auto",
     *,
+    target: Target = Target.YES_OR_NO,
     takes_dask: bool = False,
     missing_groups: str = "error",
 ) -> Rows:
@@ -30,6 +33,7 @@ def read_for(
     reading = Reading(
         pos_label,
         weights_are,
+        target,
         as_matrix=as_matrix,
         takes_dask=takes_dask and is_compiled,
         missing_groups=missing_groups,
@@ -39,7 +43,12 @@ def read_for(
 
 def checked_parity(parity: Parity, rows: Rows, class_weights: Array | None = None) -> Parity:
     """With its costs settled. Bad settings and impossible limits are refused, and thin groups named, before any fit."""
-    priced = parity.priced(np.ones(2) if class_weights is None else class_weights, rows.table)
+    assert rows.outcomes is not None
+    if rows.layout.has_several_classes:
+        parity = ClassParity.of(parity, rows.outcomes.tolist())
+    else:
+        parity = parity.with_pair_of_costs(rows.outcomes, sorted_classes(rows.outcomes))
+    priced = parity.priced(np.ones(rows.layout.n_classes) if class_weights is None else class_weights, rows.table)
     require_possible(priced.constraints(rows.table))
     priced.screen(rows.table)
     return priced

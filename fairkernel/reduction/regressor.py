@@ -9,6 +9,7 @@ from sklearn.linear_model import LinearRegression
 
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
+from fairkernel.data.cells import Target
 from fairkernel.data.rows import Reading, RowArguments, read_rows
 from fairkernel.fairness.capacity import effective_rows
 from fairkernel.fairness.constraints import Constraints
@@ -160,7 +161,7 @@ class ExponentiatedGradientRegressor(RegressorMixin, Reduction):
         learner.require_refits()
         learner.require_weights()
         arguments = arguments._replace(sample_weight=learner.row_weights(arguments.sample_weight))
-        rows = read_rows(arguments, Reading(weights_are=self.weights_are, is_regression=True))
+        rows = read_rows(arguments, Reading(weights_are=self.weights_are, target=Target.AMOUNTS))
         Constraints.bounded_loss(rows.table.totals[..., 0], 1.0).require_solvable()  # before any fit
         validation = Validation(
             self.validation,

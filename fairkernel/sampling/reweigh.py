@@ -6,12 +6,12 @@ from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Cells, read_cells
 from fairkernel.data.groups import Layout
-from fairkernel.data.reading import read_shards
+from fairkernel.data.reading import labels_of_all, read_shards
 from fairkernel.sampling.targets import expected_sizes, require_rows
 
 
-def _read(columns: Any, is_whole: bool, pos_label: Any) -> Cells:
-    return read_cells(**columns, pos_label=pos_label, partial=not is_whole)
+def _read(columns: Any, is_whole: bool, pos_label: Any, all_labels: set[Any] | None) -> Cells:
+    return read_cells(**columns, pos_label=pos_label, partial=not is_whole, all_labels=all_labels)
 
 
 def _table(cells: Cells) -> CellTable | None:
@@ -61,7 +61,7 @@ def reweigh(
         "control_features": control_features,
         "sample_weight": sample_weight,
     }
-    shards = read_shards(_read, columns, pos_label, for_per_row=True)
+    shards = read_shards(_read, columns, pos_label, labels_of_all(y, pos_label), for_per_row=True)
     table: CellTable = shards.total(_table)
     expected = expected_sizes(table.totals, strength)
     require_rows(table.totals, expected, table.layout)

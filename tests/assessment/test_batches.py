@@ -8,7 +8,7 @@ import pytest
 
 import fairkernel as fk
 from fairkernel.data.cells import read_cells
-from fairkernel.data.labels import check_vocabulary
+from fairkernel.data.vocabulary import check_pair
 
 PAIRS = [(0, 0), (1, 1), (-1, -1), (2, 2), (0, 1), (-1, 1), (-1, 0), (1, 2)]
 
@@ -31,7 +31,7 @@ def test_labels_in_batches_are_checked_as_in_one_call(pos_label, wrap):
 
     def with_validation(*batches):
         cells = [read_cells(wrap(y), [0] * len(y), pos_label=pos_label) for y in batches]
-        check_vocabulary(set().union(*(part.layout.labels_seen for part in cells)), pos_label, "y")
+        check_pair(set().union(*(part.layout.labels_seen for part in cells)), pos_label, "y")
         return np.concatenate([part.labels for part in cells]).mean()
 
     for first, second in product(PAIRS, repeat=2):

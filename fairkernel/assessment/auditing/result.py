@@ -15,7 +15,7 @@ from fairkernel.assessment.auditing.reference import labels_by_attribute, positi
 from fairkernel.assessment.render import label_text
 from fairkernel.assessment.report import Report
 from fairkernel.assessment.table import Options, Table
-from fairkernel.data.labels import positive_label
+from fairkernel.data.vocabulary import positive_label
 from fairkernel.support.errors import listing
 
 
