@@ -13,6 +13,7 @@ from fairkernel.arrays import Array
 from fairkernel.data.features import uniforms
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.limits import Bound
+from fairkernel.rules.lots import Lots
 from fairkernel.rules.row_sample import Sampled
 
 _SHARE_OF_TOLERANCE = 1 / 3  # that blocks may move one rate by; a gap has two
@@ -38,35 +39,33 @@ class BatchNeeds(TypedDict):
 
 
 class _Blocks(NamedTuple):
-    """The sampled rows that are decided by lot, by their values."""
+    """The sample's lots, by their rows' values."""
 
     of_row: Array
     chances: Array
-    first_draws: Array
+    wins_first_draw: Array
     counts: Array  # in the sample
 
 
-def batch_needs(rows: Sampled, chances: Array, hashes: Array, constraints: Constraints, seed: int) -> BatchNeeds | None:
+def batch_needs(rows: Sampled, lots: Lots, constraints: Constraints, seed: int) -> BatchNeeds | None:
     """What a call without ids must hold for the constraints to survive, or None if any call will do.
 
     Parameters
     ----------
     rows : Sampled
         n of the training rows.
-    chances : (n,) array
-        Of a positive decision.
-    hashes : array
-        Of the rows decided by lot, whose chances are between 0 and 1.
+    lots : Lots
+        Of those rows.
     constraints : Constraints
     seed : int
         The model's, from which the draws follow.
     """
-    by_lot = (chances > 0) & (chances < 1)
-    distinct, firsts, of_row, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
+    _, firsts, of_row, counts = np.unique(lots.blocks, return_index=True, return_inverse=True, return_counts=True)
     if counts.max(initial=0) < _LARGE_BLOCK or not len(constraints):
         return None
-    blocks = _Blocks(of_row, chances[by_lot][firsts], uniforms(distinct, seed, spread=False), counts)
-    pulls = _pulls(rows, by_lot, constraints)
+    draws = uniforms(lots.row_hashes[firsts], seed, spread=False) - lots.starts[firsts]
+    blocks = _Blocks(of_row, lots.chances[firsts], (draws >= 0) & (draws < lots.chances[firsts]), counts)
+    pulls = _pulls(rows, lots, constraints)
     allowed = _allowed_shifts(constraints)
     squares, drawn = _block_effects(pulls, blocks)
     usual = np.sqrt(np.maximum(squares @ (blocks.chances * (1 - blocks.chances)), 0.0))
@@ -76,11 +75,11 @@ def batch_needs(rows: Sampled, chances: Array, hashes: Array, constraints: Const
 
     # Evenly spread draws miss a block's share by about one row, so k copies cut the shift to a k-th of the block.
     copies = np.sqrt(np.maximum(squares @ np.ones(len(counts)), 0.0))[at_risk] / allowed[at_risk]
-    stands_for = rows.stands_for[by_lot]
+    stands_for = rows.stands_for[lots.rows]
     block_sizes = 1 + np.bincount(of_row, stands_for)[of_row] - stands_for
     reach = abs(pulls[at_risk])
     share_needed = float((copies / (reach @ block_sizes / reach.sum(axis=1))).max())
-    levels = chances[by_lot].round(_CHANCE_DIGITS)
+    levels = lots.chances.round(_CHANCE_DIGITS)
     needed = {}
     for level in np.unique(levels[(reach.sum(axis=0) > 0) & (counts[of_row] > 1)]).tolist():
         own = levels == level
@@ -89,12 +88,14 @@ def batch_needs(rows: Sampled, chances: Array, hashes: Array, constraints: Const
     return {"copies": needed, "whole": int(min(n_rows, max(_WHOLE_SHARE * n_rows, _WHOLE_ROWS)))}
 
 
-def _pulls(rows: Sampled, by_lot: Array, constraints: Constraints) -> csr_array:
-    """(rates, rows by lot): how far selecting a row moves each constrained rate."""
-    codes = rows.codes[by_lot]
+def _pulls(rows: Sampled, lots: Lots, constraints: Constraints) -> csr_array:
+    """(rates, lots): how far winning a lot moves each constrained rate."""
+    codes = rows.codes[lots.rows]
     totals = np.bincount(rows.codes, rows.weights)[codes]
-    shares = rows.weights[by_lot] / np.where(totals > 0, totals, 1.0)
-    in_cells = csr_array((shares, (codes, np.arange(len(codes)))), shape=(constraints.totals.size, len(codes)))
+    shares = rows.weights[lots.rows] / np.where(totals > 0, totals, 1.0)
+    n_means = constraints.totals.size
+    means = lots.outputs * (n_means // len(constraints.outputs)) + codes
+    in_cells = csr_array((shares, (means, np.arange(len(codes)))), shape=(n_means, len(codes)))
     return csr_array(constraints.rate_set.matrix[: len(constraints)] @ in_cells)
 
 
@@ -114,14 +115,14 @@ def _block_effects(pulls: csr_array, blocks: _Blocks) -> tuple[csr_array, Array]
     block_pulls = pulls @ membership
     # Only pairs of different rows count: a row that is alone in the sample is no evidence of a block.
     squares = block_pulls.power(2) - pulls.power(2) @ membership
-    surprises = ((blocks.first_draws < blocks.chances) - blocks.chances) * (blocks.counts >= _WELL_SAMPLED)
+    surprises = (blocks.wins_first_draw - blocks.chances) * (blocks.counts >= _WELL_SAMPLED)
     return squares, block_pulls @ surprises
 
 
-def require_splittable(needs: BatchNeeds, chances: Array, hashes: Array, n_rows: int) -> None:
-    """`chances` and `hashes` are of the rows decided by lot, in a call of `n_rows` without ids."""
-    levels = chances.round(_CHANCE_DIGITS)
-    _, of_row, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+def require_splittable(needs: BatchNeeds, lots: Lots, n_rows: int) -> None:
+    """`lots` are those of a call of `n_rows` without ids."""
+    levels = lots.chances.round(_CHANCE_DIGITS)
+    _, of_row, counts = np.unique(lots.blocks, return_inverse=True, return_counts=True)
     if n_rows >= needs["whole"] and counts.max() > 1:
         return
     for level, needed in needs["copies"].items():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fairkernel.fairness.constraints import Constraints
 from fairkernel.rules.batches import BatchNeeds, batch_needs
 from fairkernel.rules.cutoff_classifier import CutoffClassifier, LearnerScores, Visit
 from fairkernel.rules.draws import lot_hashes
+from fairkernel.rules.lots import Lots, is_by_lot
 from fairkernel.rules.row_sample import RowSample, Sampled
 from fairkernel.rules.rule import Rule
 
@@ -22,24 +23,25 @@ class Lottery(NamedTuple):
     needs: BatchNeeds | None
 
 
+class GivesChances(Protocol):
+    def chances(self, X: Any, slots: Array | None = None) -> Array:
+        """Of a positive decision (n,), or of each class (n, k)."""
+
+
 def study_lottery(
-    rule: Rule, sample: RowSample, constraints: Constraints, seed: int, *, by_slot: bool = False
+    rule: GivesChances, sample: RowSample, constraints: Constraints, seed: int, *, by_slot: bool = False
 ) -> Lottery:
     """With `by_slot`, the rule's cut-offs and its draws depend on the stratum and group as well."""
     slots = frozen(sample.slots) if by_slot else None
     chances = rule.chances(sample.X, slots)
-    hashes = lot_hashes(sample.X, np.flatnonzero(_is_by_lot(chances)), len(chances), slots)
+    hashes = lot_hashes(sample.X, np.flatnonzero(is_by_lot(chances)), len(chances), slots)
     return _lottery(sample.rows, chances, hashes, constraints, seed)
-
-
-def _is_by_lot(chances: Array) -> Array:
-    return (chances > 0) & (chances < 1)
 
 
 def _lottery(rows: Sampled, chances: Array, hashes: Array, constraints: Constraints, seed: int) -> Lottery:
     total = rows.weights.sum()
-    share = float(rows.weights[_is_by_lot(chances)].sum() / total) if total else 0.0
-    return Lottery(share, batch_needs(rows, chances, hashes, constraints, seed))
+    share = float(rows.weights[is_by_lot(chances)].sum() / total) if total else 0.0
+    return Lottery(share, batch_needs(rows, Lots.of(chances, hashes), constraints, seed))
 
 
 class _KnownScores(NamedTuple):
@@ -66,4 +68,4 @@ class ScoredSample:
         by_learner = dict(zip(map(id, self._learners), self._scores, strict=True))
         known = _KnownScores([by_learner[id(scorer.learner)] for scorer in rule.scores.scorers])
         chances = replace(rule, scores=known).chances(self._hashes)
-        return _lottery(self._rows, chances, self._hashes[_is_by_lot(chances)], constraints, seed)
+        return _lottery(self._rows, chances, self._hashes[is_by_lot(chances)], constraints, seed)

@@ -61,7 +61,7 @@ class Rule:
             self.votes[position].add_to(out[rows], scores, None if slots is None else slots[rows])
 
         self.scores.visit(X, vote)
-        return _snapped(out)
+        return snapped(out)
 
 
 def mixture_rule(predictors: Sequence[CutoffClassifier], weights: Array) -> Rule:
@@ -91,9 +91,10 @@ def mean_probability(predictors: Sequence[CutoffClassifier], weights: Array, X: 
         out[rows] += rule.votes[position].weights.sum() * scorers[position].as_probabilities(scores)
 
     rule.scores.visit(X, add)
-    return _snapped(out)
+    return snapped(out)
 
 
-def _snapped(chances: Array) -> Array:
+def snapped(chances: Array) -> Array:
+    """In place, with the chances that are 1 but for rounding made exactly 1."""
     np.maximum(chances, chances > _CERTAIN, out=chances)
     return np.minimum(chances, 1.0, out=chances)

@@ -1,0 +1,39 @@
+"""The decisions that are left to chance."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fairkernel.arrays import Array
+
+_OUTPUT_SALT = np.uint64(0x9E3779B97F4A7C15)  # far from the small numbers by which slots change a hash
+
+
+def is_by_lot(chances: Array) -> Array:
+    """(n,), from the chances of a positive decision (n,) or of each class (n, k)."""
+    is_open = (chances > 0) & (chances < 1)
+    return is_open if chances.ndim == 1 else np.asarray(is_open.any(axis=1))
+
+
+class Lots(NamedTuple):
+    """An entry for each row and output whose chance is between 0 and 1. Yes or no is one output."""
+
+    rows: Array
+    outputs: Array
+    chances: Array
+    starts: Array  # a row's draw gives this output if it lies within `chances` above this
+    row_hashes: Array
+
+    @classmethod
+    def of(cls, chances: Array, hashes: Array) -> "Lots":
+        """`chances` is (n,) or (n, k). `hashes` are those of the rows that `is_by_lot`."""
+        by_lot = np.flatnonzero(is_by_lot(chances))
+        table = chances.reshape(len(chances), -1)[by_lot]
+        among, outputs = np.nonzero((table > 0) & (table < 1))
+        starts = table.cumsum(axis=1) - table
+        return cls(by_lot[among], outputs, table[among, outputs], starts[among, outputs], hashes[among])
+
+    @property
+    def blocks(self) -> Array:
+        """The same for the entries of identical rows in one output."""
+        return np.asarray(self.row_hashes + self.outputs.astype(np.uint64) * _OUTPUT_SALT)
