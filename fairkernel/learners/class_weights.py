@@ -19,30 +19,36 @@ NEUTRAL_SETTINGS: dict[str, Any] = {
     "unbalance": False,
     "unbalanced_sets": False,
 }
+_FOR_SEVERAL_CLASSES = ("class_weight", "class_weights", "auto_class_weights")  # the libraries ignore the others then
 
 
 @dataclass(frozen=True)
 class ClassWeights:
-    weights: Array  # (2,), in the order of the sorted classes
+    weights: Array  # (n_classes,), in the order of the sorted classes
     switch_off: dict[str, Any] = field(default_factory=dict)  # for `set_params`; empty if the learner has none
 
 
 def class_weights_of(estimator: Any, classes: Array, totals: Array) -> ClassWeights:
-    """`classes` are the two sorted labels, and `totals` the weight of the rows that have each."""
+    """`classes` are the sorted labels, and `totals` the weight of the rows that have each."""
     if type(estimator).__name__ == "FrozenEstimator":
         return class_weights_of(estimator.estimator, classes, totals)
     if members := _deciding_members(estimator):
         return _shared({name: class_weights_of(member, classes, totals) for name, member in members.items()})
     settings = estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
-    weights = np.ones(2)
+    weights = np.ones(len(classes))
     switch_off = {}
-    for name, neutral in NEUTRAL_SETTINGS.items():
+    for name, neutral in _neutral_settings(len(classes)).items():
         if (value := settings.get(name)) is not None and not np.array_equal(value, neutral):
             weights = weights * _weights_by(name, value, classes, totals)
             switch_off[name] = neutral
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
         raise ValueError(f"The learner's class weights must be finite, not negative and not all zero; got {weights}.")
     return ClassWeights(weights, switch_off)
+
+
+def _neutral_settings(n_classes: int) -> dict[str, Any]:
+    settings = NEUTRAL_SETTINGS | {"class_weights": [1.0] * n_classes}
+    return settings if n_classes == 2 else {name: settings[name] for name in _FOR_SEVERAL_CLASSES}
 
 
 def _deciding_members(estimator: Any) -> dict[str, Any]:
@@ -63,7 +69,7 @@ def _shared(members: dict[str, ClassWeights]) -> ClassWeights:
     """Members that disagree state no one cost, and keep their own weights."""
     first, *others = members.values()
     if not all(np.allclose(other.weights, first.weights) for other in others):
-        return ClassWeights(np.ones(2))
+        return ClassWeights(np.ones_like(first.weights))
     switch_off = {
         f"{prefix}__{name}": value for prefix, member in members.items() for name, value in member.switch_off.items()
     }
@@ -71,7 +77,7 @@ def _shared(members: dict[str, ClassWeights]) -> ClassWeights:
 
 
 def _weights_by(name: str, value: Any, classes: Array, totals: Array) -> Array:
-    sizes = totals if totals.all() else np.ones(2)
+    sizes = np.where(totals > 0, totals, totals[totals > 0].mean())
     if name == "scale_pos_weight":
         return np.array([1.0, value], float)
     if isinstance(value, Mapping):

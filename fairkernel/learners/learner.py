@@ -127,11 +127,11 @@ class Learner:
     def takes_weights(self) -> bool:
         return self._route is not None
 
-    def n_parameters(self, n_columns: int) -> float:
+    def n_parameters(self, n_columns: int, n_classes: int = 2) -> float:
         """With this many columns before the last step. Infinite unless its size is known."""
         if self._is_pairwise or not all(ignores_targets(step) for _, step in self._front):
             return math.inf
-        return n_parameters(self.last, n_columns)
+        return n_parameters(self.last, n_columns, n_classes)
 
     def row_weights(self, sample_weight: Any) -> Any:
         """`sample_weight`, or the weights that were addressed to the learner, as in `step__sample_weight`."""

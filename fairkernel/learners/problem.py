@@ -12,6 +12,7 @@ from fairkernel.fairness.class_parity import ClassParity
 from fairkernel.fairness.feasibility import require_possible
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import BinaryLearner, is_bare_logistic, sorted_classes
+from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.validation import Plan, Validation
 from fairkernel.linear.matrix import design_matrix
@@ -56,16 +57,28 @@ def checked_parity(parity: Parity, rows: Rows, class_weights: Array | None = Non
 
 @dataclass(frozen=True)
 class Problem:
-    learner: BinaryLearner
+    learner: BinaryLearner | ClassLearner
     parity: Parity
     plan: Plan
 
     @classmethod
     def of(cls, learner: Learner, method: str, rows: Rows, parity: Parity, validation: Validation) -> "Problem":
         """`method` is the learner's method that gives the scores."""
-        binary = BinaryLearner(learner, rows, method)
-        parity = checked_parity(parity, rows, binary.class_weights)
-        return cls(binary, parity, validation.plan(learner, rows, binary.target, parity.rate_sizes))
+        labelled = (ClassLearner if rows.layout.has_several_classes else BinaryLearner)(learner, rows, method)
+        parity = checked_parity(parity, rows, labelled.class_weights)
+        return cls(labelled, parity, validation.plan(learner, rows, labelled.target, parity.rate_sizes))
+
+    @property
+    def binary(self) -> BinaryLearner:
+        """The learner, where the outcome is known to be yes or no."""
+        assert isinstance(self.learner, BinaryLearner)
+        return self.learner
+
+    @property
+    def several(self) -> ClassLearner:
+        """The learner, where there are known to be several classes."""
+        assert isinstance(self.learner, ClassLearner)
+        return self.learner
 
     @property
     def rows(self) -> Rows:

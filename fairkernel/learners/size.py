@@ -27,16 +27,17 @@ _PER_LEAF = 5  # a split is the best of many tried, so it overfits as several pa
 _DEEPEST = 64
 
 
-def n_parameters(estimator: Any, n_columns: float) -> float:
+def n_parameters(estimator: Any, n_columns: float, n_classes: int = 2) -> float:
     """Only scikit-learn's own classes are known: a subclass may do anything."""
     kind = type(estimator)
     if not kind.__module__.startswith("sklearn."):
         return math.inf
+    further_classes = max(n_classes - 2, 0)
     if kind.__name__ in _PER_COLUMN:
-        return _PER_COLUMN[kind.__name__] * (n_columns + 1)
+        return _PER_COLUMN[kind.__name__] * (n_columns + 1) * (1 + further_classes)
     if kind.__name__.startswith("DecisionTree"):
         leaves = min(2.0 ** min(estimator.max_depth or _DEEPEST, _DEEPEST), estimator.max_leaf_nodes or math.inf)
-        return _PER_LEAF * float(leaves)
+        return (_PER_LEAF + further_classes) * float(leaves)
     return math.inf
 
 

@@ -174,8 +174,9 @@ def _plan(learner: Learner, rows: Rows, target: Target, folds: list[Fold]) -> Pl
 
 def _whole_if_safe(learner: Learner, rows: Rows, target: Target, thinnest: float, *, is_strict: bool) -> Part | None:
     """All the rows as one part, if the learner is too small to overfit the thinnest cell."""
-    if not cannot_overfit(learner.n_parameters(0), thinnest):
+    n_classes = rows.layout.n_classes
+    if not cannot_overfit(learner.n_parameters(0, n_classes), thinnest):
         return None
     part = learner.part(rows, target)  # only a Pipeline's fitted steps tell how many columns they make
     n_columns = part.train.columns.count or np.asarray(part.X).size // rows.table.n_rows
-    return part if cannot_overfit(learner.n_parameters(n_columns), thinnest, is_strict=is_strict) else None
+    return part if cannot_overfit(learner.n_parameters(n_columns, n_classes), thinnest, is_strict=is_strict) else None

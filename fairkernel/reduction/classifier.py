@@ -296,7 +296,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
     def _task(self, problem: Problem) -> DecisionTask:
         plan = problem.plan
         parity = problem.parity
-        trainer = FoldTrainer([problem.learner.trainer(part) for part in plan.parts()])
+        trainer = FoldTrainer([problem.binary.trainer(part) for part in plan.parts()])
         oracle = CutoffOracle(trainer, plan.measured, plan.shares, self._fixed_cutoff(parity), parity.of_scores)
         return DecisionTask(oracle, parity, plan.measured, randomized=self.randomized)
 

@@ -209,7 +209,7 @@ class SingleCurve:
             if len(self._points) == 1:
                 run.remark()
 
-        plain = problem.learner.fit_own(runner.part)
+        plain = problem.binary.fit_own(runner.part)
         log_odds = last_class_log_odds(plain.last_step, runner.part.measured.whole().X)
         margins = -log_odds if plain.is_backwards else log_odds
         means = run.cells.selected_shares(margins)

@@ -14,7 +14,7 @@ from fairkernel.support.stored import State, Stored
 
 Visit = Callable[[int, slice, Array], Any]  # gets a scorer's position, a block of the rows, and their scores
 
-_LARGEST_SCORE = 1e100  # its square is still a number
+LARGEST_SCORE = 1e100  # its square is still a number
 
 
 class CutoffClassifier(Stored):
@@ -48,7 +48,7 @@ class CutoffClassifier(Stored):
 
     @property
     def last_step(self) -> Any:
-        return _front_and_last(self.learner)[1]
+        return front_and_last(self.learner)[1]
 
     @property
     def is_backwards(self) -> bool:
@@ -86,11 +86,11 @@ class LearnerScores:
     def visit(self, X: Any, visit: Visit) -> None:
         families: dict[tuple[int, ...], list[int]] = {}
         for position, scorer in enumerate(self.scorers):
-            front, _ = _front_and_last(scorer.learner)
+            front, _ = front_and_last(scorer.learner)
             families.setdefault(tuple(map(id, front)), []).append(position)
         for positions in families.values():
             first = self.scorers[positions[0]]
-            features = transformed(_front_and_last(first.learner)[0], X)
+            features = transformed(front_and_last(first.learner)[0], X)
             if first.method == "linear":
                 self._visit_linear(features, positions, visit)
                 continue
@@ -121,7 +121,7 @@ def transformed(steps: Sequence[Any], X: Any) -> Any:
     return X
 
 
-def _front_and_last(learner: Any) -> tuple[list[Any], Any]:
+def front_and_last(learner: Any) -> tuple[list[Any], Any]:
     if type(learner).__module__ != "sklearn.pipeline":
         return [], learner
     *front, last = (step for _, step in learner.steps)
@@ -138,9 +138,13 @@ def _learner_scores(scorer: CutoffClassifier, features: Any) -> Array:
         scores = float(scorer.method == "predict_proba") - output.ravel().astype(float)
     else:
         scores = output.ravel().astype(float, copy=False)
+    return checked_scores(scores, scorer.method)
+
+
+def checked_scores(scores: Array, method: str) -> Array:
     if np.isnan(scores).any():
-        raise ValueError(f"The learner's {scorer.method} returned NaN.")
-    return np.asarray(np.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE))
+        raise ValueError(f"The learner's {method} returned NaN.")
+    return np.asarray(np.clip(scores, -LARGEST_SCORE, LARGEST_SCORE))
 
 
 def _prediction_scores(predictions: Array, labels: tuple[Any, Any]) -> Array:

@@ -81,7 +81,7 @@ class Runner:
             was_stopped = report is not None and report(step)
             return was_stopped
 
-        learner = self.problem.learner
+        learner = self.problem.binary
         constraints = for_one_model(parity.constraints(self.problem.plan.measured))
         started = time.perf_counter()
         trained = self._engine(Job(learner, self.part, constraints, parity.confidence, self._warm_start, report_step))

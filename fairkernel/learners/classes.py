@@ -1,0 +1,74 @@
+"""A learner of several classes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from fairkernel.arrays import Array
+from fairkernel.data.rows import Rows
+from fairkernel.learners.arguments import with_evaluation_labels
+from fairkernel.learners.copies import settings_of
+from fairkernel.learners.labelled import ONE_CLASS_ONLY, LabelledLearner
+from fairkernel.learners.learner import Learner, Part
+from fairkernel.rules.offset_classifier import OffsetClassifier
+
+
+def _method_for_classes(last: Any, method: str) -> str:
+    """A decision function of several classes may not be log-odds, or even have a column for each class."""
+    if method != "decision_function":
+        return method
+    if hasattr(last, "predict_proba"):
+        return "predict_proba"
+    shapes = [value for name, value in settings_of(last).items() if name.endswith("decision_function_shape")]
+    return "predict" if "ovo" in shapes else method
+
+
+class ClassLearner(LabelledLearner):
+    """Labels are positions in `outcomes`, which are sorted."""
+
+    def __init__(self, learner: Learner, rows: Rows, method: str) -> None:
+        if isinstance(learner.last, RegressorMixin):
+            raise TypeError(
+                f"{type(learner.last).__name__} is a regressor, and y has {rows.layout.n_classes} classes. "
+                "Pass a classifier, or pos_label for one class against the rest."
+            )
+        super().__init__(learner, rows, _method_for_classes(learner.last, method))
+
+    def fit_own(self, part: Part) -> OffsetClassifier:
+        """The fit that the user would have made on these rows."""
+        cells = part.cells
+        if np.count_nonzero(cells.table.class_totals) < 2:
+            raise ValueError(ONE_CLASS_ONLY)
+        return self.fit_classes(part, cells.labels, None if cells.weights is None else cells.weights.copy())
+
+    def fit_classes(
+        self, part: Part, labels: Array, weights: Array | None, changes: dict[str, Any] | None = None
+    ) -> OffsetClassifier:
+        """The learner fitted to `labels`, among which some classes may be missing."""
+        is_present = np.bincount(labels, minlength=len(self.outcomes)) > 0
+        if is_present.all():
+            last = self.fit_labels(part, labels, weights, changes)
+            return self.classifier(part, last, self._taught.tolist())
+        places = is_present.cumsum() - 1  # XGBoost allows no gaps
+        last = self._fit_some(part, places, labels, weights, changes)
+        return self.classifier(part, last, np.where(is_present, places.astype(object), None).tolist())
+
+    def _fit_some(
+        self,
+        part: Part,
+        places: Array,
+        labels: Array,
+        weights: Array | None,
+        changes: dict[str, Any] | None,
+    ) -> Any:
+        params = with_evaluation_labels(part.fit_params, lambda y: places.take(self._places_of(y)).clip(0))
+        if changes is None and self.has_class_weights:  # its own setting would name classes that are not there
+            weights = self.class_weights.take(labels) * (1.0 if weights is None else weights)
+        off = {name: None if name.endswith("class_weights") else value for name, value in self.switch_off.items()}
+        return self.learner.fit_last(replace(part, fit_params=params), places.take(labels), weights, off)
+
+    def classifier(self, part: Part, last: Any, labels: list[Any]) -> OffsetClassifier:
+        """The fitted learner as it would decide by itself."""
+        return OffsetClassifier(self.learner.whole(part.front, last), self.method, np.zeros(len(labels)), tuple(labels))
