@@ -1,5 +1,8 @@
 """Conjugate gradients for wide Hessians, with a preconditioner that is as good as the problem proves to need."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from fairkernel.arrays import Array
@@ -8,6 +11,8 @@ from fairkernel.linear.linalg import Solve
 from fairkernel.linear.penalised import Hessian
 from fairkernel.linear.preconditioners import Preconditioner, jacobi, plans, product_work
 from fairkernel.support.errors import warn
+
+Product = Callable[[Array], Array]  # from a vector to the Hessian times it
 
 _MAX_ITERATIONS = 5000  # of one solve
 _ITERATIONS_PER_DIGIT = 4  # a solve this quick has little to gain from a factorisation
@@ -49,14 +54,14 @@ class ConjugateGradients:
 
     def _solve(self, hessian: Hessian, diagonal: Array, target: Array, accuracy: float) -> Array:
         digits = -np.log10(accuracy)
-        run = _Run(self._precondition, diagonal, target)
+        run = _Run(partial(self._precondition, diagonal), target)
         for iteration in range(_MAX_ITERATIONS):
-            if run.squared_residual <= accuracy**2 * run.squared_target or not run.step(hessian):
+            if run.has_reached(accuracy) or not run.step(hessian.times):
                 if self._built_for is hessian:
                     self._pace_when_new = run.n_steps / digits
                 return run.solution
             if self._rebuild_if_due(hessian, iteration / digits):
-                run.restart(self._precondition)
+                run.restart(partial(self._precondition, diagonal))
         if accuracy < _EXACT:
             warn("Conjugate gradients did not converge, so influence scores are inexact. Lower C or rescale X.")
         return run.solution
@@ -84,34 +89,45 @@ class ConjugateGradients:
         return True
 
 
+def solve_iteratively(times: Product, precondition: Solve, target: Array, accuracy: float) -> Array:
+    """One solve with a fixed preconditioner. `accuracy` is the share of the residual that may remain."""
+    run = _Run(precondition, target)
+    for _ in range(_MAX_ITERATIONS):
+        if run.has_reached(accuracy) or not run.step(times):
+            break
+    return run.solution
+
+
 class _Run:
     """One solve. The squared lengths are measured through the preconditioner, so they have no units."""
 
-    def __init__(self, precondition: Preconditioner, diagonal: Array, target: Array) -> None:
+    def __init__(self, precondition: Solve, target: Array) -> None:
         self.solution = np.zeros(len(target))
-        self._diagonal = diagonal
         self._target = target
         self._residual = target
         self.restart(precondition)
 
-    def restart(self, precondition: Preconditioner) -> None:
+    def restart(self, precondition: Solve) -> None:
         """Go on from the present solution with another preconditioner."""
         self.n_steps = 0
         self._precondition = precondition
-        self._direction = precondition(self._diagonal, self._residual)
+        self._direction = precondition(self._residual)
         self.squared_residual = float(self._residual @ self._direction)
-        self.squared_target = float(self._target @ precondition(self._diagonal, self._target))
+        self.squared_target = float(self._target @ precondition(self._target))
 
-    def step(self, hessian: Hessian) -> bool:
+    def has_reached(self, accuracy: float) -> bool:
+        return self.squared_residual <= accuracy**2 * self.squared_target
+
+    def step(self, times: Product) -> bool:
         """Minimise along the direction and choose the next one. False if rounding has left no curvature."""
-        product = hessian.times(self._direction)
+        product = times(self._direction)
         curvature = float(self._direction @ product)
         if not curvature > 0:
             return False
         length = self.squared_residual / curvature
         self.solution = self.solution + length * self._direction
         self._residual = self._residual - length * product
-        preconditioned = self._precondition(self._diagonal, self._residual)
+        preconditioned = self._precondition(self._residual)
         squared_residual = float(self._residual @ preconditioned)
         self._direction = preconditioned + squared_residual / self.squared_residual * self._direction
         self.squared_residual = squared_residual

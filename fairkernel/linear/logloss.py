@@ -5,21 +5,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels import logistic_gradient, logistic_hessian, row_margins, weighted_row_sum
+from fairkernel.kernels import logistic_gradient, row_margins, weighted_row_sum
 from fairkernel.kernels.logistic import Rows, row_curvatures
-from fairkernel.linear.design import Block, Design, check_columns, dense_view, sparse_view
+from fairkernel.linear.design import Design, dense_view, sparse_view
+from fairkernel.linear.gram import weighted_gram
 from fairkernel.linear.linalg import gram
-from fairkernel.support.threads import map_blocks
 
-_BLAS_FROM_COLUMNS = 24  # from here on, BLAS beats the kernel at a dense Hessian
 _CHUNK_ROWS = 2048  # copied at a time for a block of the Hessian
-_BLAS_ENTRIES = 1 << 16  # scaled at a time for BLAS, so that the copy stays in cache
-_LEAST_BLAS_ROWS = 512  # fewer would not repay a pass over the Hessian
-
-# Each lane of blocks adds into a Hessian of its own, so large Hessians get fewer lanes.
-_LARGE_HESSIAN = 256  # columns
-_LANES = 8
-_LANES_IF_LARGE = 4
 
 
 class Loss(Protocol):
@@ -81,30 +73,7 @@ class LogLoss:
     def hessian(self, coef: Array, threshold: float) -> Array:
         """Rows with less curvature than `threshold` are sampled in proportion to it. 0 gives the exact sum."""
         self.move_to(coef)
-        size = len(coef)
-        blocks = self.design.blocks
-
-        def add_up(lane: list[Block]) -> Array:
-            out = np.zeros((size, size))
-            for span, rows in lane:
-                curvatures = self._curvatures(span, threshold)
-                if (dense := dense_view(rows)) is None or size < _BLAS_FROM_COLUMNS:
-                    check_columns(logistic_hessian(rows, curvatures, out))
-                    continue
-                chosen = np.flatnonzero(curvatures)
-                step = max(_BLAS_ENTRIES // size, _LEAST_BLAS_ROWS)
-                for start in range(0, len(chosen), step):
-                    some = chosen[start : start + step]
-                    roots = np.sqrt(curvatures[some])
-                    scaled = dense[some] * roots[:, None]
-                    out[:-1, :-1] += scaled.T @ scaled
-                    out[-1] += np.append(roots @ scaled, roots @ roots)
-            return out
-
-        n_lanes = min(len(blocks), _LANES if size < _LARGE_HESSIAN else _LANES_IF_LARGE)
-        first, *others = map_blocks(add_up, [blocks[lane::n_lanes] for lane in range(n_lanes)])
-        lower = np.tril(sum(others, first))
-        return lower + np.tril(lower, -1).T
+        return weighted_gram(self.design, lambda span: self._curvatures(span, threshold))
 
     def hessian_block(self, coef: Array, threshold: float, columns: Array) -> Array:
         """The part of `hessian` for these ascending columns and the intercept."""
