@@ -65,10 +65,17 @@ class Cells:
     @cached_property
     def squares(self) -> Array:
         """Each cell's summed squared weight, from which standard errors follow. A person's rows vary as one."""
+        weights = self._person_weights()
+        return self.totals if weights is None else self.sums(weights)
+
+    def noise_sums(self, values: Array) -> Array:
+        """The sum of the values in each cell, with each row weighted as in `squares`."""
+        weights = self._person_weights()
+        return self.sums(values if weights is None else values * weights)
+
+    def _person_weights(self) -> Array | None:
         row_shares = None if self.are_frequencies else self.weights
-        if self.people is not None:
-            return self.sums(np.bincount(self.people, row_shares).take(self.people))
-        return self.totals if row_shares is None else self.sums(row_shares)
+        return row_shares if self.people is None else np.bincount(self.people, row_shares).take(self.people)
 
     def sums(self, values: Array | None) -> Array:
         """The weighted sum of the values in each cell."""

@@ -90,12 +90,17 @@ def _margins(constraints: Constraints, level: float, values_of: Callable[[Limit]
     return margins
 
 
+def require_room(limit: Limit, margins: Array, tolerance: float, level: float) -> None:
+    """Raise ValueError if the margins alone take up more than the tolerance."""
+    _require_room(float(limit.side_arrays(0.0).worst(np.array([margins, margins]))), tolerance, level, limit)
+
+
 def _require_room(noise: float, room: float, level: float, limit: Limit) -> None:
     if noise > room:
         subject = limit.wording if isinstance(limit, Bound) else "the constraint"
         more = f"about {(noise / room) ** 2:.1f} times as many" if room else "a tolerance"
         raise ValueError(
-            f"There are too few rows for confidence={level:g}: sampling noise alone can reach {noise:.3f}, "
+            f"There are too few rows for confidence={level:g}: sampling noise alone can reach {noise:.3g}, "
             f"and {subject} allows {room:g}. It needs {more}; or loosen it, or merge small groups. "
             'If the weights count rows, say weights_are="frequencies".'
         )

@@ -1,10 +1,12 @@
-"""scikit-learn's LinearRegression, at its optimum whatever the columns' units."""
+"""scikit-learn's linear regressors: at their optimum whatever the columns' units, and added up as one."""
 
+import copy
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy.sparse import diags_array, issparse
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge, RidgeCV
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
@@ -17,6 +19,21 @@ _SAMPLE_ROWS = 1024
 
 def is_least_squares(estimator: Any) -> bool:
     return type(estimator) is LinearRegression
+
+
+def is_linear(estimator: Any) -> bool:
+    """Whether any weighted sum of its fits is a model of its own kind."""
+    return type(estimator) in (LinearRegression, Ridge, RidgeCV, Lasso, ElasticNet) and not getattr(
+        estimator, "positive", False
+    )
+
+
+def summed(models: Sequence[Any], weights: Array, constant: float) -> Any:
+    """One linear model that predicts the weighted sum of these, plus the constant."""
+    total = copy.copy(models[0])
+    total.coef_ = weights @ np.array([model.coef_ for model in models], float)
+    total.intercept_ = float(weights @ np.ravel([model.intercept_ for model in models]) + constant)
+    return total
 
 
 def _spreads(matrix: Any, centred: bool) -> Array:

@@ -24,7 +24,7 @@ from fairkernel.reduction.search import ROUNDING, Settings, Solution
 
 Loss = Callable[[Array, Array], Array]  # from the targets and the predictions to each row's loss
 
-_INTERVAL_LEVEL = 0.95
+INTERVAL_LEVEL = 0.95
 _LEAST_WEIGHT = 1e-9  # some learners refuse rows without any
 
 
@@ -126,10 +126,10 @@ class LossTask:
         return members
 
     def violation_interval(self, solved: Solved) -> tuple[float, float]:
-        bounds = skewed_mean_bounds(*self._losses, _INTERVAL_LEVEL)
+        bounds = skewed_mean_bounds(*self._losses, INTERVAL_LEVEL)
         low = float(bounds.low.max())
         if len(self._parts) > 1:  # the folds' mean is no better than it looks on rows that most of them have seen
-            seen = skewed_mean_bounds(*self._losses_on_all_rows(solved.solution), _INTERVAL_LEVEL)
+            seen = skewed_mean_bounds(*self._losses_on_all_rows(solved.solution), INTERVAL_LEVEL)
             low = min(low, float(seen.low.max()))
         return low * self._max_loss, float(bounds.high.max()) * self._max_loss
 
