@@ -9,6 +9,7 @@ from sklearn.linear_model import LinearRegression
 
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
+from fairkernel.data.cells import Target
 from fairkernel.data.rows import Reading, RowArguments, Rows, read_rows
 from fairkernel.fairness.capacity import effective_rows
 from fairkernel.fairness.constraints import Constraints
@@ -238,7 +239,7 @@ class ExponentiatedGradientRegressor(RegressorMixin, Reduction):
 
     def _rows(self, arguments: RowArguments, learner: Learner) -> Rows:
         arguments = arguments._replace(sample_weight=learner.row_weights(arguments.sample_weight))
-        return read_rows(arguments, Reading(weights_are=self.weights_are, is_regression=True))
+        return read_rows(arguments, Reading(weights_are=self.weights_are, target=Target.AMOUNTS))
 
     def _validation(self, arguments: RowArguments, seed: int) -> Validation:
         return Validation(
