@@ -25,7 +25,8 @@ CONFIDENCE = 0.9
 FRESH_ROWS = 60_000
 FIRST_SEED = 1_000_000  # lower seeds were used while the method was worked out
 
-METHODS = "reduction", "postprocessor", "regressor", "one model"
+METHODS = "reduction", "postprocessor", "regressor", "one model", "mean parity"
+REGRESSORS = "regressor", "mean parity"
 CLASSIFIERS = {
     "reduction": fk.ExponentiatedGradient,
     "postprocessor": fk.FairPostprocessor,
@@ -48,7 +49,7 @@ class Setting:
 
 
 def learner_of(setting: Setting) -> Any:
-    is_regression = setting.method == "regressor"
+    is_regression = setting.method in REGRESSORS
     if setting.learner == "tree":
         return (DecisionTreeRegressor if is_regression else DecisionTreeClassifier)(max_depth=8)
     if setting.learner == "LightGBM":
@@ -79,7 +80,7 @@ class Population:
         X = self.rng.standard_normal((n_rows, len(self.effects)), np.float32)
         X[:, 0] += 1.5 * standings
         signal = X @ self.effects + 0.5 * X[:, 1] * X[:, 2] + self.bias * standings
-        if self.setting.method == "regressor":
+        if self.setting.method in REGRESSORS:
             is_odd_one = groups == self.shares.argmin()
             return Rows(X, signal + 2 * is_odd_one * X[:, 3] + self.rng.normal(size=n_rows), groups)
         offset = {"common": -0.3, "rare": -4.2}[self.setting.positives]
@@ -151,6 +152,28 @@ def run_regressor(setting: Setting, train: Rows, fresh: Rows) -> Record:
     return record | {"refused": False, "held": worst_loss(sure) <= limit}
 
 
+def run_mean_parity(setting: Setting, train: Rows, fresh: Rows) -> Record:
+    def make(tolerance: float, **settings: Any) -> Any:
+        limit = {"constraint": "mean_score_parity", "tolerance": tolerance}
+        return fitted(fk.ExponentiatedGradientRegressor(learner_of(setting), **limit, **settings), train)
+
+    def largest_gap(predictions: np.ndarray) -> float:
+        return float(np.ptp(np.bincount(fresh.groups, predictions) / np.bincount(fresh.groups)))
+
+    model = make(0.1 * train.y.std())
+    predictions = model.predict(fresh.X)
+    truth = largest_gap(predictions)
+    low, high = model.violation_interval_
+    record = {"covered": low <= truth <= high, "gap": truth, "fits": model.n_fits_}
+    record["error off by"] = np.mean((predictions - fresh.y) ** 2) / model.error_ - 1
+    tolerance = 1.5 * (high - model.violation_)
+    try:
+        sure = make(tolerance, confidence=CONFIDENCE)
+    except ValueError:  # too few rows, and said so
+        return record | {"refused": True}
+    return record | {"refused": False, "held": largest_gap(sure.predict(fresh.X)) <= tolerance}
+
+
 def run_one(setting: Setting) -> Record:
     warnings.simplefilter("ignore")
     population = Population(setting)
@@ -159,6 +182,8 @@ def run_one(setting: Setting) -> Record:
     with fk.thread_limit(1):
         if setting.method == "regressor":
             return vars(setting) | run_regressor(setting, train, fresh)
+        if setting.method == "mean parity":
+            return vars(setting) | run_mean_parity(setting, train, fresh)
         criterion = CRITERIA[population.rng.integers(len(CRITERIA))]
         return vars(setting) | run_classifier(setting, train, fresh, criterion) | {"criterion": criterion}
 
@@ -173,7 +198,7 @@ def settings_to_run(quick: bool, first_seed: int = FIRST_SEED) -> list[Setting]:
             continue
         is_cheap = method in ("postprocessor", "one model") or "linear" in learner
         repeats = 2 if is_cheap else 1
-        label = "continuous" if method == "regressor" else positives
+        label = "continuous" if method in REGRESSORS else positives
         found += [Setting(method, learner, rows, groups, label, duplicates, 0)] * repeats
     found = [setting for setting in found if setting.rows == SIZES[0]][::25] if quick else found
     return [replace(setting, seed=first_seed + number) for number, setting in enumerate(found)]

@@ -23,9 +23,8 @@ def is_least_squares(estimator: Any) -> bool:
 
 def is_linear(estimator: Any) -> bool:
     """Whether any weighted sum of its fits is a model of its own kind."""
-    return type(estimator) in (LinearRegression, Ridge, RidgeCV, Lasso, ElasticNet) and not getattr(
-        estimator, "positive", False
-    )
+    keeps_signs = getattr(estimator, "positive", False)
+    return type(estimator) in (LinearRegression, Ridge, RidgeCV, Lasso, ElasticNet) and not keeps_signs
 
 
 def summed(models: Sequence[Any], weights: Array, constant: float) -> Any:

@@ -11,7 +11,7 @@ from fairkernel.fairness.sides import Sides
 from fairkernel.reduction.mean_parity.members import CONSTANT, PLAIN, Members
 
 _RIDGE = 1e-10  # on the squared weights, so that members which depend on each other can be factorised
-_LEEWAY = 1e-9  # gives a tolerance of 0 an inside, and is far under what counts as rounding
+_LEEWAY = 1e-9  # the solver aims this far inside the limits, or outside those that have no inside
 _LEAST_WEIGHT = 1e-10  # anything less is rounding
 _PIVOTS_PER_ROW = 30  # ten times SciPy's default, which degenerate problems can exceed
 _BATCH = 64  # broken comparisons that enter at a time
@@ -30,6 +30,8 @@ class AverageProblem:
     def __init__(self, members: Members, constraints: Constraints) -> None:
         self._members = members
         self._constraints = constraints
+        self._room = -float(constraints.worst_excess(members.means[CONSTANT]))
+        self._has_inside = self._room > 2 * _LEEWAY
         products = members.products[CONSTANT:, CONSTANT:]
         values, vectors = np.linalg.eigh(products)
         self._to_weights = vectors / np.sqrt(np.maximum(values, 0) + _RIDGE)  # of all members but the plain fit
@@ -46,20 +48,22 @@ class AverageProblem:
     def solve(self) -> Average:
         """Few comparisons bind, so they enter only once they are broken."""
         sides = self._constraints.sides
+        aim = -_LEEWAY if self._has_inside else _LEEWAY
         point = np.zeros(len(self._to_weights))
         comparisons = np.empty((0, 2), np.int64)
-        halves = np.empty(0)
+        duals = np.empty(0)
         while True:
-            broken = _broken_comparisons(sides, self._plain_excesses + self._slopes @ point)
+            broken = _broken_comparisons(sides, self._plain_excesses + self._slopes @ point, aim + _LEEWAY)
             widened = np.unique(np.vstack([comparisons, broken]), axis=0)
             if len(widened) == len(comparisons):
                 break
             comparisons = widened
             rows = np.vstack([self._slopes[comparisons].sum(axis=1), self._weight_rows])
-            bounds = np.append(_LEEWAY - self._plain_excesses[comparisons].sum(axis=1), self._weight_bounds)
+            bounds = np.append(aim - self._plain_excesses[comparisons].sum(axis=1), self._weight_bounds)
             point, duals = _shortest(rows, bounds)
-            halves = duals[: len(comparisons)]
-        multipliers = np.bincount(comparisons.ravel(), halves.repeat(2), len(self._slopes)).reshape(2, -1)
+        multipliers = np.bincount(comparisons.ravel(), duals[: len(comparisons)].repeat(2), len(self._slopes)).reshape(
+            2, -1
+        )
         weights = self._within_limits(self._weights(point))
         change = float(weights @ self._members.products @ weights)
         return Average(weights, weights @ self._members.means, change, multipliers)
@@ -79,20 +83,16 @@ class AverageProblem:
 
     def _within_limits(self, weights: Array) -> Array:
         """Moved towards the constant by whatever excess the solver's rounding has left."""
-        means = self._members.means
-        excess = float(self._constraints.worst_excess(weights @ means))
-        room = -float(self._constraints.worst_excess(means[CONSTANT]))
-        if excess <= 0 or room <= excess:
+        excess = float(self._constraints.worst_excess(weights @ self._members.means))
+        if excess <= 0 or not self._has_inside:
             return weights
-        share = excess / (excess + room)
-        if not (weights[CONSTANT] or self._members.is_linear or excess > 10 * _LEEWAY):
-            return weights  # not worth one more model
+        share = (excess + _LEEWAY) / (excess + self._room)
         moved = (1 - share) * weights
         moved[CONSTANT] += share
         return moved
 
 
-def _broken_comparisons(sides: Sides, excesses: Array) -> Array:
+def _broken_comparisons(sides: Sides, excesses: Array, allowed: float) -> Array:
     """(b, 2): the worst, each as two positions in the flat excesses. A side that stands alone is its own partner."""
     n_rates = len(sides.pairs)
     own = np.arange(2 * n_rates)
@@ -103,7 +103,7 @@ def _broken_comparisons(sides: Sides, excesses: Array) -> Array:
         partners = np.append(lower + n_rates, upper)
     totals = excesses + excesses[partners]
     worst = np.argsort(-totals, kind="stable")[:_BATCH]
-    worst = worst[totals[worst] > 2 * _LEEWAY]
+    worst = worst[totals[worst] > allowed]
     return np.sort(np.column_stack([worst, partners[worst]]), axis=1)
 
 

@@ -39,9 +39,9 @@ class Members:
         self._learner = learner
         self._parts = list(plan.parts())
         self._shares = plan.shares
-        self._may_scale = bool(target_of(plan.rows.whole()).min() >= 0)
-        self._scales = self._may_scale and shifted_targets.needs_positive_targets(learner.last)
         self.is_linear = is_linear(learner.last)
+        self._may_scale = not self.is_linear and bool(target_of(plan.rows.whole()).min() >= 0)
+        self._scales = self._may_scale and shifted_targets.needs_positive_targets(learner.last)
         self.cells = plan.measured_cells()
         self.target = np.concatenate([target_of(part.held.whole()) for part in self._parts])
         self.fit_seconds: list[float] = []
@@ -49,7 +49,7 @@ class Members:
         self._models = [[self._fit(part, target_of(part.train.whole())) for part in self._parts], []]
         plain = self._predictions(self._models[PLAIN])
         self.centre = self.mean(plain)
-        self.unit = self._spread(self.target) or self._spread(plain) or 1.0
+        self.unit = self.spread(self.target) or self.spread(plain) or 1.0
         self._plain = (plain - self.centre) / self.unit
         self._constant = 0.0 if self.is_linear and not learner.last.fit_intercept else self.centre
         self._changes: list[Array] = []
@@ -62,7 +62,7 @@ class Members:
         """Over the measured rows."""
         return float(np.average(values, weights=self.cells.weights))
 
-    def _spread(self, values: Array) -> float:
+    def spread(self, values: Array) -> float:
         return float(np.sqrt(self.mean((values - self.mean(values)) ** 2)))
 
     @property
@@ -89,7 +89,11 @@ class Members:
 
     def _fit(self, part: Part, target: Array) -> Any:
         started = time.perf_counter()
-        model = self._learner.fit_last(part, target, part.cells.weights)
+        if self.is_linear:  # centred, and then in double precision, or a sum of fits would magnify their rounding
+            level = float(np.average(target, weights=part.cells.weights)) if self._learner.last.fit_intercept else 0.0
+            model = summed([self._learner.fit_last(part, target - level, part.cells.weights)], np.ones(1), level)
+        else:
+            model = self._learner.fit_last(part, target, part.cells.weights)
         self.fit_seconds.append(time.perf_counter() - started)
         return model
 
@@ -128,7 +132,9 @@ class Members:
                 own = [(summed(models, weights[fitted], weights[CONSTANT] * self._constant), 1.0)]
             else:
                 own = list(zip(models, weights[fitted].tolist(), strict=True))
-            members += [Member(self._learner.whole(part.front, model), share * weight) for model, weight in own if weight]
+            members += [
+                Member(self._learner.whole(part.front, model), share * weight) for model, weight in own if weight
+            ]
         if weights[CONSTANT] and not self.is_linear:
             members.append(Member(DummyRegressor().fit([[0.0]], [self._constant]), float(weights[CONSTANT])))
         return members

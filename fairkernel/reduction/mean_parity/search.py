@@ -5,7 +5,6 @@ quadratic in them, and its own multipliers point to the next fit.
 """
 
 import math
-from itertools import cycle
 
 import numpy as np
 
@@ -21,14 +20,15 @@ from fairkernel.reduction.mean_parity.members import CONSTANT, PLAIN, Members
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.result import FitResult, Units
 from fairkernel.reduction.search import Record, Settings
+from fairkernel.support.errors import warn
 from fairkernel.support.threads import serial_blas
 
-# Shifts beyond those that the multipliers ask for. Such a fit needs little weight, so it adds little noise.
-_OVERSHOOTS = (8.0, 2.0)
-_LARGEST_SHIFT = 8.0  # in standard deviations of y, as a root mean square: the fit then sees little but the groups
+_LARGEST_SHIFT = 3.0  # in standard deviations of y, as a root mean square: past it a tree sees only the groups
+# On the shifts, after one fit without progress and after two. Trees and robust losses do not follow in proportion.
+_RETRY_FACTORS = (0.3, 2.0)
+_NEARLY_CONSTANT = 0.1  # of the plain fit's standard deviation, which leaves 1% of its variance
+_IDLE_WEIGHT = 1e-4  # a member with less only makes up for rounding
 _LEAST_ERROR = 1e-6  # of y's variance: what `precision` is a share of when the plain fit is all but perfect
-_STALL_FITS = 2  # one fit without progress is common by chance
-_MUCH_CONSTANT = 0.02
 
 
 class MeanParitySearch:
@@ -46,7 +46,6 @@ class MeanParitySearch:
         self._settings = settings
         self._progress = progress
         self._constraints = parity.constraints(plan.measured, members.unit)
-        self._overshoots = cycle(_OVERSHOOTS)
         self._history: list[Record] = []
         self._optimality_gap = 0.0
         self._is_settled = False
@@ -68,6 +67,7 @@ class MeanParitySearch:
         average, tightened = solve_with_margins(self._constraints, no_margins, margins_for, self._solve)
         last = self._history[-1]
         last.update(self._record(last["iteration"], average, last["cell_weights"] / unit))
+        self._warn_if_constant(average)
         low, high = self._measured(average).gap_interval(INTERVAL_LEVEL)
         result = FitResult(
             members=self._members.delivered(average.weights),
@@ -96,21 +96,29 @@ class MeanParitySearch:
         self._is_settled = not average.multipliers.any()
         if not self._history:
             self._report(average, np.zeros(self._members.cells.size))
-        needed_stalls = 1 if self._members.is_linear else _STALL_FITS
+        factors = (1.0,) if self._members.is_linear else (1.0, *_RETRY_FACTORS)
         stalls = 0
         while not (self._is_settled or self._progress.stopped or len(self._history) >= self._settings.max_iter):
-            shifts = self._next_shifts(average)
+            shifts = factors[stalls] * self._next_shifts(average)
             self._members.add(shifts)
             with serial_blas():
                 problem = AverageProblem(self._members, constraints)
                 least = problem.least_change(average.multipliers)
-                before = average.change
                 average = problem.solve()
             self._optimality_gap = max(average.change - least, 0.0)
             stalls = stalls + 1 if self._optimality_gap <= self._precision(average) else 0
-            self._is_settled = stalls >= needed_stalls
+            self._is_settled = stalls == len(factors)
             self._report(average, shifts)
         return average
+
+    def _warn_if_constant(self, average: Average) -> None:
+        members = self._members
+        predictions = members.averaged(average.weights)
+        if members.spread(predictions) < _NEARLY_CONSTANT * members.spread(members.averaged(np.ones(1))):
+            warn(
+                "The predictions are nearly constant: the learner found no other way to bring the groups' means "
+                "within the tolerance. Loosen it, merge small groups, or use ScoreRepair, which is given the groups."
+            )
 
     def _precision(self, average: Average) -> float:
         """Linear fits are exact, so their coefficients and not only their error are taken to the precision."""
@@ -129,7 +137,7 @@ class MeanParitySearch:
         size = math.sqrt(np.average(shifts**2, weights=totals))
         if self._members.is_linear:  # only the direction matters, and this size loses least to rounding
             return shifts / size
-        return shifts * min(next(self._overshoots), _LARGEST_SHIFT / size)
+        return shifts * min(1.0, _LARGEST_SHIFT / size)
 
     def _predictions(self, weights: Array) -> Array:
         return self._members.averaged(weights) * self._members.unit + self._members.centre
@@ -139,7 +147,8 @@ class MeanParitySearch:
 
     def _measured(self, average: Average) -> MeasuredMeans:
         members = self._members
-        n_parameters: float = np.count_nonzero(average.weights) - 1  # the weights are chosen on the measured rows
+        # Even on held-out rows the average's weights are parameters, since they are chosen there.
+        n_parameters = float(np.sum(np.abs(average.weights[CONSTANT:]) > _IDLE_WEIGHT))
         if not self._is_held_out and math.isfinite(members.n_parameters):
             n_parameters = members.n_parameters
         shifts = self._shifts_for(average.multipliers)
