@@ -90,6 +90,8 @@ class MeasuredMeans:
         from_cells = rates.matrix[: len(rates)]
         means = from_cells @ cells.table.means(cells.sums(predictions)).ravel()
         variances = _variances(predictions, cells, from_cells, means)
+        # A group of one or two rows can show no spread, so each gets one more row's worth of its event's.
+        variances += np.bincount(rates.events, rates.shares * variances)[rates.events] / rates.sizes
         # A row follows the shift of its own target by its leverage, and a new row does not.
         mean_leverage = n_parameters * cells.squares.sum() / cells.totals.sum() ** 2
         largest = np.sqrt(variances * n_parameters / rates.sizes)  # when all of the predictions' spread is such noise

@@ -221,6 +221,21 @@ def test_the_interval_and_confidence_over_many_samples(compare):
     assert np.median(sure) > 0.1  # the margins are not wasteful
 
 
+def test_a_group_of_one_row_is_not_taken_as_known():
+    X, y, groups = draw(1000)
+    groups[0] = 3
+    with pytest.warns(fk.FairnessWarning, match="fewer than 30 rows"):
+        model = fitted(X, y, groups)
+    assert model.violation_interval_[1] > y.std()
+
+
+def test_neither_row_order_nor_group_names_matter(rng):
+    X, y, groups = draw(900)
+    order = rng.permutation(len(y))
+    renamed = fitted(X[order], y[order], np.array(["z", "a", "m"])[groups[order]], KNeighborsRegressor(20))
+    assert_allclose(renamed.predict(X), fitted(X, y, groups, KNeighborsRegressor(20)).predict(X), atol=1e-5)
+
+
 def test_copies_count_once():
     X, y, groups = draw(1000)
     tripled = fitted(np.tile(X, (3, 1)), np.tile(y, 3), np.tile(groups, 3))

@@ -16,7 +16,7 @@ from fairkernel.learners.learner import Learner
 from fairkernel.learners.validation import Plan
 from fairkernel.reduction.loss_task import INTERVAL_LEVEL, Loss
 from fairkernel.reduction.mean_parity.average import Average, AverageProblem
-from fairkernel.reduction.mean_parity.members import CONSTANT, PLAIN, Members
+from fairkernel.reduction.mean_parity.members import PLAIN, Members
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.result import FitResult, Units
 from fairkernel.reduction.search import Record, Settings
@@ -27,7 +27,6 @@ _LARGEST_SHIFT = 3.0  # in standard deviations of y, as a root mean square: past
 # On the shifts, after one fit without progress and after two. Trees and robust losses do not follow in proportion.
 _RETRY_FACTORS = (0.3, 2.0)
 _NEARLY_CONSTANT = 0.1  # of the plain fit's standard deviation, which leaves 1% of its variance
-_IDLE_WEIGHT = 1e-4  # a member with less only makes up for rounding
 _LEAST_ERROR = 1e-6  # of y's variance: what `precision` is a share of when the plain fit is all but perfect
 
 
@@ -147,8 +146,8 @@ class MeanParitySearch:
 
     def _measured(self, average: Average) -> MeasuredMeans:
         members = self._members
-        # Even on held-out rows the average's weights are parameters, since they are chosen there.
-        n_parameters = float(np.sum(np.abs(average.weights[CONSTANT:]) > _IDLE_WEIGHT))
+        # Even held-out rows steer the average: it spends a parameter on each side that binds, past the first.
+        n_parameters = max(float(np.count_nonzero(average.multipliers)) - 1, 1.0)
         if not self._is_held_out and math.isfinite(members.n_parameters):
             n_parameters = members.n_parameters
         shifts = self._shifts_for(average.multipliers)
