@@ -24,7 +24,7 @@ def name_thin_groups(
     one_label = np.count_nonzero(totals, axis=2) == 1
     for rate in rates:
         one_label &= rate.base(totals) > 0  # the others have been named
-    if one_label.any():
+    if one_label.any() and totals.shape[2] > len(ONE_CLASS):
         warn(f"There is only one label in {_names(layout, one_label)}, so parity for it can only come from errors.")
 
 
