@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.against_rest import against_rest, merged_classes
 from fairkernel.data.cells import Cells, read_cells
+from fairkernel.data.columns import check_rows
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.people import with_copies
 from fairkernel.data.rows import Rows
@@ -42,7 +44,14 @@ class GivenRows(NamedTuple):
 
 
 def read_validation_data(
-    validation_data: Any, training: Rows, pos_label: Any, weights_are: str, *, has_strata: bool, title: str
+    validation_data: Any,
+    training: Rows,
+    pos_label: Any,
+    weights_are: str,
+    *,
+    training_y: Any,
+    has_strata: bool,
+    title: str,
 ) -> GivenRows | None:
     """`title` is what a message calls the estimator."""
     if validation_data is None:
@@ -53,6 +62,10 @@ def read_validation_data(
     if has_strata and strata is None:
         raise ValueError("With control_features, validation_data needs its own as a fifth entry.")
     try:
+        if classes := merged_classes(training_y, training.layout, pos_label):
+            assert training.outcomes is not None
+            check_rows(X=X, y=y, sensitive_features=groups, sample_weight=weights, control_features=strata)
+            y = training.outcomes.take(against_rest(y, "y", classes, pos_label))
         cells = read_cells(y, groups, strata, weights, pos_label, weights_are=weights_are, X=X)
         if FeatureColumns.of(X).count == training.columns.count:  # another number is refused where X is read
             training.columns.check(X, title)

@@ -37,6 +37,10 @@ _ENDINGS = {
 class InfluenceReweigher(Classifier):
     """Lowers the weights of the training rows that make a logistic model unfair (Li and Liu, 2022).
 
+    It decides yes or no. Of several classes, `pos_label` sets one against the rest, which `predict` calls "not a" for
+    the class "a", or for numbers -1 (lower, if a class is negative). For all classes at once, use `FairPostprocessor`
+    or `ExponentiatedGradient`.
+
     Parameters
     ----------
     estimator : classifier, optional
@@ -178,7 +182,7 @@ class InfluenceReweigher(Classifier):
         X : array, frame or sparse matrix, of n_rows
             Numeric, unless a Pipeline makes it so.
         y : array of shape (n_rows,)
-            Two labels.
+            Two labels, or several classes with `pos_label`.
         sensitive_features : array or frame, of n_rows
             Required. Several columns give their intersections.
         validation_data : tuple, optional
@@ -214,6 +218,7 @@ class InfluenceReweigher(Classifier):
                 rows,
                 self.pos_label,
                 self.weights_are,
+                training_y=y,
                 has_strata=control_features is not None,
                 title=type(self).__name__,
             )

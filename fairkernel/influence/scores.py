@@ -1,15 +1,17 @@
 """What removing each training row would do to a logistic model (Li and Liu, 2022)."""
 
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.against_rest import against_rest
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import check_rows, numbers, row_weights
 from fairkernel.data.feature_names import FeatureColumns
-from fairkernel.data.groups import NO_STRATA, Layout
+from fairkernel.data.groups import NO_STRATA, TWO_CLASSES, Layout
 from fairkernel.data.labels import encode_labels
 from fairkernel.linear.design import Design, not_finite, numeric_matrix
 from fairkernel.linear.logloss import LogLoss
@@ -94,7 +96,8 @@ class LogisticInfluence:
     X : array, frame or sparse matrix of shape (n, d)
         Numeric. For a neural network, pass the inputs of its last layer.
     y : array of shape (n,)
-        Two labels.
+        Two labels, or several classes with `pos_label`. For all classes at once, see `FairPostprocessor` and
+        `ExponentiatedGradient`.
     C : float
         The inverse strength of the penalty, as in scikit-learn.
     fit_intercept : bool
@@ -102,13 +105,16 @@ class LogisticInfluence:
     sample_weight : array of shape (n,), optional
         Not negative. They multiply the rows' losses, as in scikit-learn.
     pos_label : label, optional
-        The positive label. Needed unless the labels are 0/1, -1/1 or booleans.
+        The positive label. Needed unless the labels are 0/1, -1/1 or booleans. Of several classes, it is set
+        against the rest.
 
     Attributes
     ----------
     coef : array of shape (d + 1,)
         The weights and then the intercept.
     """
+
+    _labels_seen: Set[Any] = frozenset()  # those of the training rows. An older pickle has none
 
     def __init__(
         self,
@@ -123,14 +129,19 @@ class LogisticInfluence:
         self._pos_label = pos_label
         self._columns = FeatureColumns.of(X)
         settings = LogisticSettings(number("C", C, 0, ends="()"), bool(fit_intercept))
-        cells = self._read_cells(X, y, sample_weight)
+        check_rows(X=X, y=y, sample_weight=sample_weight)
+        (labels,), self._labels_seen = encode_labels(pos_label, y=y)
+        cells = cells_by_label(labels, row_weights(sample_weight))
         design = Design(numeric_matrix(X))
         self._fit = Fit.first(design, settings, _LOG_LOSS.row_labels(cells), _LOG_LOSS.row_weights(cells))
         self.coef = self._fit.newton.original(self._fit.parameters)
 
     def _read_cells(self, X: Any, y: Any, sample_weight: Any) -> Cells:
         check_rows(X=X, y=y, sample_weight=sample_weight)
-        (labels,), _ = encode_labels(self._pos_label, y=y)
+        if len(self._labels_seen) > len(TWO_CLASSES):  # these rows may hold any few of the classes
+            labels = against_rest(y, "y", self._labels_seen, self._pos_label)
+        else:
+            (labels,), _ = encode_labels(self._pos_label, y=y)
         return cells_by_label(labels, row_weights(sample_weight))
 
     def loss_gradient(self, X: Any, y: Any, sample_weight: Any = None) -> Array:

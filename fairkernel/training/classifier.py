@@ -18,6 +18,7 @@ from fairkernel.support.errors import warn
 from fairkernel.support.threads import thread_limit
 from fairkernel.training.calibration import Calibration, calibrate
 from fairkernel.training.engines import engine_for
+from fairkernel.training.evaluation import evaluated_against_rest
 from fairkernel.training.job import Step
 from fairkernel.training.log_odds import last_class_log_odds
 from fairkernel.training.runs import Run, Runner
@@ -28,6 +29,10 @@ class FairClassifier(ConstrainedClassifier):
 
     Its decisions need no groups and no lottery. The parameters and attributes not listed here are those of
     `ExponentiatedGradient`.
+
+    It decides yes or no. Of several classes, `pos_label` sets one against the rest, which `predict` calls "not a" for
+    the class "a", or for numbers -1 (lower, if a class is negative). For all classes at once, use `FairPostprocessor`
+    or `ExponentiatedGradient`.
 
     Parameters
     ----------
@@ -144,6 +149,7 @@ class FairClassifier(ConstrainedClassifier):
         rows = read_for(learner, arguments, self.pos_label, self.weights_are, missing_groups=self.missing_groups)
         if not rows.table.class_totals.all():
             raise ValueError("y has one class only, and a model needs both.")
+        learner.params = evaluated_against_rest(learner.params, arguments.y, rows, self.pos_label)
         has_ids = arguments.row_ids is not None
         validation = Validation(self.validation, "validation", model_seed, has_ids, single_model=True)
         return Runner(Problem.of(learner, score_method(learner), rows, parity, validation), engine)
