@@ -33,7 +33,7 @@ from .reduction.regressor import ExponentiatedGradientRegressor as Exponentiated
 from .reduction.search import Solution as Solution
 from .reduction.search import solve_reduction as solve_reduction
 from .rules.cutoff_classifier import CutoffClassifier as CutoffClassifier
-from .sampling.resample import massage as massage
+from .sampling.massage import massage as massage
 from .sampling.resample import preferential_sample as preferential_sample
 from .sampling.resample import uniform_sample as uniform_sample
 from .sampling.reweigh import reweigh as reweigh

@@ -1,15 +1,15 @@
-"""Copying, dropping and relabelling rows (Kamiran and Calders, 2012)."""
+"""Copying and dropping rows (Kamiran and Calders, 2012)."""
 
 from typing import Any
 
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells, read_cells
-from fairkernel.data.columns import check_rows, frozen, numbers
-from fairkernel.data.labels import outcomes
+from fairkernel.data.cells import Cells, Target, read_cells
+from fairkernel.data.columns import frozen
 from fairkernel.data.selection import nearest_rows
 from fairkernel.kernels import copy_counts, repeat_rows
+from fairkernel.sampling.scores import ranking_keys, read_scored_cells, read_scores
 from fairkernel.sampling.targets import expected_sizes, require_rows, whole_sizes
 from fairkernel.support.arguments import seed
 from fairkernel.support.errors import checked
@@ -57,12 +57,6 @@ def resample(cells: Cells, scores: Array, sizes: Array, return_counts: bool) -> 
     return indices
 
 
-def _ranked_cells(y: Any, scores: Any, groups: Any, strata: Any, pos_label: Any) -> tuple[Cells, Array]:
-    check_rows(scores=scores)
-    cells = read_cells(y, groups, strata, None, pos_label, scores=scores)
-    return cells, numbers(scores, "scores", check=False)
-
-
 def preferential_sample(
     y: Any,
     scores: Any,
@@ -74,23 +68,25 @@ def preferential_sample(
     max_copies: int | None = None,
     return_counts: bool = False,
 ) -> Array:
-    """Copy and drop rows until every group has the same share of positives.
+    """Copy and drop rows until every group has the same share of each class.
 
     The rows copied and dropped are those nearest the boundary: the lowest-scored positives and highest-scored
-    negatives, the earlier row first on ties. Groups keep their sizes and rows their labels.
+    negatives, or of several classes those whose own class leads the best other by least. On ties the earlier row goes
+    first. Groups keep their sizes and rows their labels.
 
     Parameters
     ----------
     y : array-like of shape (n_rows,)
-        The labels.
-    scores : array-like of shape (n_rows,)
-        Higher for the positive label.
+        Two labels, or up to 128 classes.
+    scores : array-like of shape (n_rows,) or (n_rows, n_classes)
+        One column that is higher for the positive label, or a column per class in sorted order, as `predict_proba`
+        gives. A frame whose columns are named after the classes may have them in any order.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
         Each row's group. Several columns give their intersections.
     control_features : array-like of shape (n_rows,) or (n_rows, n_columns), optional
         The strata within which groups are compared.
     pos_label : object, optional
-        The positive label. Labels other than 0/1, -1/1 and booleans need it.
+        Two labels need it unless they are 0/1, -1/1 or booleans. Of more, it sets one class against the rest.
     strength : float
         The part of the gap to close, from 0 to 1.
     max_copies : int, optional
@@ -103,7 +99,8 @@ def preferential_sample(
     ndarray of shape (n_rows,)
         Row numbers, ascending and with repeats, or the counts.
     """
-    cells, keys = _ranked_cells(y, scores, sensitive_features, control_features, pos_label)
+    cells = read_scored_cells(y, scores, sensitive_features, control_features, pos_label)
+    keys = ranking_keys(cells, read_scores(scores, y, cells.layout, pos_label))
     return resample(cells, keys, target_sizes(cells, strength, max_copies), return_counts)
 
 
@@ -123,13 +120,13 @@ def uniform_sample(
     Parameters
     ----------
     y : array-like of shape (n_rows,)
-        The labels.
+        Two labels, or up to 128 classes.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
         Each row's group. Several columns give their intersections.
     control_features : array-like of shape (n_rows,) or (n_rows, n_columns), optional
         The strata within which groups are compared.
     pos_label : object, optional
-        The positive label. Labels other than 0/1, -1/1 and booleans need it.
+        Two labels need it unless they are 0/1, -1/1 or booleans. Of more, it sets one class against the rest.
     strength : float
         The part of the gap to close, from 0 to 1.
     max_copies : int, optional
@@ -144,44 +141,6 @@ def uniform_sample(
     ndarray of shape (n_rows,)
         Row numbers, ascending and with repeats, or the counts.
     """
-    cells = read_cells(y, sensitive_features, control_features, None, pos_label)
+    cells = read_cells(y, sensitive_features, control_features, None, pos_label, target=Target.CLASSES)
     keys = frozen(np.random.default_rng(seed(random_state)).random(len(cells)))
     return resample(cells, keys, target_sizes(cells, strength, max_copies), return_counts)
-
-
-def massage(
-    y: Any,
-    scores: Any,
-    *,
-    sensitive_features: Any,
-    control_features: Any = None,
-    pos_label: Any = None,
-    strength: float = 1.0,
-) -> Array:
-    """Flip the labels nearest the boundary until the groups' rates agree.
-
-    Parameters
-    ----------
-    y : array-like of shape (n_rows,)
-        The labels.
-    scores : array-like of shape (n_rows,)
-        Higher for the positive label.
-    sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
-        Each row's group. Several columns give their intersections.
-    control_features : array-like of shape (n_rows,) or (n_rows, n_columns), optional
-        The strata within which groups are compared.
-    pos_label : object, optional
-        The positive label. Labels other than 0/1, -1/1 and booleans need it.
-    strength : float
-        The part of the gap to close, from 0 to 1.
-
-    Returns
-    -------
-    ndarray of shape (n_rows,)
-        A copy of `y` with those labels flipped.
-    """
-    cells, keys = _ranked_cells(y, scores, sensitive_features, control_features, pos_label)
-    sizes = whole_sizes(cells.counts, expected_sizes(cells.totals, strength), cells.layout)
-    surplus = np.maximum(cells.counts - sizes, 0)
-    flipped = nearest_rows(cells.codes, keys, cells.counts.ravel(), surplus.ravel())
-    return outcomes(y, cells.layout.classes, pos_label).take(cells.labels ^ flipped)

@@ -4,14 +4,16 @@ from typing import Any
 
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
-from fairkernel.data.cells import Cells, read_cells
+from fairkernel.data.cells import Cells, Target, read_cells
 from fairkernel.data.groups import Layout
 from fairkernel.data.reading import labels_of_all, read_shards
 from fairkernel.sampling.targets import expected_sizes, require_rows
 
 
 def _read(columns: Any, is_whole: bool, pos_label: Any, all_labels: set[Any] | None) -> Cells:
-    return read_cells(**columns, pos_label=pos_label, partial=not is_whole, all_labels=all_labels)
+    return read_cells(
+        **columns, pos_label=pos_label, partial=not is_whole, target=Target.CLASSES, all_labels=all_labels
+    )
 
 
 def _table(cells: Cells) -> CellTable | None:
@@ -37,7 +39,7 @@ def reweigh(
     Parameters
     ----------
     y : array of shape (n_rows,)
-        Two labels.
+        Two labels, or up to 128 classes.
     sensitive_features : array or frame, of n_rows
         Several columns give their intersections.
     sample_weight : array of shape (n_rows,), optional
@@ -45,7 +47,7 @@ def reweigh(
     control_features : array or frame, of n_rows, optional
         The strata within which to equalise.
     pos_label : label, optional
-        Needed unless the labels are 0/1, -1/1 or booleans.
+        Two labels need it unless they are 0/1, -1/1 or booleans. Of more, it sets one class against the rest.
     strength : float
         The part of the gap to close, from 0 to 1.
 

@@ -6,18 +6,19 @@ import numpy as np
 from sklearn.utils import ClassifierTags
 
 from fairkernel.arrays import Array
-from fairkernel.data.columns import frozen
+from fairkernel.data.cells import Target
 from fairkernel.data.features import take_rows
+from fairkernel.data.groups import TWO_CLASSES
 from fairkernel.data.rows import RowArguments, Rows
 from fairkernel.learners.base import Estimator, or_logistic
-from fairkernel.learners.binary import BinaryLearner, score_method
 from fairkernel.learners.folds import split_rows
 from fairkernel.learners.given import given_scorer
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import read_for
 from fairkernel.learners.validation import Plan, count_people, with_people
-from fairkernel.rules.cutoff_classifier import CutoffClassifier
+from fairkernel.sampling.rankers import BinaryRanker, ClassRanker, class_scores
 from fairkernel.sampling.resample import resample, target_sizes
+from fairkernel.sampling.scores import ranking_keys, read_scores, scored_classes
 from fairkernel.support.arguments import seed
 
 
@@ -27,7 +28,7 @@ class PreferentialSampler(Estimator):
     Parameters
     ----------
     ranker : classifier, optional
-        None is L2 logistic regression. A `FrozenEstimator` ranks as it is.
+        None is L2 logistic regression. With several classes it must handle them. A `FrozenEstimator` ranks as it is.
     cv : int, splitter or None
         Rows are ranked by out-of-fold scores, or with None by a ranker that has seen them.
 
@@ -35,8 +36,8 @@ class PreferentialSampler(Estimator):
     ----------
     sample_indices_ : array of shape (n_rows,)
         The chosen rows.
-    scores_ : array of shape (n_rows,)
-        The ranking.
+    scores_ : array of shape (n_rows,) or (n_rows, n_classes)
+        The ranking. A ranker of several classes gives a column for each, in sorted order.
     """
 
     __module__ = "fairkernel"
@@ -69,39 +70,45 @@ class PreferentialSampler(Estimator):
         """Choose the rows without copying them. `sensitive_features` is required. An id's rows share a fold."""
         model_seed = seed(self.random_state)
         learner = Learner(or_logistic(self.ranker), model_seed)
-        rows = read_for(
-            learner, RowArguments(X, y, sensitive_features, control_features, None, row_ids), self.pos_label
-        )
+        arguments = RowArguments(X, y, sensitive_features, control_features, None, row_ids)
+        rows = read_for(learner, arguments, self.pos_label, target=Target.CLASSES)
         cells = rows.whole().cells
         sizes = target_sizes(cells, self.strength, self.max_copies)
-        scores = self._rank(BinaryLearner(learner, rows, score_method(learner)), rows, model_seed)
-        sample_indices = resample(cells, frozen(scores), sizes, False)
+        scores = self._given_scores(rows, y) if learner.is_frozen else self._own_scores(learner, rows, model_seed)
+        keys = ranking_keys(cells, read_scores(scores, y, cells.layout, self.pos_label))
+        sample_indices = resample(cells, keys, sizes, False)
 
         self._record_columns(rows.columns)
         self.scores_ = scores
         self.sample_indices_ = sample_indices
         return self
 
-    def _rank(self, learner: BinaryLearner, rows: Rows, model_seed: int) -> Array:
-        if learner.learner.is_frozen:
-            scorer, sign = given_scorer(self.ranker, learner.outcomes)
-            return sign * scorer.scores(rows.whole().X)
+    def _given_scores(self, rows: Rows, y: Any) -> Array:
+        assert rows.outcomes is not None
+        if rows.layout.has_several_classes or len(getattr(self.ranker, "classes_", ())) > len(TWO_CLASSES):
+            return class_scores(self.ranker, rows.whole().X, scored_classes(y, rows.layout, self.pos_label))
+        scorer, sign = given_scorer(self.ranker, rows.outcomes)
+        return sign * scorer.scores(rows.whole().X)
+
+    def _own_scores(self, learner: Learner, rows: Rows, model_seed: int) -> Array:
+        ranker = ClassRanker(learner, rows) if rows.layout.has_several_classes else BinaryRanker(learner, rows)
         folds = []
         if self.cv is not None:
             rows = with_people(rows)
             if count_people(rows).min() > 1:  # a label's only person cannot be held out
                 folds = split_rows(self.cv, rows, model_seed, "cv")
-        plan = Plan(rows, folds, lambda fold: learner.part(rows, fold))
+        plan = Plan(rows, folds, lambda fold: learner.part(rows, ranker.target, fold))
         positions = plan.measured_positions()
         if not (np.bincount(positions, minlength=rows.table.n_rows) == 1).all():
             raise ValueError("cv must hold out every row exactly once.")
-        scores = np.empty(len(positions))
-        _, scores[positions] = plan.out_of_fold(learner.fit_own, CutoffClassifier.scores)
+        _, by_fold = plan.out_of_fold(ranker.fit_own, ranker.scores)
+        scores = np.empty_like(by_fold)
+        scores[positions] = by_fold
         return scores
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags = ClassifierTags(multi_class=False)
+        tags.classifier_tags = ClassifierTags()
         return tags
 
     def fit_resample(

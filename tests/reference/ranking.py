@@ -1,4 +1,5 @@
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 
 def by_nearness(cells, scores, cell):
@@ -31,3 +32,30 @@ def roc_points(scores, y, weights):
     """The negative and positive weight at or above each distinct score, from nobody to everybody."""
     edges = [np.inf, *np.unique(scores)[::-1]]
     return np.array([[weights[(scores >= edge) & (y == label)].sum() for label in (0, 1)] for edge in edges])
+
+
+def class_leads(labels, scores):
+    return np.array([row[label] - np.delete(row, label).max() for label, row in zip(labels, scores, strict=True)])
+
+
+def preferential_counts(y, scores, groups, sizes):
+    """How often each row appears, for `sizes[group, class]`."""
+    leads = class_leads(y, scores)
+    counts = np.zeros(len(y), int)
+    for (group, label), wanted in np.ndenumerate(sizes):
+        rows = sorted(np.flatnonzero((groups == group) & (y == label)), key=lambda row: (leads[row], row))
+        if wanted < len(rows):
+            counts[rows[len(rows) - wanted :]] = 1
+        else:
+            counts[rows] = wanted // len(rows)
+            counts[rows[: wanted % len(rows)]] += 1
+    return counts
+
+
+def least_relabelling_cost(y, scores, sizes):
+    """For one group, as an assignment of rows to seats. Only a surplus class's rows move, and only to a deficit."""
+    excess = np.bincount(y, minlength=len(sizes)) - sizes
+    seats = np.arange(len(sizes)).repeat(sizes)
+    is_allowed = (y[:, None] == seats) | ((excess[y, None] > 0) & (excess[seats] < 0))
+    costs = np.where(is_allowed, scores[np.arange(len(y)), y, None] - scores[:, seats], np.inf)
+    return costs[linear_sum_assignment(costs)].sum()
