@@ -15,7 +15,7 @@ from fairkernel.learners.learner import Learner, Part
 from fairkernel.rules.offset_classifier import OffsetClassifier
 
 
-def _method_for_classes(last: Any, method: str) -> str:
+def method_for_classes(last: Any, method: str) -> str:
     """A decision function of several classes may not be log-odds, or even have a column for each class."""
     if method != "decision_function":
         return method
@@ -34,7 +34,7 @@ class ClassLearner(LabelledLearner):
                 f"{type(learner.last).__name__} is a regressor, and y has {rows.layout.n_classes} classes. "
                 "Pass a classifier, or pos_label for one class against the rest."
             )
-        super().__init__(learner, rows, _method_for_classes(learner.last, method))
+        super().__init__(learner, rows, method_for_classes(learner.last, method))
 
     def fit_own(self, part: Part) -> OffsetClassifier:
         """The fit that the user would have made on these rows."""

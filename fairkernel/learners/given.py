@@ -7,12 +7,16 @@ from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.support.errors import listing
 
 
+def given_method(model: Any) -> str:
+    return next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), "predict")
+
+
 def given_scorer(model: Any, outcomes: Array) -> tuple[CutoffClassifier, float]:
     """A fitted model's scores for its last class, and the sign that makes them rise toward our positive label.
 
     A sign keeps tiny probabilities apart, which taking them from 1 would not.
     """
-    method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), "predict")
+    method = given_method(model)
     negative, positive = outcomes.tolist()
     classes = list(getattr(model, "classes_", [0, 1]))
     if set(classes) not in ({negative, positive}, {0, 1}):

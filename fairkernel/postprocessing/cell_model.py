@@ -5,26 +5,32 @@ comes from a copy without the settings that speak of labels.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen
 from fairkernel.learners.arguments import bare_name, is_about_evaluation
 from fairkernel.learners.binary import BinaryLearner
 from fairkernel.learners.class_weights import NEUTRAL_SETTINGS
+from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.copies import settings_of
 from fairkernel.learners.learner import Part
 from fairkernel.learners.logistic import fitted_logistic
 from fairkernel.learners.logistic_trainer import LOSS_PRECISION
+from fairkernel.learners.problem import Problem
 from fairkernel.linear.design import Design, numeric_matrix
 from fairkernel.linear.logloss import LogLoss
 from fairkernel.linear.newton import LogisticSettings, Newton
 from fairkernel.linear.objective import Objective
-from fairkernel.rules.cutoff_classifier import CutoffClassifier, Visit
+from fairkernel.rules.cutoff_classifier import CutoffClassifier, Visit, front_and_last
+from fairkernel.rules.offset_classifier import OffsetClassifier
 from fairkernel.support.threads import serial_blas
 
+_MOST_CHANCES = 1 << 28  # rows times cells in a model of the cells: 2 GB
 _LEAST_CHANCE = 1e-30  # where a tree rules out a whole label, its groups share that label evenly
 _LABEL_SETTINGS = (
     *NEUTRAL_SETTINGS,
@@ -33,6 +39,9 @@ _LABEL_SETTINGS = (
     "monotonic_cst",
     "monotone_constraints",
     "objective",
+    "num_class",
+    "num_classes",
+    "classes_count",
     "loss_function",
     "eval_metric",
     "metric",
@@ -47,16 +56,18 @@ class CellModel:
 
     of_cells: Any
     known_cells: Array
-    of_labels: CutoffClassifier | None
+    of_labels: CutoffClassifier | OffsetClassifier | None
 
     def chances(self, X: Any) -> Array:
         """(rows, known cells)."""
         table = np.array(self.of_cells.predict_proba(X), float)
         if self.of_labels is None:
             return table
-        positive = self.of_labels.probabilities(X)
-        for label, chance in enumerate((1 - positive, positive)):
-            columns = self.known_cells % 2 == label
+        by_label = _label_chances(self.of_labels, X)
+        for label, chance in enumerate(by_label):
+            columns = self.known_cells % len(by_label) == label
+            if not columns.any():
+                continue
             block = table[:, columns] + _LEAST_CHANCE
             table[:, columns] = block * (chance / block.sum(axis=1))[:, None]
         return table
@@ -66,6 +77,12 @@ class CellModel:
         table = np.zeros((len(own), n_cells))
         table[:, self.known_cells] = own
         return table
+
+
+def _label_chances(model: CutoffClassifier | OffsetClassifier, X: Any) -> Array:
+    """(labels, rows)."""
+    chances = model.probabilities(X)
+    return chances.T if isinstance(model, OffsetClassifier) else np.array([1 - chances, chances])
 
 
 @dataclass(frozen=True)
@@ -84,14 +101,25 @@ class ExpectedGains:
                 position += 1
 
 
-def fit_cell_model(learner: BinaryLearner, part: Part) -> CellModel:
+def cell_chances(problem: Problem) -> tuple[Cells, list[CellModel], Array]:
+    """The measured rows' cells, each fold's model, and those rows' chances (n, n_cells) by their own fold's."""
+    cells = problem.plan.measured_cells()
+    if len(cells) * cells.size > _MOST_CHANCES:
+        raise ValueError(f"With use_groups=False, rows times cells is past the limit of {_MOST_CHANCES:,}.")
+    models, chances = problem.plan.out_of_fold(
+        partial(_fit_cell_model, problem.learner), lambda model, X: model.all_chances(X, cells.size)
+    )
+    return cells, models, chances
+
+
+def _fit_cell_model(learner: BinaryLearner | ClassLearner, part: Part) -> CellModel:
     of_labels = learner.fit_own(part)
     known_cells, classes = np.unique(part.cells.codes, return_inverse=True)
     if learner.logistic is not None:
         last = _logistic_cells(learner.learner.last, learner.logistic, part, known_cells)
     else:
         params = {key: value for key, value in part.fit_params.items() if not _steers_stopping(key)}
-        changes = _without_labels(learner.learner.last) | _rounds_kept(of_labels.last_step)
+        changes = _without_labels(learner.learner.last) | _rounds_kept(front_and_last(of_labels.learner)[1])
         last = learner.learner.fit_last(replace(part, fit_params=params), classes, part.cells.weights, changes)
     return CellModel(learner.learner.whole(part.front, last), known_cells, of_labels)
 
@@ -123,11 +151,12 @@ def _rounds_kept(fitted: Any) -> dict[str, Any]:
 def _logistic_cells(template: Any, settings: LogisticSettings, part: Part, known_cells: Array) -> Any:
     """Each cell's log-odds against the largest cell of its label. Newton's method does not mind unscaled columns."""
     design = Design(numeric_matrix(part.X))
-    totals = part.cells.totals.reshape(-1, 2)
+    n_classes = part.cells.layout.n_classes
+    totals = part.cells.totals.reshape(-1, n_classes)
     coefs = np.zeros((len(known_cells), design.n_columns + 1))
     for row, cell in enumerate(known_cells.tolist()):
-        label = cell % 2
-        largest = 2 * int(totals[:, label].argmax()) + label
+        label = cell % n_classes
+        largest = n_classes * int(totals[:, label].argmax()) + label
         if cell == largest:
             continue
         cell_numbers = np.arange(part.cells.size)

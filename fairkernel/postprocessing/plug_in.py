@@ -5,7 +5,6 @@ positive. So the reduction's search runs with no further fit.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +12,14 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.learners.problem import Problem
-from fairkernel.postprocessing.cell_model import fit_cell_model
-from fairkernel.postprocessing.form import Form, PostResult
+from fairkernel.postprocessing.cell_model import cell_chances
+from fairkernel.postprocessing.form import Form
+from fairkernel.postprocessing.result import PostResult
 from fairkernel.reduction.decision_task import DecisionTask
 from fairkernel.reduction.oracles import CutoffOracle
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.search import Settings
 
-_MOST_CHANCES = 1 << 28  # rows times cells in a model of the cells: 2 GB
 # An iteration fits nothing here, so the search can afford to go further than the reduction's.
 _SETTINGS = Settings(max_iter=500, precision=3e-4)
 
@@ -46,12 +45,7 @@ class _PlugInTrainer:
 
 def fit_plug_in(problem: Problem) -> PostResult:
     plan = problem.plan
-    cells = plan.measured_cells()
-    if len(cells) * cells.size > _MOST_CHANCES:
-        raise ValueError(f"With use_groups=False, rows times cells is past the limit of {_MOST_CHANCES:,}.")
-    models, chances = plan.out_of_fold(
-        partial(fit_cell_model, problem.learner), lambda model, X: model.all_chances(X, cells.size)
-    )
+    cells, models, chances = cell_chances(problem)
     # Class weights tilt the learner's chances, and the costs would count them a second time.
     class_weights = problem.learner.class_weights
     untilt = np.resize(1 / np.where(class_weights > 0, class_weights, 1.0), cells.size)

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from fairkernel.arrays import Array
-from fairkernel.data.columns import check_rows, frozen, row_count
-from fairkernel.data.feature_names import FeatureColumns
+from fairkernel.data.cells import Target
+from fairkernel.data.columns import row_count
 from fairkernel.data.group_columns import Names
-from fairkernel.data.groups import NO_STRATA, UNKNOWN, Layout, encode_slots
+from fairkernel.data.groups import Layout
 from fairkernel.data.rows import Reading, RowArguments, read_rows
 from fairkernel.fairness.feasibility import missed_bounds
 from fairkernel.fairness.notes import remark_on
@@ -20,17 +20,22 @@ from fairkernel.learners.folds import ids_among
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import Problem, read_for
 from fairkernel.learners.validation import Validation
-from fairkernel.postprocessing.form import Form, PostResult
+from fairkernel.postprocessing.classes.fitting import fit_one_table, fit_slot_tables
+from fairkernel.postprocessing.classes.form import ClassForm
+from fairkernel.postprocessing.form import Form
+from fairkernel.postprocessing.known_slots import KnownSlots
 from fairkernel.postprocessing.plug_in import fit_plug_in
+from fairkernel.postprocessing.result import PostResult
+from fairkernel.postprocessing.score_tables import TableFormat
 from fairkernel.postprocessing.slot_cutoffs import fit_slot_cutoffs
-from fairkernel.postprocessing.sources import from_fitted_model, from_folds, from_given_scores
+from fairkernel.postprocessing.sources import Scored, from_fitted_model, from_folds, from_given_scores
 from fairkernel.rules.batches import BatchNeeds, TooFewToSplitError
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.rules.draws import decide
 from fairkernel.rules.lottery import study_lottery
 from fairkernel.rules.row_sample import sample_rows
 from fairkernel.support.arguments import flag, seed
-from fairkernel.support.errors import listing, warn
+from fairkernel.support.errors import warn
 from fairkernel.support.stored import State
 
 
@@ -42,7 +47,8 @@ class FairPostprocessor(ConstrainedClassifier):
     Parameters
     ----------
     estimator : classifier, None or "precomputed"
-        None is L2 logistic regression. With "precomputed", X is the score itself.
+        None is L2 logistic regression. With "precomputed", X is the score itself. For several classes it has a
+        column of probabilities or log-odds for each, in sorted order or named by the labels.
     prefit : bool
         The estimator is fitted already, as a `FrozenEstimator` is. Give `fit` rows that it has not seen.
     cv : "auto", float, int, splitter or None
@@ -56,7 +62,14 @@ class FairPostprocessor(ConstrainedClassifier):
     ----------
     cutoffs_, weights_ : array of shape (n_strata, n_groups, n_cutoffs)
         A row's chance is the weight of the cut-offs that its score is above. Without groups they have one entry
-        per row of `cell_gains_`.
+        per row of `cell_gains_`. They are None for several classes.
+    cost_tables_ : array of shape (n_tables, n_classes, n_cells) or None
+        For several classes, the cost of choosing each in each cell, with the constraint's prices. There is a table
+        for each stratum and group, whose cells are the classes, or without groups one for all cells.
+    scalings_ : array of shape (n_tables, n_cells + 1) or None
+        The offsets and the factor that calibrate the logits. A row gets the class of least expected cost.
+    band_edges_, band_shares_ : array of shape (n_bands, 2), array of shape (n_bands, n_classes), or None
+        The exceptions, which make the constraint exact: each band's rows get these chances.
     pooled_cutoffs_ : array of shape (n_strata,) or None
         With `missing_groups="unknown"`, the least-error cut-off for all of a stratum's rows. It decides on rows
         without a group where `fit` saw none.
@@ -75,13 +88,20 @@ class FairPostprocessor(ConstrainedClassifier):
     estimator_: Any
     estimators_: list[Any]
     scorers_: list[Any]
-    score_sign_: float
+    score_sign_: float | None
     fold_shares_: Array
-    cutoffs_: Array
-    weights_: Array
+    cutoffs_: Array | None
+    weights_: Array | None
     cell_gains_: Array | None
     known_cells_: list[Array] | None
     pooled_cutoffs_: Array | None
+    table_format_: TableFormat | None
+    score_column_: int | None
+    scalings_: Array | None
+    cost_tables_: Array | None
+    band_edges_: Array | None
+    band_shares_: Array | None
+    slots_seen_: Array | None
     group_columns_: Names
     stratum_columns_: Names
     lottery_share_: float
@@ -110,6 +130,7 @@ class FairPostprocessor(ConstrainedClassifier):
         group_limits: Mapping[str, tuple[float | None, float | None]] | None = None,
         reference: Any = None,
         missing_groups: str = "error",
+        error_costs: Any = None,
     ) -> None:
         self.estimator = estimator
         self.constraint = constraint
@@ -130,6 +151,7 @@ class FairPostprocessor(ConstrainedClassifier):
         self.group_limits = group_limits
         self.reference = reference
         self.missing_groups = missing_groups
+        self.error_costs = error_costs
 
     def fit(
         self,
@@ -142,7 +164,7 @@ class FairPostprocessor(ConstrainedClassifier):
         row_ids: Any = None,
         **fit_params: Any,
     ) -> "FairPostprocessor":
-        """As `ExponentiatedGradient.fit`. With "precomputed", X is an array of shape (n_rows,)."""
+        """As `ExponentiatedGradient.fit`. With "precomputed", X has shape (n_rows,) or (n_rows, n_classes)."""
         row_ids, fit_params = ids_among(self.cv, row_ids, fit_params, self.estimator)
         arguments = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
         model_seed = seed(self.random_state)
@@ -150,28 +172,21 @@ class FairPostprocessor(ConstrainedClassifier):
         form = result.form
         rows = result.rows
         sample = sample_rows(rows, model_seed)
-        lottery = study_lottery(form.rule(), sample, result.constraints, model_seed, by_slot=form.uses_groups)
+        lottery = study_lottery(form, sample, result.constraints, model_seed, by_slot=form.uses_groups)
 
         assert rows.outcomes is not None
-        self._record_columns(rows.columns if form.estimators else FeatureColumns(None, None))
+        self._record_columns(rows.columns)
         self._record_labels(rows.outcomes)
         self.groups_ = rows.layout.groups
         self.strata_ = rows.layout.strata
         self.group_columns_ = rows.layout.group_columns
         self.stratum_columns_ = rows.layout.stratum_columns
         self.estimator_ = form.estimators[0] if form.estimators else None
-        self.estimators_ = form.estimators
-        self.scorers_ = form.scorers
-        self.score_sign_ = form.score_sign
-        self.fold_shares_ = form.fold_shares
-        self.cutoffs_ = form.cutoffs
-        self.weights_ = form.weights
-        self.cell_gains_ = form.cell_gains
-        self.known_cells_ = form.known_cells
-        self.pooled_cutoffs_ = form.pooled_cutoffs
+        self._store_form(form)
         self.status_ = result.status
         self.error_ = float(result.constraints.errors(result.means)) * result.parity.cost_scale
-        self.error_costs_ = tuple(result.parity.error_costs.tolist())
+        costs = result.parity.error_costs
+        self.error_costs_ = costs if costs.ndim == 2 else tuple(costs.tolist())
         self.violation_ = result.constraints.violation(result.means)
         self.rates_ = result.constraints.overall_rates(result.means)
         self.violation_interval_ = result.constraints.violation_interval(result.means)
@@ -184,6 +199,15 @@ class FairPostprocessor(ConstrainedClassifier):
             warn(f"The search ended as {self.status_}, with a violation of {self.violation_:.4g}.{missed}")
         remark_on(result.means, result.plain_means, result.constraints, result.constraints.totals)
         return self
+
+    def _store_form(self, form: Form | ClassForm) -> None:
+        """Each field becomes an attribute, and those of the other form are None."""
+        fields = dict.fromkeys(Form._fields + ClassForm._fields) | form._asdict()
+        vars(self).update({f"{name}_": value for name, value in fields.items()})
+
+    def _form(self) -> Form | ClassForm:
+        kind = Form if self.cost_tables_ is None else ClassForm
+        return kind(*(getattr(self, f"{name}_") for name in kind._fields))
 
     def _learner(self, model_seed: int, fit_params: dict[str, Any]) -> Learner | None:
         """None if X is the score itself."""
@@ -208,24 +232,34 @@ class FairPostprocessor(ConstrainedClassifier):
                 "use_groups=False fits a model of the cells, so it takes neither a fitted nor a frozen estimator, "
                 "nor precomputed scores."
             )
-        takes_unknown = self.missing_groups == "unknown"
         if learner is None:
-            rows = read_rows(arguments, Reading(self.pos_label, self.weights_are, missing_groups=self.missing_groups))
-            return fit_slot_cutoffs(from_given_scores(rows, parity), takes_unknown)
-        rows = read_for(learner, arguments, self.pos_label, self.weights_are, missing_groups=self.missing_groups)
+            reading = Reading(self.pos_label, self.weights_are, Target.CLASSES, missing_groups=self.missing_groups)
+            return self._by_slot(from_given_scores(read_rows(arguments, reading), arguments.y, parity))
+        rows = read_for(
+            learner,
+            arguments,
+            self.pos_label,
+            self.weights_are,
+            target=Target.CLASSES,
+            missing_groups=self.missing_groups,
+        )
         if learner.is_frozen or self.prefit:
-            return fit_slot_cutoffs(
-                from_fitted_model(self.estimator, self.prefit, learner, rows, parity), takes_unknown
-            )
+            return self._by_slot(from_fitted_model(self.estimator, self.prefit, learner, rows, arguments.y, parity))
         has_ids = arguments.row_ids is not None
         validation = Validation(self.cv, "cv", model_seed, has_ids, guaranteed=parity.confidence is not None)
         problem = Problem.of(learner, score_method(learner, probabilities=not use_groups), rows, parity, validation)
-        return fit_slot_cutoffs(from_folds(problem), takes_unknown) if use_groups else fit_plug_in(problem)
+        if use_groups:
+            return self._by_slot(from_folds(problem))
+        return fit_one_table(problem) if rows.layout.has_several_classes else fit_plug_in(problem)
 
-    def __setstate__(self, state: State) -> None:
-        super().__setstate__(state)
-        if "status_" in state:
-            self.__dict__.setdefault("pooled_cutoffs_", None)
+    def _by_slot(self, scored: Scored) -> PostResult:
+        fit = fit_slot_tables if scored.cells.layout.has_several_classes else fit_slot_cutoffs
+        return fit(scored, takes_unknown=self.missing_groups == "unknown")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = True
+        return tags
 
     def _migrate(self, state: State, version: int) -> State:
         if version == 1 and "status_" in state:
@@ -239,55 +273,28 @@ class FairPostprocessor(ConstrainedClassifier):
                 state["scorers_"] = [CutoffClassifier(estimator, method, 0.0) for estimator in estimators]
         return super()._migrate(state, version)
 
-    def _slots(self, X: Any, sensitive_features: Any, control_features: Any) -> Array:
-        check_rows(X=X, sensitive_features=sensitive_features, control_features=control_features)
-        if (control_features is None) != (self.strata_ == NO_STRATA):
-            raise ValueError("control_features must be given to predict if, and only if, it was given to fit.")
-        own, layout = encode_slots(sensitive_features, control_features, None, self.missing_groups)
-        lookup = layout.slots_in(Layout(self.strata_, self.groups_, self.stratum_columns_, self.group_columns_))
-        is_known = (lookup >= 0) & self.weights_.any(axis=2).ravel()[lookup]
-        if self.pooled_cutoffs_ is not None and layout.groups[-1] is UNKNOWN:
-            pooled = self._pooled_slots(layout)
-            lookup = np.where(is_known, lookup, pooled)
-            is_known |= pooled >= 0
-        if not is_known.all() and (unknown := np.intersect1d(np.flatnonzero(~is_known), own).tolist()):
-            names = [layout.describe(*divmod(slot, len(layout.groups))) for slot in unknown]
-            raise ValueError(f"There is no cut-off for {listing(names)}, which fit did not see.")
-        return frozen(lookup.astype(np.int32).take(own))
-
-    def _pooled_slots(self, layout: Layout) -> Array:
-        """For each slot of `layout`, the slot of the pooled cut-off that may stand in for it, or -1."""
-        strata = layout.slots_in(Layout(self.strata_, [UNKNOWN], self.stratum_columns_))
-        has_rows = self.weights_.sum(axis=(1, 2))[strata] > 0
-        return np.where((strata >= 0) & has_rows, len(self.strata_) * len(self.groups_) + strata, -1)
-
-    def _chances(self, X: Any, sensitive_features: Any, control_features: Any) -> tuple[Array, Array | None]:
+    def _chances(self, X: Any, sensitive_features: Any, control_features: Any) -> tuple[Array, Any, Array | None]:
+        """The chances, and the rows and slots that their draws follow from."""
         self._check_input(X)
-        form = Form(
-            self.estimators_,
-            self.scorers_,
-            self.fold_shares_,
-            self.cutoffs_,
-            self.weights_,
-            self.score_sign_,
-            self.cell_gains_,
-            self.known_cells_,
-            self.pooled_cutoffs_,
-        )
-        slots = self._slots(X, sensitive_features, control_features) if form.uses_groups else None
-        return form.rule().chances(X, slots), slots
+        form = self._form()
+        slots = None
+        if form.uses_groups:
+            layout = Layout(self.strata_, self.groups_, self.stratum_columns_, self.group_columns_)
+            known = KnownSlots(layout, form.has_rows, form.has_pooled, self.missing_groups)
+            slots = known.of_rows(X, sensitive_features, control_features)
+        rows = form.read(X)
+        return form.chances(rows, slots), rows, slots
 
     def decision_proba(self, X: Any, *, sensitive_features: Any = None, control_features: Any = None) -> Array:
-        """Each row's chance of a positive decision, of shape (n_rows,)."""
-        chances, _ = self._chances(X, sensitive_features, control_features)
-        return chances
+        """Each row's chance of a positive decision (n_rows,), or of each of several classes (n_rows, n_classes)."""
+        return self._chances(X, sensitive_features, control_features)[0]
 
     def predict(
         self, X: Any, *, sensitive_features: Any = None, control_features: Any = None, row_ids: Any = None
     ) -> Array:
         """Decisions that depend on the seed and on each row's values and group, or on its entry in `row_ids`."""
-        chances, slots = self._chances(X, sensitive_features, control_features)
-        return np.asarray(self.outcomes_.take(decide(chances, X, row_ids, self.seed_, slots, self.batch_needs_)))
+        chances, rows, slots = self._chances(X, sensitive_features, control_features)
+        return np.asarray(self.outcomes_.take(decide(chances, rows, row_ids, self.seed_, slots, self.batch_needs_)))
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None, control_features: Any = None

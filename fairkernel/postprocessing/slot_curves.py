@@ -6,10 +6,9 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
-from fairkernel.data.columns import frozen
-from fairkernel.data.groups import UNKNOWN, Layout
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.curves import corner_positions, roc_curves, rounding_dust
+from fairkernel.postprocessing.known_slots import without_groups
 
 _AREA_POINTS = 2048  # of a curve, which give its area to three digits
 _OUTLINE_POINTS = 512  # of a curve, so that the ends of a band are placed to about 0.2% of its rows
@@ -59,9 +58,7 @@ def refuse_backwards(curves: SlotCurves, cells: Cells, outcomes: Array) -> None:
 
 def pooled_cutoffs(cells: Cells, scores: Array, error_costs: Array) -> Array:
     """(n_strata,): the least-error cut-off for all of a stratum's rows together."""
-    layout = cells.layout
-    codes = cells.slots // len(layout.groups) * layout.n_classes + cells.labels
-    pooled = Cells(frozen(codes.astype(np.int32)), cells.weights, Layout(layout.strata, [UNKNOWN]))
+    pooled = without_groups(cells)
     false_positive, false_negative = error_costs
     hulls = slot_curves(pooled, scores).hulls
     return np.array([hull[(hull[:, 1:] @ [false_positive, -false_negative]).argmin(), 0] for hull in hulls])

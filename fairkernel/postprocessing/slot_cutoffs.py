@@ -7,7 +7,8 @@ import numpy as np
 from fairkernel.data.columns import frozen
 from fairkernel.fairness.confidence import better_constant, solve_confidently
 from fairkernel.fairness.feasibility import require_met
-from fairkernel.postprocessing.form import Form, PostResult
+from fairkernel.postprocessing.form import Form
+from fairkernel.postprocessing.result import PostResult
 from fairkernel.postprocessing.slot_curves import pooled_cutoffs, refuse_backwards, slot_curves, unconstrained_means
 from fairkernel.postprocessing.sources import GIVEN, Scored
 from fairkernel.postprocessing.thresholds import best_thresholds, reach_of
@@ -39,6 +40,8 @@ def fit_slot_cutoffs(scored: Scored, takes_unknown: bool) -> PostResult:
         pooled_cutoffs=pooled_cutoffs(cells, frozen(scored.scores), scored.parity.error_costs)
         if takes_unknown
         else None,
+        table_format=scored.table_format,
+        score_column=scored.column,
     )
     status = "converged" if tightened.worst_excess(best.means) <= ROUNDING else "infeasible"
     if status == "infeasible":

@@ -1,5 +1,6 @@
-"""The three ways to the scores that cut-offs are chosen on: given, from a fitted model, or out of fold."""
+"""The three ways to the scores that a rule is chosen on: given, from a fitted model, or out of fold."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,14 +8,21 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import numbers
+from fairkernel.data.feature_names import FeatureColumns
+from fairkernel.data.labels import LabelColumn
 from fairkernel.data.rows import Rows
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import BinaryLearner, score_method
+from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.copies import is_fitted
 from fairkernel.learners.given import given_scorer
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import Problem, checked_parity
 from fairkernel.learners.validation import with_people
+from fairkernel.postprocessing import score_tables
+from fairkernel.postprocessing.column_order import refuse_shuffled
+from fairkernel.postprocessing.form import ClassColumn
+from fairkernel.postprocessing.score_tables import TableFormat, fitted_scorer, model_classes, model_logits
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 
 GIVEN = "given"
@@ -24,33 +32,105 @@ class Scored(NamedTuple):
     """The measured rows' cells and scores, and where they came from."""
 
     cells: Cells
-    scores: Array
-    scorers: list[CutoffClassifier]
+    scores: Array  # (n,), or for several classes their logits (n, k)
+    scorers: list[Any]
     fold_shares: Array
     parity: Parity
     rows: Rows
     measured_on: str
     sign: float = 1.0
+    table_format: TableFormat | None = None  # of precomputed scores with a column for each class
+    column: int | None = None  # the positive one among several classes' scores
 
 
-def from_given_scores(rows: Rows, parity: Parity) -> Scored:
+def _given(rows: Rows, scores: Array, scorers: list[Any], parity: Parity) -> Scored:
+    cells = with_people(rows, thorough=False).whole().cells
+    return Scored(cells, scores, scorers, np.ones(1), parity, rows, GIVEN)
+
+
+def from_given_scores(rows: Rows, y: Any, parity: Parity) -> Scored:
     parity = checked_parity(parity, rows)
-    rows = rows.with_features(numbers(rows.whole().X, "X (the scores)"))
-    shard = with_people(rows, thorough=False).whole()
-    return Scored(shard.cells, shard.X, [], np.ones(1), parity, rows, GIVEN)
+    assert rows.outcomes is not None
+    shard = rows.whole()
+    if rows.layout.has_several_classes:
+        return _from_table(rows, shard.cells.labels, rows.outcomes.tolist(), parity)
+    if score_tables.is_table(shard.X) and len((labels := _read_labels(y, rows)).labels) > 2:
+        classes = sorted(labels.labels)
+        return _from_table(rows, labels.positions(classes), classes, parity)
+    scores = numbers(shard.X, "X (the scores)")
+    return _given(_with_scores(rows, scores, FeatureColumns(None, None)), scores, [], parity)
 
 
-def from_fitted_model(model: Any, is_prefit: bool, learner: Learner, rows: Rows, parity: Parity) -> Scored:
+def _read_labels(y: Any, rows: Rows) -> LabelColumn:
+    """All the classes of y, which the cells of one class against the rest do not tell."""
+    return LabelColumn.read(y, "y", _positive(rows))
+
+
+def _positive(rows: Rows) -> Any:
+    assert rows.outcomes is not None
+    return rows.outcomes.tolist()[1]
+
+
+def _with_scores(rows: Rows, scores: Array, columns: FeatureColumns) -> Rows:
+    """`columns` are those that a later X must have."""
+    return replace(rows.with_features(scores), columns=columns)
+
+
+def _from_table(rows: Rows, labels: Array, classes: list[Any], parity: Parity) -> Scored:
+    X = rows.whole().X
+    table, table_format = score_tables.first_table(X, classes)
+    columns = FeatureColumns(None, None) if score_tables.goes_by_name(X, classes) else rows.columns
+    logits = score_tables.as_logits(table, table_format["are_probabilities"])
+    refuse_shuffled(logits, labels, classes)
+    if rows.layout.has_several_classes:
+        return _given(_with_scores(rows, table, columns), logits, [], parity)._replace(table_format=table_format)
+    column = classes.index(_positive(rows))
+    scores = score_tables.against_the_rest(table, table_format["are_probabilities"], column)
+    scored = _given(_with_scores(rows, scores, columns), scores, [], parity)
+    return scored._replace(table_format=table_format, column=column)
+
+
+def from_fitted_model(model: Any, is_prefit: bool, learner: Learner, rows: Rows, y: Any, parity: Parity) -> Scored:
+    is_ready = is_prefit or is_fitted(model)  # a calibration around a frozen model is not, say
+    if rows.layout.has_several_classes:
+        return _from_model_of_classes(model, is_ready, learner, rows, parity)
+    if is_ready and len(model_classes(model) or ()) > 2:
+        return _from_one_class(model, rows, y, checked_parity(parity, rows))
     binary = BinaryLearner(learner, rows, score_method(learner))
     parity = checked_parity(parity, rows, binary.class_weights)
-    if not (is_prefit or is_fitted(model)):  # a calibration around a frozen model, say
+    if not is_ready:
         model = binary.fit_own(binary.part(rows)).learner
     scorer, sign = given_scorer(model, binary.outcomes)
-    shard = with_people(rows, thorough=False).whole()
-    return Scored(shard.cells, sign * scorer.scores(shard.X), [scorer], np.ones(1), parity, rows, GIVEN, sign)
+    return _given(rows, sign * scorer.scores(rows.whole().X), [scorer], parity)._replace(sign=sign)
+
+
+def _from_model_of_classes(model: Any, is_ready: bool, learner: Learner, rows: Rows, parity: Parity) -> Scored:
+    several = ClassLearner(learner, rows, score_method(learner))
+    parity = checked_parity(parity, rows, several.class_weights)
+    classes = several.outcomes.tolist()
+    scorer = fitted_scorer(model, classes) if is_ready else several.fit_own(several.part(rows))
+    shard = rows.whole()
+    logits = model_logits(scorer, shard.X)
+    refuse_shuffled(logits, shard.cells.labels, classes)
+    return _given(rows, logits, [scorer], parity)
+
+
+def _from_one_class(model: Any, rows: Rows, y: Any, parity: Parity) -> Scored:
+    """A model of several classes, for one against the rest. y need not hold all the others."""
+    own = sorted(model_classes(model) or ())
+    labels = _read_labels(y, rows).labels
+    is_yes_or_no = labels <= {0, 1}  # which would not say what class the 1 stands for
+    classes = own if labels <= set(own) and not is_yes_or_no else sorted(labels)
+    scorer = fitted_scorer(model, classes)
+    column = classes.index(_positive(rows))
+    return _given(rows, ClassColumn(scorer, column).scores(rows.whole().X), [scorer], parity)._replace(column=column)
 
 
 def from_folds(problem: Problem) -> Scored:
     plan = problem.plan
-    scorers, scores = plan.out_of_fold(problem.learner.fit_own, CutoffClassifier.scores)
+    scorers: list[Any]
+    if problem.rows.layout.has_several_classes:
+        scorers, scores = plan.out_of_fold(problem.several.fit_own, model_logits)
+    else:
+        scorers, scores = plan.out_of_fold(problem.binary.fit_own, CutoffClassifier.scores)
     return Scored(plan.measured_cells(), scores, scorers, plan.shares, problem.parity, plan.rows, plan.measured_on)

@@ -1,0 +1,66 @@
+"""From scores to chances that agree with the measured rows.
+
+Least expected cost needs true chances, and scores seldom are: a model may be overconfident, weight its classes, or not
+know the group. So each part's logits get one factor, and an offset for each cell.
+"""
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.data.columns import frozen
+from fairkernel.kernels.choices import scaled_logits, scaling_sums
+from fairkernel.postprocessing.classes.measured import Placed
+from fairkernel.support.errors import checked
+
+_PRIOR_ROWS = 1.0  # the pull toward the scores as they are, which keeps a tiny or separable part's scaling finite
+_WIDEST_SPREAD = 5.0  # logits whose standard deviation is larger are in another unit, and are shrunk to it first
+_LARGEST_STEP = 2.0  # in logits; Newton's method overshoots from overconfident scores
+_SETTLED = 2e-3  # of log loss per row: a step that gains less leaves about its square to gain
+_MOST_STEPS = 30
+
+
+def calibrated(logits: Array, parts: Array, scalings: Array) -> Array:
+    """(n, d) chances. `scalings` is (n_parts, d + 1): the offsets and then the factor."""
+    chances = np.empty(logits.shape)
+    checked(scaled_logits(frozen(logits), frozen(parts), frozen(scalings), chances))
+    np.exp(chances, out=chances)
+    chances /= np.einsum("ij->i", chances)[:, None]
+    return frozen(chances)
+
+
+def fit_scalings(logits: Array, placed: Placed) -> Array:
+    """The scalings of least log loss, by Newton's method in all parts at once."""
+    n_rows, n_cells = logits.shape
+    spread = _spread(logits, placed.weights)
+    units = np.append(np.ones(n_cells), max(spread, 1.0))  # how far each parameter moves a logit
+    start = np.append(np.zeros(n_cells), _WIDEST_SPREAD / max(spread, _WIDEST_SPREAD))
+    prior = _PRIOR_ROWS / n_rows * units**2
+    scalings = np.tile(start, (placed.n_parts, 1))
+    reach = np.full(placed.n_parts, _LARGEST_STEP)
+    steps = np.zeros_like(scalings)
+    for _ in range(_MOST_STEPS):
+        gradients, hessians = _derivatives(logits, placed, scalings)
+        gradients += prior * (scalings - start)
+        newton = -np.linalg.solve(hessians + np.diag(prior), gradients[..., None])[..., 0]
+        reach[(newton * steps * units**2).sum(axis=1) < 0] /= 2  # it turned back, so the last step was too long
+        lengths = np.abs(newton * units).max(axis=1)
+        steps = newton * (reach / np.maximum(lengths, reach))[:, None]
+        scalings += steps
+        if -(gradients * newton).sum() < _SETTLED:
+            break
+    return scalings
+
+
+def _spread(logits: Array, weights: Array) -> float:
+    """The standard deviation of the logits within a row."""
+    n_cells = logits.shape[1]
+    variances = np.einsum("ij,ij->i", logits, logits) / n_cells - (np.einsum("ij->i", logits) / n_cells) ** 2
+    return float(np.sqrt(max(variances @ weights, 0.0)))
+
+
+def _derivatives(logits: Array, placed: Placed, scalings: Array) -> tuple[Array, Array]:
+    gradients = np.zeros(scalings.shape)
+    lower = np.zeros((*scalings.shape, scalings.shape[1]))
+    chances = calibrated(logits, placed.parts, scalings)
+    checked(scaling_sums(frozen(logits), chances, placed.parts, placed.own, placed.weights, gradients, lower))
+    return gradients, lower + np.tril(lower, -1).swapaxes(1, 2)

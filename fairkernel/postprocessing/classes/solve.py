@@ -1,0 +1,114 @@
+"""The least-cost rule for several classes under the limits: calibrate, find prices, and finish exactly."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
+from fairkernel.fairness.confidence import better_constant, solve_confidently
+from fairkernel.fairness.constraints import Constraints
+from fairkernel.fairness.criteria import SELECTION
+from fairkernel.fairness.feasibility import require_met
+from fairkernel.postprocessing.classes.bands import Bands, cheapest, keys_of
+from fairkernel.postprocessing.classes.calibration import calibrated, fit_scalings
+from fairkernel.postprocessing.classes.finish import best_shares, reach_of
+from fairkernel.postprocessing.classes.measured import Placed, as_tables
+from fairkernel.postprocessing.classes.prices import fair_prices
+from fairkernel.postprocessing.classes.rate_limits import RateLimits
+from fairkernel.postprocessing.classes.rule import CostRule
+from fairkernel.postprocessing.classes.smooth_dual import SmoothDual
+from fairkernel.postprocessing.known_slots import without_groups
+from fairkernel.reduction.search import ROUNDING
+from fairkernel.support.threads import serial_blas
+
+_TIE_BREAK = 1e-8  # added to the cost of each class over the one before, so that rounding never settles a tie
+_ROWS_AGAINST_NOISE = 12  # in a band at least, where the LP could otherwise pick out single rows by their true cells
+_NARROWEST_SHARE = 2e-4  # of a part's rows: narrower bands save no lottery worth having, and need more columns
+
+
+class Solution(NamedTuple):
+    rule: CostRule
+    status: str
+    means: Array
+    plain_means: Array
+
+
+class _Attempt(NamedTuple):
+    rule: CostRule
+    means: Array
+    bands: Bands
+
+
+def best_rule(logits: Array, cells: Cells, constraints: Constraints, confidence: float | None) -> Solution:
+    """`logits` has a column for each class, or without groups at prediction for each cell."""
+    logits, cells = _with_weight(logits, cells)
+    placed = Placed.of(cells, logits.shape[1])
+    with serial_blas():
+        scalings = fit_scalings(logits, placed)
+        chances = calibrated(logits, placed.parts, scalings)
+        plain = _plain_means(chances, placed, constraints)
+        solve = partial(_attempt, scalings, chances, placed)
+        best, tightened = solve_confidently(constraints, confidence, lambda: plain, solve)
+    if (constant := better_constant(tightened, best.means)) is not None:
+        tables = np.ones(best.rule.tables.shape)
+        tables[:, constant] = 0.0
+        return Solution(
+            CostRule.without_bands(scalings, tables), "converged", constraints.constant_means()[constant], plain
+        )
+    if tightened.worst_excess(best.means) <= ROUNDING:
+        return Solution(best.rule, "converged", best.means, plain)
+    require_met(tightened, best.means, reach_of(best.bands, constraints.totals))
+    return Solution(best.rule, "infeasible", best.means, plain)
+
+
+def pooled_rule(logits: Array, cells: Cells, constraints: Constraints) -> CostRule:
+    """The least-cost rule for all of a stratum's rows together, with a part for each stratum."""
+    logits, cells = _with_weight(logits, without_groups(cells))
+    scalings = fit_scalings(logits, Placed.of(cells, logits.shape[1]))
+    return CostRule.without_bands(scalings, _without_ties(as_tables(constraints.unit_costs[:, :, 0], len(scalings))))
+
+
+def _with_weight(logits: Array, cells: Cells) -> tuple[Array, Cells]:
+    if cells.weights is None or cells.weights.all():
+        return logits, cells
+    kept = np.flatnonzero(cells.weights)
+    return logits[kept], cells.take(kept)
+
+
+def _attempt(scalings: Array, chances: Array, placed: Placed, constraints: Constraints) -> _Attempt:
+    limits = RateLimits.of(constraints)
+    dual = SmoothDual(chances, placed, constraints.unit_costs, limits)
+    tables = _without_ties(dual.tables(fair_prices(dual, limits)))
+    bands = Bands.of(chances, placed, tables, _narrowest_band(placed, constraints))
+    costs = bands.costs(as_tables(constraints.unit_costs, placed.n_parts))
+    shares = best_shares(bands, costs, bands.costs(tables), limits)
+    is_changed = shares[np.arange(len(shares)), cheapest(bands.edges[:, 0], shares.shape[1])] < 1
+    rule = CostRule(scalings, tables, bands.edges[is_changed], shares[is_changed])
+    return _Attempt(rule, _as_means((bands.true.T @ shares).T, constraints), bands)
+
+
+def _without_ties(tables: Array) -> Array:
+    return np.asarray(tables + _TIE_BREAK * np.arange(tables.shape[1])[:, None])
+
+
+def _narrowest_band(placed: Placed, constraints: Constraints) -> int:
+    """A class's share of a known group is the same whatever the rows' labels, so there is no noise to follow."""
+    knows_slots = placed.n_parts * len(constraints.outputs) == constraints.totals[0].size
+    is_label_free = knows_slots and all(key.kind.family == SELECTION for key in constraints.keys)
+    return max(1 if is_label_free else _ROWS_AGAINST_NOISE, int(_NARROWEST_SHARE * len(placed.codes) / placed.n_parts))
+
+
+def _plain_means(chances: Array, placed: Placed, constraints: Constraints) -> Array:
+    tables = _without_ties(as_tables(constraints.unit_costs, placed.n_parts))
+    chosen = cheapest(keys_of(chances, placed.parts, tables), tables.shape[1])
+    places = chosen * constraints.totals[0].size + placed.codes
+    return _as_means(np.bincount(places, placed.weights, constraints.totals.size), constraints)
+
+
+def _as_means(sums: Array, constraints: Constraints) -> Array:
+    """From the weight that each class gets in each cell to its share of the cell."""
+    sums = sums.reshape(len(constraints.outputs), -1)
+    totals = sums.sum(axis=0)
+    return np.asarray(sums / np.where(totals > 0, totals, 1.0)).ravel()

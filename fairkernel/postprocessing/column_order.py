@@ -1,0 +1,37 @@
+"""The refusal of scores whose columns are plainly not in the order of the classes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csc_array, csr_array
+from scipy.sparse.csgraph import connected_components
+
+from fairkernel.arrays import Array
+from fairkernel.support.errors import listing
+
+_BEYOND_DOUBT = 4.0  # standard errors, on average over columns that swap places. The best of 128 reaches 2.6 by chance
+
+
+def refuse_shuffled(logits: Array, labels: Array, classes: Sequence[Any]) -> None:
+    """Raise ValueError if some columns each score another's class higher than their own. `labels` are positions."""
+    n_rows, n_classes = logits.shape
+    counts = np.maximum(np.bincount(labels, minlength=n_classes), 1)[:, None]
+    by_class = csc_array((np.ones(n_rows), labels, np.arange(n_rows + 1)), shape=(n_classes, n_rows))
+    means = by_class @ logits / counts  # (true class, column)
+    means -= means.mean(axis=1, keepdims=True)
+    columns, best = linear_sum_assignment(means.T, maximize=True)
+    if (best == columns).all():
+        return
+    variances = (logits - logits.mean(axis=1, keepdims=True)).var(axis=0)
+    standard_errors = np.sqrt(variances * (1 / counts[best, 0] + 1 / counts[:, 0]))
+    evidence = (means[best, columns] - means.diagonal()) / np.where(standard_errors > 0, standard_errors, np.inf)
+    _, cycles = connected_components(csr_array((np.ones(n_classes), (columns, best))))
+    is_misplaced = (np.bincount(cycles, evidence) / np.bincount(cycles) > _BEYOND_DOUBT)[cycles]
+    if is_misplaced.any():
+        found = [f"that for {classes[at]!r} fits {classes[best[at]]!r}" for at in np.flatnonzero(is_misplaced)]
+        raise ValueError(
+            f"The columns of the scores are not in the sorted order of the classes: {listing(found)}. "
+            "Reorder them, or pass a frame whose columns are the labels. Higher scores must mean likelier classes."
+        )

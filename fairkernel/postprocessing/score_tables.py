@@ -1,0 +1,150 @@
+"""Scores with a column for each class: precomputed, or from a fitted model."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+from scipy.special import logsumexp
+
+from fairkernel.arrays import Array
+from fairkernel.data.columns import MissingValueError, column_names, frozen, is_frame, numbers, split_columns
+from fairkernel.learners.classes import method_for_classes
+from fairkernel.learners.given import given_method
+from fairkernel.rules.cutoff_classifier import LARGEST_SCORE, front_and_last
+from fairkernel.rules.offset_classifier import OffsetClassifier
+from fairkernel.support.errors import listing, warn
+
+_NAME = "X (the scores)"
+_ROUNDING = 1e-6  # of a probability in single precision
+_DOUBT = 5e-4  # shared among the classes, so that one that a forest or a tree rules out keeps a finite logit
+_RULED_OUT = 10.0  # a class without log-odds lies this far under the row's others
+
+
+class TableFormat(TypedDict):
+    """How precomputed scores are read. Plain data for a pickle."""
+
+    classes: list[Any]  # of the columns, sorted
+    are_probabilities: bool  # or else log-odds
+
+
+def is_table(X: Any) -> bool:
+    if is_frame(X):
+        return len(column_names(X)) > 1
+    first = X[:1] if isinstance(X, list | tuple) else X
+    return np.ndim(first) == 2 and np.shape(first)[1] > 1
+
+
+def goes_by_name(X: Any, classes: Sequence[Any]) -> bool:
+    return _named_columns(X, classes) is not None
+
+
+def _named_columns(X: Any, classes: Sequence[Any]) -> list[int] | None:
+    """Each class's column, if X is a frame whose columns are the labels. Some libraries allow only text as names."""
+    if not is_frame(X):
+        return None
+    names = column_names(X)
+    for labels in (list(classes), list(map(str, classes))):
+        if len(names) == len(labels) and set(names) == set(labels):
+            return list(map(names.index, labels))
+    if any(isinstance(name, str) and name in classes for name in names):
+        raise ValueError(f"The columns of {_NAME} are {names}, and the classes are {list(classes)}. They must match.")
+    return None
+
+
+def _matrix(X: Any, classes: Sequence[Any]) -> Array:
+    """(n, k), in the order of the classes."""
+    order = _named_columns(X, classes)
+    if isinstance(X, list | tuple):
+        X = np.asarray(X)
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf":
+        matrix = np.asarray(X, float)
+    else:
+        matrix = np.column_stack([numbers(column, _NAME, check=False) for column in split_columns(X, _NAME)])
+    if matrix.shape[1] != len(classes):
+        raise ValueError(
+            f"{_NAME} must have a column for each of the {len(classes)} classes of y, in sorted order "
+            f"({listing(list(map(repr, classes)))}); got {matrix.shape[1]}. "
+            "For one class against the rest, fit with pos_label."
+        )
+    if not np.isfinite(matrix).all():
+        highest = matrix.max(axis=1)  # minus infinity is the logarithm of a chance of 0
+        if np.isnan(highest).any():
+            raise MissingValueError(_NAME, int(np.isnan(highest).argmax()))
+        if np.isinf(highest).any():
+            raise ValueError(f"{_NAME} is infinite at row {np.isinf(highest).argmax()} (counting from 0).")
+    return frozen(matrix if order is None else matrix[:, order])
+
+
+def _are_probabilities(matrix: Array) -> bool:
+    return bool(matrix.min() >= -_ROUNDING and matrix.max() <= 1 + _ROUNDING)
+
+
+def first_table(X: Any, classes: Sequence[Any]) -> tuple[Array, TableFormat]:
+    """The scores of `fit`. They are probabilities if all lie from 0 to 1, whatever a row adds up to."""
+    matrix = _matrix(X, classes)
+    return matrix, TableFormat(classes=list(classes), are_probabilities=_are_probabilities(matrix))
+
+
+def later_table(X: Any, known: TableFormat) -> Array:
+    """The scores of a prediction, which must be of the kind that `fit` had."""
+    matrix = _matrix(X, known["classes"])
+    is_in_range = _are_probabilities(matrix)
+    if known["are_probabilities"] and not is_in_range:
+        raise ValueError(f"{_NAME} held probabilities in fit, and now has values outside 0 to 1.")
+    if not known["are_probabilities"] and is_in_range and np.allclose(matrix.sum(axis=1), 1, rtol=0, atol=_ROUNDING):
+        raise ValueError(f"{_NAME} held log-odds in fit, and now holds probabilities.")
+    return matrix
+
+
+def as_logits(scores: Array, are_probabilities: bool) -> Array:
+    """Finite log-odds, up to a constant in each row."""
+    if are_probabilities:
+        logits = scores + max(_DOUBT / scores.shape[1], 2 * _ROUNDING)
+        return frozen(np.log(logits, out=logits))
+    if scores.min() > -LARGEST_SCORE:
+        return frozen(scores)
+    is_known = scores > -LARGEST_SCORE
+    lowest = scores.min(axis=1, where=is_known, initial=LARGEST_SCORE, keepdims=True)
+    return frozen(np.where(is_known, scores, lowest - _RULED_OUT))
+
+
+def against_the_rest(scores: Array, are_probabilities: bool, column: int) -> Array:
+    """(n,): a score that rises with one class's chance. Its own logit alone would not."""
+    if are_probabilities:
+        return frozen(scores[:, column])
+    logits = as_logits(scores, are_probabilities)
+    return frozen(logits[:, column] - logsumexp(np.delete(logits, column, axis=1), axis=1))
+
+
+def gives_probabilities(scorer: OffsetClassifier) -> bool:
+    return scorer.method in ("predict_proba", "predict")
+
+
+def model_logits(scorer: OffsetClassifier, X: Any) -> Array:
+    return as_logits(scorer.scores(X), gives_probabilities(scorer))
+
+
+def model_classes(model: Any) -> list[Any] | None:
+    classes = getattr(model, "classes_", None)
+    return None if classes is None else list(np.asarray(classes).tolist())
+
+
+def _method_of(model: Any) -> str:
+    last = front_and_last(model)[1]
+    return method_for_classes(last, given_method(last))
+
+
+def fitted_scorer(model: Any, classes: Sequence[Any]) -> OffsetClassifier:
+    """A fitted model's scores for these sorted classes. It may know them by their positions, as XGBoost must."""
+    classes = list(classes)
+    own = model_classes(model) or classes
+    is_positional = own == list(range(len(classes))) and set(own) != set(classes)
+    if not is_positional and not (set(own) <= set(classes) and len(own) > 2):
+        raise ValueError(
+            f"The fitted estimator's classes, {listing(list(map(repr, own)))}, are not the labels of y, "
+            f"{listing(list(map(repr, classes)))}. y needs rows of each."
+        )
+    labels = own if is_positional else [label if label in own else None for label in classes]
+    if unseen := [repr(label) for label, known in zip(classes, labels, strict=True) if known is None]:
+        warn(f"The fitted estimator has no score for {listing(unseen)}, which y holds, so it cannot find those rows.")
+    return OffsetClassifier(model, _method_of(model), np.zeros(len(classes)), tuple(labels))
