@@ -82,6 +82,10 @@ class CellObjective:
     def largest_mean(self) -> float:
         return np.inf if "loss" in self.outputs else 1.0
 
+    def decisions_among(self, means: Array) -> Array:
+        """The cell means without those of the scores."""
+        return means if self.chooses_a_class else means[: self.totals.size // len(self.outputs)]
+
     def constant_means(self) -> Array:
         """(n_constants, n_cells): selecting nobody and everybody, or always choosing each class. A loss has none."""
         if self.chooses_a_class:

@@ -35,6 +35,10 @@ class ClassParity(Parity):
             return costs_by_true_class(np.ones(len(self.classes)))
         return read_error_costs(self.cost_matrix, self.classes)
 
+    @property
+    def stated_costs(self) -> Array:
+        return self.error_costs
+
     def priced(self, class_weights: Array, table: CellTable) -> "ClassParity":
         costs = costs_by_true_class(class_weights) if self.cost_matrix is None else self.error_costs
         mean_by_class = costs.sum(axis=1) / (len(costs) - 1)

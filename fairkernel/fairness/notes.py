@@ -27,8 +27,7 @@ def remark_on(means: Array, plain_means: Array, constraints: Constraints, totals
     is_useful = beats_a_constant(float(constraints.errors(plain_means)), constant_error(constraints))
     # Where a bound rules out the plain model, it explains a loss or a constant as well as parity or the costs do.
     plain_is_allowed = meets_bounds(constraints, plain_means)
-    decisions = means if constraints.objective.chooses_a_class else means[: totals.size]
-    if warn_if_constant(decisions, totals, is_useful, plain_is_allowed):
+    if warn_if_constant(constraints.objective.decisions_among(means), totals, is_useful, plain_is_allowed):
         return
     for limit, span in constraints.spans:
         if not isinstance(limit, Comparison):

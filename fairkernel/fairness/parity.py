@@ -21,28 +21,12 @@ from fairkernel.support.arguments import flag, number
 
 _FINEST_PRECISION = 1e-5  # of the mean cost; the mixture's LP tells no finer gains apart
 _SHARE_OF_CONSTANT = 0.02  # of a constant classifier's error, which is small when one label is rare
-_ROUNDING = 1e-9  # of a constant's rates, which are sums of shares
 _TYPICAL_RATE = 0.25  # turns the room under a ratio into a gap, before any rate is known
 
 
 def constant_error(constraints: Constraints) -> float:
     """The least error of deciding the same for everyone."""
     return float(constraints.errors(constraints.constant_means()).min())
-
-
-def blind_error(constraints: Constraints) -> float:
-    """The least error of a coin that meets the bounds. Where no coin does, that of the worst coin."""
-    if not constraints.bounds:
-        return constant_error(constraints)
-    constants = constraints.constant_means()
-    errors = constraints.errors(constants)
-    nobody, everybody = constraints.only(constraints.bounds).excesses(constants)
-    slopes = everybody - nobody
-    least_chance = np.max(-nobody[slopes < 0] / slopes[slopes < 0], initial=0.0)
-    most_chance = np.min(-nobody[slopes > 0] / slopes[slopes > 0], initial=1.0)
-    if least_chance > most_chance + _ROUNDING:
-        return float(errors.max())
-    return float(np.interp([least_chance, most_chance], [0.0, 1.0], errors).min())
 
 
 def checked_confidence(confidence: Any) -> float | None:
@@ -79,6 +63,11 @@ class Parity:
         if not costs.any():
             raise ValueError("false_positive_cost and false_negative_cost cannot both be zero.")
         return costs
+
+    @property
+    def stated_costs(self) -> Any:
+        """`error_costs` as an estimator reports them."""
+        return tuple(self.error_costs.tolist())
 
     def priced(self, class_weights: Array, table: CellTable) -> "Parity":
         """With the learner's class weights (n_classes,) as the costs, unless the user gave some."""

@@ -10,9 +10,11 @@ from sklearn.linear_model import LogisticRegression
 
 from fairkernel.arrays import Array
 from fairkernel.assessment.assess import assess
-from fairkernel.data.columns import row_count
+from fairkernel.data.columns import check_rows, row_count, row_weights
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.fitted_columns import fitted_columns, record_columns
+from fairkernel.data.labels import LabelColumn
+from fairkernel.data.vocabulary import check_columns
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import sorted_classes
 from fairkernel.learners.learner import is_pairwise
@@ -23,6 +25,14 @@ ROUTED = {"sensitive_features": True, "control_features": True, "sample_weight":
 
 def or_logistic(estimator: Any) -> Any:
     return LogisticRegression() if estimator is None else estimator
+
+
+def _are_equal(y: Any, decisions: Array, classes: list[Any], sample_weight: Any) -> Array:
+    """(n,): whether each row's label is the class that was decided."""
+    check_rows(y=y, X=decisions, sample_weight=sample_weight)
+    truth = LabelColumn.read(y, "y", None, is_whole=False)
+    check_columns({"y": set(classes), "the y to score": truth.labels}, None)
+    return np.asarray(np.array(truth.coded.labels, object).take(truth.coded.codes) == decisions.astype(object))
 
 
 class Estimator(Stored, BaseEstimator):
@@ -82,8 +92,11 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _accuracy(self, y: Any, decisions: Array, sample_weight: Any) -> float:
         """For any labels, which scikit-learn's own function is not."""
+        if len(self.outcomes_) > 2:  # a test set may hold any few of the classes
+            is_right = _are_equal(y, decisions, self.outcomes_.tolist(), sample_weight)
+            return float(np.average(is_right, weights=row_weights(sample_weight)))
         everyone = np.zeros(len(decisions), np.int8)
-        positive = self.outcomes_[1] if len(self.outcomes_) == 2 else None
+        positive = self.outcomes_[1]
         report = assess(y, decisions, sensitive_features=everyone, sample_weight=sample_weight, pos_label=positive)
         return report.overall("accuracy")
 

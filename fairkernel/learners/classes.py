@@ -7,11 +7,14 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
 from fairkernel.data.rows import Rows
 from fairkernel.learners.arguments import with_evaluation_labels
 from fairkernel.learners.copies import settings_of
 from fairkernel.learners.labelled import ONE_CLASS_ONLY, LabelledLearner
 from fairkernel.learners.learner import Learner, Part
+from fairkernel.learners.logistic import fitted_logistic
+from fairkernel.learners.multinomial import MultinomialFits
 from fairkernel.rules.offset_classifier import OffsetClassifier
 
 
@@ -36,12 +39,31 @@ class ClassLearner(LabelledLearner):
             )
         super().__init__(learner, rows, _method_for_classes(learner.last, method))
 
+    def own_targets(self, cells: Cells) -> Array:
+        """(n_cells, k): in the learner's own fit, a row teaches its own class with that class's weight."""
+        targets = np.tile(np.diag(self.class_weights), (cells.size // len(self.outcomes), 1))
+        return np.asarray(targets * (cells.totals.reshape(-1, 1) > 0))
+
     def fit_own(self, part: Part) -> OffsetClassifier:
         """The fit that the user would have made on these rows."""
         cells = part.cells
-        if np.count_nonzero(cells.table.class_totals) < 2:
+        targets = self.own_targets(cells)
+        if np.count_nonzero(targets.any(axis=0)) < 2:
             raise ValueError(ONE_CLASS_ONLY)
+        if self.logistic is not None:
+            return self.fit_compiled(part, self.compiled_fits(part), targets)
         return self.fit_classes(part, cells.labels, None if cells.weights is None else cells.weights.copy())
+
+    def compiled_fits(self, part: Part) -> MultinomialFits:
+        assert self.logistic is not None
+        return MultinomialFits(self.logistic, part.train.whole())
+
+    def fit_compiled(self, part: Part, fits: MultinomialFits, targets: Array) -> OffsetClassifier:
+        """An ordinary LogisticRegression from our own solver. `targets` are as `own_targets`."""
+        is_present = targets.any(axis=0)
+        coef = fits.coefficients(targets[:, is_present])
+        last = fitted_logistic(self.learner.last, coef, part.train.columns, self._taught[is_present])
+        return self.classifier(part, last, np.where(is_present, self._taught.astype(object), None).tolist())
 
     def fit_classes(
         self, part: Part, labels: Array, weights: Array | None, changes: dict[str, Any] | None = None
@@ -67,7 +89,9 @@ class ClassLearner(LabelledLearner):
         if changes is None and self.has_class_weights:  # its own setting would name classes that are not there
             weights = self.class_weights.take(labels) * (1.0 if weights is None else weights)
         off = {name: None if name.endswith("class_weights") else value for name, value in self.switch_off.items()}
-        return self.learner.fit_last(replace(part, fit_params=params), places.take(labels), weights, off)
+        return self.learner.fit_last(
+            replace(part, fit_params=params), places.take(labels), weights, (changes or {}) | off
+        )
 
     def classifier(self, part: Part, last: Any, labels: list[Any]) -> OffsetClassifier:
         """The fitted learner as it would decide by itself."""

@@ -8,18 +8,22 @@ from sklearn.utils.metaestimators import available_if
 
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
+from fairkernel.data.cells import Target
 from fairkernel.data.feature_names import FeatureColumns
-from fairkernel.data.rows import RowArguments
+from fairkernel.data.rows import RowArguments, Rows
 from fairkernel.fairness.notes import remark_on
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.base import ConstrainedClassifier, or_logistic
 from fairkernel.learners.binary import score_method
+from fairkernel.learners.class_trainers import class_trainer
+from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.folds import ids_among
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import Problem, read_for
 from fairkernel.learners.trainer import FoldTrainer
 from fairkernel.learners.validation import Validation
 from fairkernel.reduction.base import Reduction
+from fairkernel.reduction.class_oracle import ClassOracle, require_poolable
 from fairkernel.reduction.decision_task import DecisionTask
 from fairkernel.reduction.one_run import fit_in_one_run
 from fairkernel.reduction.oracles import EVEN_ODDS, CutoffOracle
@@ -27,9 +31,11 @@ from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.result import FitResult, Member
 from fairkernel.reduction.search import Record
 from fairkernel.rules.batches import BatchNeeds
+from fairkernel.rules.class_rule import class_mixture_rule
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.rules.draws import decide
 from fairkernel.rules.lottery import Lottery, study_lottery
+from fairkernel.rules.offset_classifier import OffsetClassifier
 from fairkernel.rules.row_sample import sample_rows
 from fairkernel.rules.rule import Rule, mean_probability, mixture_rule
 from fairkernel.support.arguments import flag, number, seed
@@ -96,9 +102,10 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
     false_positive_cost, false_negative_cost : float, optional
         What each mistake adds to the error. If neither is given they are the learner's class weights, or else 1.
     cutoff : float or "auto"
-        The probability above which a learner selects. "auto" lets the pooled method choose.
+        The probability above which a learner selects. "auto" lets the pooled method choose. For two classes.
     pos_label : label, optional
-        The label that counts as selected. Needed unless the labels are 0/1, -1/1 or booleans.
+        The label that counts as selected. Two labels need it unless they are 0/1, -1/1 or booleans. It makes several
+        classes one against the rest.
     callback : callable, optional
         Gets each entry of `history_` as it is made, and stops the fit by returning true.
     n_jobs : int, optional
@@ -107,13 +114,17 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         "frequencies" if a weight counts observed rows. Otherwise intervals are wide enough under either meaning.
     limits : dict, optional
         A range (low, high) over all rows for each named rate, such as `{"selection_rate": (0.7, 0.7)}`. None leaves
-        an end open. Limits that cannot hold together raise `InfeasibleError`.
+        an end open. Limits that cannot hold together raise `InfeasibleError`. With several classes a rate names its
+        class, as in `{"selection_rate": {"high": (0.2, 0.3)}}`.
     group_limits : dict, optional
         The same in every group of every stratum.
     reference : label, tuple or dict, optional
         Each group is compared with this one alone. With `ratio`, no rate may be under `ratio` times the reference's.
     missing_groups : {"error", "unknown"}
         With "unknown", rows without a group are trained on and counted, and compared with nobody.
+    error_costs : array of shape (n_classes, n_classes), dict or pandas frame, optional
+        What each mistake adds to the error, by the true and then the chosen class in the order of `classes_`. A dict
+        has (true, chosen) pairs as keys, and other mistakes cost 1. By default, the learner's class weights or 1.
 
     Attributes
     ----------
@@ -123,20 +134,21 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         The expected error and the largest gap, on the rows named by `measured_on_`. Without a criterion, the
         violation is the largest distance outside a limit.
     rates_ : dict
-        The expected value on those rows of each rate that `limits` names.
+        The expected value on those rows of each rate that `limits` names, by class where it names classes.
     violation_interval_ : (float, float)
         A 95% interval for the largest gap in the population.
     measured_on_ : str
         "training", "holdout" or "cross-validation".
-    error_costs_ : (float, float)
-        The costs of a false positive and a false negative that were used.
+    error_costs_ : (float, float) or array of shape (n_classes, n_classes)
+        The costs that were used: of a false positive and a false negative, or by the true and the chosen class.
     lottery_share_ : float
         The share of the training rows, by weight, that is decided by lot. It comes from a sample.
     predictors_, weights_ : list of CutoffClassifier, array of shape (n_members,)
-        The mixture.
+        The mixture. With several classes its members are of type `OffsetClassifier`.
     history_ : list of dict
         Per iteration the `error`, `violation`, `optimality_gap`, `bound`, `multipliers` and `cell_weights`, which
-        have the axes (`strata_`, `groups_`, label) and are positive where the learner is taught to select.
+        have the axes (`strata_`, `groups_`, label) and are positive where the learner is taught to select. With
+        several classes they have a first axis, the chosen class, and are highest for the class that is taught most.
     optimality_gap_ : float
         An estimate of the error that a longer search could save. It is not a gap between groups.
     n_fits_, bound_ : int, float
@@ -146,7 +158,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
     __module__ = "fairkernel"
     __metadata_request__predict: ClassVar = {"row_ids": True}
 
-    predictors_: list[CutoffClassifier]
+    predictors_: list[Any]  # of CutoffClassifier, or of OffsetClassifier for several classes
     lottery_share_: float
     batch_needs_: BatchNeeds | None
     seed_: int
@@ -177,10 +189,11 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         callback: Callable[[Record], Any] | None = None,
         n_jobs: int | None = None,
         weights_are: str = "auto",
-        limits: Mapping[str, tuple[float | None, float | None]] | None = None,
-        group_limits: Mapping[str, tuple[float | None, float | None]] | None = None,
+        limits: Mapping[str, Any] | None = None,
+        group_limits: Mapping[str, Any] | None = None,
         reference: Any = None,
         missing_groups: str = "error",
+        error_costs: Any = None,
     ) -> None:
         self.estimator = estimator
         self.constraint = constraint
@@ -209,6 +222,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         self.group_limits = group_limits
         self.reference = reference
         self.missing_groups = missing_groups
+        self.error_costs = error_costs
 
     def fit(
         self,
@@ -228,7 +242,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         X : array, frame, sparse matrix or list, of n_rows
             It goes to the learner as it is.
         y : array of shape (n_rows,)
-            Two labels.
+            Two labels, or up to 128 classes.
         sensitive_features : array or frame, of n_rows
             Required. Several columns give their intersections.
         sample_weight : array of shape (n_rows,), optional
@@ -289,22 +303,44 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
             guaranteed=parity.confidence is not None,
         )
         rows = read_for(
-            learner, arguments, self.pos_label, self.weights_are, takes_dask=True, missing_groups=self.missing_groups
+            learner,
+            arguments,
+            self.pos_label,
+            self.weights_are,
+            target=Target.CLASSES,
+            takes_dask=True,
+            missing_groups=self.missing_groups,
         )
+        if rows.layout.has_several_classes:
+            self._require_fit_for_classes(rows)
         return Problem.of(learner, method, rows, parity, validation)
 
+    def _require_fit_for_classes(self, rows: Rows) -> None:
+        instead = f"y has {rows.layout.n_classes} classes. Pass pos_label for one class against the rest"
+        if self.cutoff != "auto":
+            raise ValueError(f"cutoff needs two classes, and {instead}, or error_costs.")
+        if not rows.shards.is_local:
+            raise TypeError(f"Dask input needs two classes, and {instead}, or compute the rows first.")
+        require_poolable(rows.layout.cell_shape)
+
     def _task(self, problem: Problem) -> DecisionTask:
+        return DecisionTask(self._oracle(problem), problem.parity, problem.plan.measured, randomized=self.randomized)
+
+    def _oracle(self, problem: Problem) -> CutoffOracle | ClassOracle:
+        learner = problem.learner
         plan = problem.plan
-        parity = problem.parity
-        trainer = FoldTrainer([problem.binary.trainer(part) for part in plan.parts()])
-        oracle = CutoffOracle(trainer, plan.measured, plan.shares, self._fixed_cutoff(parity), parity.of_scores)
-        return DecisionTask(oracle, parity, plan.measured, randomized=self.randomized)
+        cutoff = self._fixed_cutoff(problem.parity)
+        if isinstance(learner, ClassLearner):
+            trainers = [class_trainer(learner, part) for part in plan.parts()]
+            return ClassOracle(trainers, plan.measured_cells(), plan.shares, tries_offsets=cutoff is None)
+        trainer = FoldTrainer([learner.trainer(part) for part in plan.parts()])
+        return CutoffOracle(trainer, plan.measured, plan.shares, cutoff, problem.parity.of_scores)
 
     def _engine(self, problem: Problem) -> Engine | None:
         """FairClassifier's training, if one model is wanted and nothing asks for the search in particular."""
         if self.randomized or self._fixed_cutoff(problem.parity) is not None or not problem.rows.shards.is_local:
             return None
-        has_both_labels = problem.rows.table.class_totals.all()
+        has_both_labels = not problem.rows.layout.has_several_classes and problem.rows.table.class_totals.all()
         return engine_for(problem.learner.learner) if has_both_labels else None
 
     def _fixed_cutoff(self, parity: Parity) -> float | None:
@@ -319,7 +355,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         self._record_labels(setup.outcomes)
         self.groups_ = setup.measured.layout.groups
         self.strata_ = setup.measured.layout.strata
-        self.error_costs_ = tuple(setup.parity.error_costs.tolist())
+        self.error_costs_ = setup.parity.stated_costs
         self.measured_on_ = setup.measured_on
         self.seed_ = setup.seed
         self.predictors_ = list(map(_predictor, result.members))
@@ -338,10 +374,13 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         self.batch_needs_ = lottery.needs
 
     def decision_proba(self, X: Any) -> Array:
-        """Each row's chance of a positive decision, of shape (n_rows,). This is not a risk score."""
+        """Each row's chance of a positive decision, of shape (n_rows,). This is not a risk score.
+
+        With several classes it is the chance of each, of shape (n_rows, n_classes) in the order of `classes_`.
+        """
         self._check_input(X)
         with thread_limit(self.n_jobs):
-            return mixture_rule(self.predictors_, self.weights_).chances(X)
+            return _rule(self.predictors_, self.weights_).chances(X)
 
     def predict(self, X: Any, row_ids: Any = None) -> Array:
         """Decisions that depend on the seed and on each row's values, or on its entry in `row_ids`.
@@ -365,12 +404,23 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         with thread_limit(self.n_jobs):
             return self._in_class_order(mean_probability(self.predictors_, self.weights_, X))
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = True
+        return tags
 
-def _predictor(member: Member) -> CutoffClassifier:
+
+def _predictor(member: Member) -> CutoffClassifier | OffsetClassifier:
+    if isinstance(member.model, OffsetClassifier):
+        return member.model
     if member.model is None:
         return CutoffClassifier(None, "constant", member.cutoff)
     return CutoffClassifier(member.model.learner, member.model.method, member.cutoff, member.model.labels)
 
 
+def _rule(predictors: list[Any], weights: Array) -> Rule:
+    return (class_mixture_rule if isinstance(predictors[0], OffsetClassifier) else mixture_rule)(predictors, weights)
+
+
 def rule_of(result: FitResult) -> Rule:
-    return mixture_rule(list(map(_predictor, result.members)), np.array([member.weight for member in result.members]))
+    return _rule(list(map(_predictor, result.members)), np.array([member.weight for member in result.members]))

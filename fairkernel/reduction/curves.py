@@ -14,16 +14,20 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.rows import RowArguments
 from fairkernel.fairness.constant import beats_a_constant, warn_if_constant
 from fairkernel.fairness.constraints import Constraints
+from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.notes import remark_on
 from fairkernel.fairness.one_model import for_one_model
 from fairkernel.fairness.parity import Parity, constant_error
 from fairkernel.learners.base import or_logistic
 from fairkernel.learners.copies import fresh_copy
 from fairkernel.learners.learner import Learner
+from fairkernel.reduction.class_oracle import ClassOracle
 from fairkernel.reduction.classifier import ExponentiatedGradient, Setup, rule_of
 from fairkernel.reduction.driver import Solved
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.search import ROUNDING, Solution
+from fairkernel.rules.class_rule import ClassScores
+from fairkernel.rules.cutoff_classifier import LearnerScores
 from fairkernel.rules.lottery import ScoredSample
 from fairkernel.rules.row_sample import sample_rows
 from fairkernel.support.arguments import number, seed
@@ -73,13 +77,17 @@ class Curve(Protocol):
 
 
 def _point(means: Array, constraints: Constraints, table: CellTable, parity: Parity, status: str) -> Point:
-    """Without a score, the AUC is that of the decisions themselves: the mean of the two labels' accuracies."""
-    selected = (means[: table.totals.size].reshape(table.totals.shape) * table.totals).sum(axis=(0, 1))
-    false_positive_rate, true_positive_rate = selected / np.where(table.class_totals > 0, table.class_totals, np.nan)
+    """Without a score, the AUC is that of the decisions: for several classes, each one's against the rest."""
+    totals = table.class_totals
+    decisions = constraints.objective.decisions_among(means).reshape(-1, *table.totals.shape)
+    selected = (decisions * table.totals).sum(axis=(1, 2))  # by the decision and the label
+    is_yes_or_no = len(selected) == 1
+    hits, positives = (selected[:, 1], totals[1:]) if is_yes_or_no else (selected.diagonal(), totals)
+    aucs = (1 + divide(hits, positives) - divide(selected.sum(axis=1) - hits, totals.sum() - positives)) / 2
     return Point(
-        auc=float(1 + true_positive_rate - false_positive_rate) / 2,
+        auc=float(aucs[0] if is_yes_or_no else np.nanmean(aucs)),
         error=float(constraints.errors(means)) * parity.cost_scale,
-        selection_rate=float(selected.sum() / table.totals.sum()),
+        selection_rate=float(selected.sum() / totals.sum()) if is_yes_or_no else np.nan,
         worst_ratio=constraints.worst_ratio(means),
         violation=constraints.violation(means),
         status=status,
@@ -122,8 +130,13 @@ class MixtureCurve:
                 self._searched[value] = self._driver.search(self._constraints_at(value), progress).solution
                 if progress.stopped:
                     break
-        self._sample = ScoredSample(sample_rows(problem.rows, model_seed), self._task.oracle.models)
-        self._task.oracle.release_rows()
+        oracle = self._task.oracle
+        sample = sample_rows(problem.rows, model_seed)
+        if isinstance(oracle, ClassOracle):
+            self._sample = ScoredSample(sample, ClassScores(oracle.models), self._setup.outcomes.shape)
+        else:
+            self._sample = ScoredSample(sample, LearnerScores(oracle.models))
+        oracle.release_rows()
         self.n_fits = len(self._task.fit_seconds)
         self.measured_on = self._setup.measured_on
         self.plain = self._point_of(self._driver.plain_means, self._task.constraints, "plain")
@@ -140,7 +153,7 @@ class MixtureCurve:
         constraints = self._task.constraints
         is_useful = beats_a_constant(float(constraints.errors(self._driver.plain_means)), constant_error(constraints))
         totals = self._setup.measured.totals
-        warn_if_constant(self._searched[loosest].means[: totals.size], totals, is_useful)
+        warn_if_constant(constraints.objective.decisions_among(self._searched[loosest].means), totals, is_useful)
 
     def _constraints_at(self, value: float) -> Constraints:
         if self._axis.name == "tolerance":  # the limits stay the same, and so the pool's prices hold

@@ -1,4 +1,4 @@
-"""The driver's task for yes-or-no decisions."""
+"""The driver's task for decisions: yes or no, or one of several classes."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -11,6 +11,7 @@ from fairkernel.fairness.confidence import better_constant, solve_confidently
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.one_model import for_one_model
 from fairkernel.fairness.parity import Parity
+from fairkernel.reduction.class_oracle import ClassOracle
 from fairkernel.reduction.driver import Driver, Solve, Solved
 from fairkernel.reduction.oracles import CutoffOracle
 from fairkernel.reduction.pool import CONSTANT, Pool
@@ -23,14 +24,16 @@ from fairkernel.reduction.tidy import with_least_lottery
 class DecisionTask:
     """`measured` is the table of the rows that the oracle measures. Unless `randomized`, one member is delivered."""
 
-    def __init__(self, oracle: CutoffOracle, parity: Parity, measured: CellTable, *, randomized: bool = True) -> None:
+    def __init__(
+        self, oracle: CutoffOracle | ClassOracle, parity: Parity, measured: CellTable, *, randomized: bool = True
+    ) -> None:
         self.oracle = oracle
         self.parity = parity
         self.measured = measured
         self.constraints = parity.constraints(measured)
         if not randomized:
             self.constraints = for_one_model(self.constraints)
-            oracle.aims = [bound for bound in self.constraints.bounds if bound.is_overall]
+            oracle.aim_at(self.constraints)
         self.units = Units(error=parity.cost_scale)
         self._randomized = randomized
 
@@ -49,7 +52,13 @@ class DecisionTask:
         return self.oracle.plain_means(self.constraints.unit_costs)
 
     def with_margins(self, constraints: Constraints, solve: Solve) -> Solved:
-        solution, tightened = solve_confidently(constraints, self.parity.confidence, lambda: self._pilot_means, solve)
+        def solve_aiming(tightened: Constraints) -> Solution:
+            if not self._randomized:
+                self.oracle.aim_at(tightened)
+            return solve(tightened)
+
+        level = self.parity.confidence
+        solution, tightened = solve_confidently(constraints, level, lambda: self._pilot_means, solve_aiming)
         row = better_constant(tightened, solution.means)
         if row is None:
             return Solved(solution, tightened)

@@ -29,11 +29,12 @@ class Frontier:
     tolerances, ratios : array of shape (n_points,) or None
         The one that was varied, in the order given. The other is None.
     errors, violations, selection_rates : array of shape (n_points,)
-        On the measured rows.
+        On the measured rows. With several classes the selection rates are NaN.
     worst_ratios : array of shape (n_points,)
         The smallest ratio between two groups' constrained rates.
     aucs : array of shape (n_points,)
-        Of a FairClassifier's score. A mixture has none, so its AUC is that of its decisions.
+        Of a FairClassifier's score. A mixture has none, so its AUC is that of its decisions, and for several classes
+        the mean of each one's against the rest.
     plain : named tuple
         The `auc`, `error`, `selection_rate`, `worst_ratio` and `violation` of the model without limits.
     n_fits : int

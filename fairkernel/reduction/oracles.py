@@ -8,6 +8,7 @@ from scipy.special import expit, logit
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Cells
+from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.limits import Bound
 from fairkernel.learners.trainer import Trainer
 from fairkernel.reduction.aiming import aimed
@@ -53,13 +54,17 @@ class CutoffOracle:
         self._fits = {CONSTANT: _Fit([], np.array([np.inf, -np.inf]))}
         self._n_calls = 0
         self.fit_seconds: list[float] = []
-        self.aims: list[Bound] = []  # on overall rates, which one cut-off alone must meet
+        self._aims: list[Bound] = []  # on overall rates, which one cut-off alone must meet
 
     def __call__(self, costs: Array) -> Array:
         fit, sums = self._answer(costs)
         self._fits[self._n_calls] = fit
         self._n_calls += 1
         return sums
+
+    def aim_at(self, constraints: Constraints) -> None:
+        """From now on, also offer cut-offs that meet these limits alone."""
+        self._aims = [bound for bound in constraints.bounds if bound.is_overall]
 
     def plain_means(self, costs: Array) -> Array:
         """The cell means of the best classifier for these costs. It is no answer, but its fit serves the next."""
@@ -109,7 +114,7 @@ class CutoffOracle:
             grid = measure_grid(
                 trainer.measure, self._natural_cutoff(), not trainer.log_odds, self._measured.totals.size
             )
-            return aimed(grid, self.aims, self._measured, trainer.measure) if self.aims else grid
+            return aimed(grid, self._aims, self._measured, trainer.measure) if self._aims else grid
         cutoffs = np.array([self._natural_cutoff()])
         return Grid(cutoffs, trainer.measure(Cells.sums_above, cutoffs))
 

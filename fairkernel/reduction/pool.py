@@ -10,7 +10,7 @@ from fairkernel.fairness.criteria import divide
 
 Oracle = Callable[[Array], Array]
 
-CONSTANT = -1  # the call number of the two classifiers that no oracle made
+CONSTANT = -1  # the call number of the constant classifiers, which no oracle made
 
 _SUM_ROUNDING = 1e-6  # an oracle may add up its cells in single precision
 _RECENT_CALLS = 4  # earlier calls had multipliers too far off to say how exact the oracle is now

@@ -11,7 +11,7 @@ from fairkernel.support.errors import warn
 
 
 class Member(NamedTuple):
-    """One model of a mixture. A constant classifier has no model, and a regressor no cut-off."""
+    """One model of a mixture. A yes-or-no constant has no model, and only yes or no has a cut-off."""
 
     model: Any
     weight: float

@@ -44,6 +44,7 @@ class Solution:
     ----------
     members : list of (int, int)
         The number of the oracle's call, and the row in its answer. (-1, 0) selects nobody and (-1, 1) everybody.
+        With several classes, (-1, j) always chooses class j.
     weights : (n_members,) array
     means : (n_cells,) array
         The mixture's mean decision in each cell.

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from fairkernel.fairness.constraints import Constraints
-from fairkernel.fairness.parity import blind_error
+from fairkernel.fairness.parity import constant_error
+from fairkernel.reduction.master import LARGEST_BOUND, MasterProblem
 from fairkernel.reduction.pool import Oracle, Pool
 from fairkernel.reduction.proximal import DualModel
 from fairkernel.reduction.search import ROUNDING, Solution
@@ -19,6 +20,16 @@ _LOW_RATE = 0.05  # turns a ratio into a gap cautiously, so that aiming inside i
 _FIRST_RATE = 3.0  # about the search's own first step
 _HALVING_FITS = 2  # the rate falls harmonically, to half after this many fits, so that the corrections settle
 _NEAR_ENOUGH = 2  # times the precision: the error that a single classifier may add before another fit is tried
+
+
+def blind_error(constraints: Constraints) -> float:
+    """The least error of a draw that ignores X and meets the bounds. Where none does, that of the worst."""
+    if not constraints.bounds:
+        return constant_error(constraints)
+    constants = constraints.constant_means()
+    bounds = constraints.only(constraints.bounds)
+    means = MasterProblem(bounds, LARGEST_BOUND).solve(constants, np.arange(len(constants))).means
+    return float(constraints.errors(means if bounds.worst_excess(means) <= ROUNDING else constants).max())
 
 
 def best_single(pool: Pool, constraints: Constraints, solution: Solution) -> Solution:

@@ -24,6 +24,8 @@ _WORTHWHILE = 0.01  # of all the weight: a smaller fall in the lottery is not wo
 def with_least_lottery(solution: Solution, pool: Pool, constraints: Constraints, precision: float) -> Solution:
     """The solution itself, unless a mixture of nearer members meets the constraints at about its error."""
     shares = constraints.totals.ravel() / constraints.totals.sum()
+    if constraints.objective.chooses_a_class:  # a row on which members disagree shows in two classes' means
+        shares *= len(constraints.outputs) / 2
     members = np.array([pool.sources.index(source) for source in solution.members])
     lottery = _least_lottery(pool.means[members], shares)
     if lottery < _WORTHWHILE or constraints.worst_excess(solution.means) > ROUNDING:

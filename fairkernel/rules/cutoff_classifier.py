@@ -1,6 +1,6 @@
 """A learner with a cut-off, and the scores of several such learners at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -84,13 +84,8 @@ class LearnerScores:
         self._sign = sign
 
     def visit(self, X: Any, visit: Visit) -> None:
-        families: dict[tuple[int, ...], list[int]] = {}
-        for position, scorer in enumerate(self.scorers):
-            front, _ = front_and_last(scorer.learner)
-            families.setdefault(tuple(map(id, front)), []).append(position)
-        for positions in families.values():
+        for positions, features in families([scorer.learner for scorer in self.scorers], X):
             first = self.scorers[positions[0]]
-            features = transformed(front_and_last(first.learner)[0], X)
             if first.method == "linear":
                 self._visit_linear(features, positions, visit)
                 continue
@@ -111,6 +106,15 @@ class LearnerScores:
         last = scorer.last_step
         coef = np.concatenate([last.coef_[0], last.intercept_])
         return coef if scorer.is_backwards == (self._sign < 0) else -coef
+
+
+def families(learners: Sequence[Any], X: Any) -> Iterator[tuple[list[int], Any]]:
+    """The positions of the learners that share a Pipeline's fitted first steps, and X after those steps."""
+    by_front: dict[tuple[int, ...], list[int]] = {}
+    for position, learner in enumerate(learners):
+        by_front.setdefault(tuple(map(id, front_and_last(learner)[0])), []).append(position)
+    for positions in by_front.values():
+        yield positions, transformed(front_and_last(learners[positions[0]])[0], X)
 
 
 def transformed(steps: Sequence[Any], X: Any) -> Any:

@@ -1,6 +1,5 @@
 """A fitted rule's lottery: how many rows it decides, and what it needs of a call."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
@@ -11,7 +10,8 @@ from fairkernel.data.columns import frozen
 from fairkernel.data.features import row_hashes
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.rules.batches import BatchNeeds, batch_needs
-from fairkernel.rules.cutoff_classifier import CutoffClassifier, LearnerScores, Visit
+from fairkernel.rules.class_rule import ClassScores
+from fairkernel.rules.cutoff_classifier import LearnerScores, Visit
 from fairkernel.rules.draws import lot_hashes
 from fairkernel.rules.lots import Lots, is_by_lot
 from fairkernel.rules.row_sample import RowSample, Sampled
@@ -55,16 +55,17 @@ class _KnownScores(NamedTuple):
 class ScoredSample:
     """A sample as every fit of a pool scores it. It serves any mixture of them, and keeps none of the rows' values."""
 
-    def __init__(self, sample: RowSample, models: Sequence[CutoffClassifier]) -> None:
+    def __init__(self, sample: RowSample, scores: LearnerScores | ClassScores, per_row: tuple[int, ...] = ()) -> None:
+        """`per_row` is the shape of one row's scores."""
         self._rows = sample.rows
         self._hashes = row_hashes(sample.X)
-        self._learners = [model.learner for model in models]
-        self._scores = np.empty((len(models), len(self._hashes)))
-        LearnerScores(models).visit(sample.X, lambda model, rows, scores: np.copyto(self._scores[model, rows], scores))
+        self._learners = [model.learner for model in scores.scorers]
+        self._scores = np.empty((len(self._learners), len(self._hashes), *per_row))
+        scores.visit(sample.X, lambda model, rows, own: np.copyto(self._scores[model, rows], own))
 
     def study(self, rule: Rule, constraints: Constraints, seed: int) -> Lottery:
         """As `study_lottery`, for a mixture of those fits."""
-        assert isinstance(rule.scores, LearnerScores)
+        assert isinstance(rule.scores, LearnerScores | ClassScores)
         by_learner = dict(zip(map(id, self._learners), self._scores, strict=True))
         known = _KnownScores([by_learner[id(scorer.learner)] for scorer in rule.scores.scorers])
         chances = replace(rule, scores=known).chances(self._hashes)

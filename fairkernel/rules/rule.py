@@ -1,4 +1,7 @@
-"""From scores to each row's chance of a positive decision. Every fitted classifier of ours decides by a `Rule`."""
+"""From scores to a row's chance of a positive decision, or of each class.
+
+Every fitted classifier of ours decides by a `Rule`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,6 +33,11 @@ class GivenScores:
         visit(0, slice(None), numbers(X, "X (the scores)"))
 
 
+class Voter(Protocol):
+    def add_to(self, chances: Array, scores: Array, slots: Array | None) -> None:
+        """Add to the chances what these scores earn."""
+
+
 class Votes(NamedTuple):
     """A row gets the weight of each cut-off that its score is above. Both are (slots or 1, cut-offs)."""
 
@@ -50,12 +58,12 @@ class Votes(NamedTuple):
 @dataclass(slots=True)
 class Rule:
     scores: Scores
-    votes: list[Votes]  # one for each score
-    everybody: float = 0.0  # the chance that every row has before any vote
+    votes: Sequence[Voter]  # one for each score
+    everybody: float | Array = 0.0  # the chance that every row has before any vote, or one for each class
 
     def chances(self, X: Any, slots: Array | None = None) -> Array:
         """`slots` are each row's stratum and group, for a rule whose cut-offs depend on them."""
-        out = np.full(row_count(X, "X"), self.everybody)
+        out = np.full((row_count(X, "X"), *np.shape(self.everybody)), self.everybody)
 
         def vote(position: int, rows: slice, scores: Array) -> None:
             self.votes[position].add_to(out[rows], scores, None if slots is None else slots[rows])
@@ -88,7 +96,9 @@ def mean_probability(predictors: Sequence[CutoffClassifier], weights: Array, X: 
     out = np.full(row_count(X, "X"), rule.everybody)
 
     def add(position: int, rows: slice, scores: Array) -> None:
-        out[rows] += rule.votes[position].weights.sum() * scorers[position].as_probabilities(scores)
+        votes = rule.votes[position]
+        assert isinstance(votes, Votes)
+        out[rows] += votes.weights.sum() * scorers[position].as_probabilities(scores)
 
     rule.scores.visit(X, add)
     return snapped(out)

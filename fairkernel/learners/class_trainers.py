@@ -1,0 +1,94 @@
+"""A learner of several classes, fitted for one set of costs after another."""
+
+import time
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.learners.classes import ClassLearner
+from fairkernel.learners.learner import Part
+from fairkernel.learners.multinomial import MultinomialFits
+from fairkernel.learners.repeats import repeated, require_repeatable, settings_for_repeats
+from fairkernel.rules.offset_classifier import OffsetClassifier
+
+_ROUNDING = 1e-12  # relative; costs come back from the search with this much
+
+
+class ClassFit(NamedTuple):
+    model: OffsetClassifier
+    scores: Array  # (n, k), of the measured rows
+
+
+def class_targets(costs: Array, totals: Array, mean_weight: float) -> Array:
+    """(n_cells, k): the weight with which a row teaches each class, which is what that saves over the dearest.
+
+    `costs` is (k, *totals.shape). A row's largest weight averages `mean_weight`, as in the learner's own fit, so that
+    its penalties keep their strength.
+    """
+    by_cell = costs.reshape(len(costs), -1).T
+    savings = by_cell.max(axis=1, keepdims=True) - by_cell
+    savings *= (savings > _ROUNDING * savings.max()) & (totals.reshape(-1, 1) > 0)
+    mean_saving = savings.max(axis=1) @ totals.ravel() / totals.sum()
+    return np.asarray(savings * (mean_weight / (mean_saving or 1.0)))
+
+
+class ClassTrainer(ABC):
+    """Fits on one part's training rows, and scores its measured rows."""
+
+    def __init__(self, learner: ClassLearner, part: Part) -> None:
+        self._learner = learner
+        self._part = part
+        self._latest: tuple[Array, ClassFit] | None = None
+        self.fit_seconds: list[float] = []
+
+    def fit(self, costs: Array) -> ClassFit | None:
+        """For the cost of choosing each class in each cell. None if only one class is worth choosing."""
+        targets = class_targets(costs, self._part.cells.totals, self._learner.mean_weight)
+        if np.count_nonzero(targets.any(axis=0)) < 2:
+            return None
+        if self._latest is None or not np.array_equal(targets, self._latest[0]):
+            started = time.perf_counter()
+            model = self._model(targets)
+            self.fit_seconds.append(time.perf_counter() - started)
+            self._latest = targets, ClassFit(model, self._scores(model))
+        return self._latest[1]
+
+    @abstractmethod
+    def _model(self, targets: Array) -> OffsetClassifier: ...
+
+    def _scores(self, model: OffsetClassifier) -> Array:
+        return model.last_step_scores(self._part.measured.whole().X)
+
+
+class _CompiledTrainer(ClassTrainer):
+    @cached_property
+    def _fits(self) -> MultinomialFits:
+        return self._learner.compiled_fits(self._part)
+
+    def _model(self, targets: Array) -> OffsetClassifier:
+        return self._learner.fit_compiled(self._part, self._fits, targets)
+
+
+class _RefittingTrainer(ClassTrainer):
+    def __init__(self, learner: ClassLearner, part: Part) -> None:
+        require_repeatable(learner.learner, part)
+        super().__init__(learner, part)
+
+    def _model(self, targets: Array) -> OffsetClassifier:
+        learner = self._learner
+        cells = self._part.cells
+        if np.allclose(targets, learner.own_targets(cells), rtol=_ROUNDING, atol=0):
+            return learner.fit_own(self._part)
+        weights = targets[cells.codes] if cells.weights is None else targets[cells.codes] * cells.weights[:, None]
+        rows, labels = weights.nonzero()  # a row's repeats follow each other, so that inner splits seldom part them
+        n_rows = np.count_nonzero(weights.any(axis=1))
+        # The costs hold the class weights already. The learner would apply them again, and to other labels.
+        changes = settings_for_repeats(learner.learner.last, n_rows, len(rows)) | learner.switch_off
+        return learner.fit_classes(repeated(self._part, rows), labels, weights[rows, labels], changes)
+
+
+def class_trainer(learner: ClassLearner, part: Part) -> ClassTrainer:
+    return (_RefittingTrainer if learner.logistic is None else _CompiledTrainer)(learner, part)
