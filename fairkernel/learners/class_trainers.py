@@ -2,7 +2,8 @@
 
 import time
 from abc import ABC, abstractmethod
-from functools import cached_property
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,6 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.learner import Part
-from fairkernel.learners.multinomial import MultinomialFits
 from fairkernel.learners.repeats import repeated, require_repeatable, settings_for_repeats
 from fairkernel.rules.offset_classifier import OffsetClassifier
 
@@ -35,47 +35,67 @@ def class_targets(costs: Array, totals: Array, mean_weight: float) -> Array:
     return np.asarray(savings * (mean_weight / (mean_saving or 1.0)))
 
 
+def sharpened(targets: Array) -> Array:
+    """With each cell's lesser weights squared, as parts of its largest."""
+    largest = targets.max(axis=1, keepdims=True)
+    return np.asarray(targets * (targets / np.where(largest > 0, largest, 1.0)))
+
+
 class ClassTrainer(ABC):
     """Fits on one part's training rows, and scores its measured rows."""
 
     def __init__(self, learner: ClassLearner, part: Part) -> None:
         self._learner = learner
         self._part = part
-        self._latest: tuple[Array, ClassFit] | None = None
+        self._targets = np.empty(0)
+        self._fits: list[ClassFit] = []
         self.fit_seconds: list[float] = []
 
-    def fit(self, costs: Array) -> ClassFit | None:
-        """For the cost of choosing each class in each cell. None if only one class is worth choosing."""
+    def fit(self, costs: Array) -> list[ClassFit]:
+        """For the cost of choosing each class in each cell. No fit if only one class is worth choosing."""
         targets = class_targets(costs, self._part.cells.totals, self._learner.mean_weight)
         if np.count_nonzero(targets.any(axis=0)) < 2:
-            return None
-        if self._latest is None or not np.array_equal(targets, self._latest[0]):
-            started = time.perf_counter()
-            model = self._model(targets)
-            self.fit_seconds.append(time.perf_counter() - started)
-            self._latest = targets, ClassFit(model, self._scores(model))
-        return self._latest[1]
+            return []
+        if not np.array_equal(targets, self._targets):
+            self._fits = []
+            for fit in self._ways_to_fit(targets):
+                started = time.perf_counter()
+                model = fit()
+                self.fit_seconds.append(time.perf_counter() - started)
+                self._fits.append(ClassFit(model, model.last_step_scores(self._part.measured.whole().X)))
+            self._targets = targets
+        return self._fits
 
     @abstractmethod
-    def _model(self, targets: Array) -> OffsetClassifier: ...
-
-    def _scores(self, model: OffsetClassifier) -> Array:
-        return model.last_step_scores(self._part.measured.whole().X)
+    def _ways_to_fit(self, targets: Array) -> list[Callable[[], OffsetClassifier]]: ...
 
 
 class _CompiledTrainer(ClassTrainer):
-    @cached_property
-    def _fits(self) -> MultinomialFits:
-        return self._learner.compiled_fits(self._part)
+    """A linear model cannot follow the many small weights and its boundaries at once, so it also fits without most.
 
-    def _model(self, targets: Array) -> OffsetClassifier:
-        return self._learner.fit_compiled(self._part, self._fits, targets)
+    The true targets are right for any model that can follow them. The search takes whichever fit is better.
+    """
+
+    def __init__(self, learner: ClassLearner, part: Part) -> None:
+        super().__init__(learner, part)
+        self._true = learner.compiled_fits(part)
+        self._sharp = self._true.sibling()
+
+    def _ways_to_fit(self, targets: Array) -> list[Callable[[], OffsetClassifier]]:
+        fit = partial(self._learner.fit_compiled, self._part)
+        ways: list[Callable[[], OffsetClassifier]] = [partial(fit, self._true, targets)]
+        if not np.array_equal(sharp := sharpened(targets), targets):
+            ways.append(partial(fit, self._sharp, sharp))
+        return ways
 
 
 class _RefittingTrainer(ClassTrainer):
     def __init__(self, learner: ClassLearner, part: Part) -> None:
         require_repeatable(learner.learner, part)
         super().__init__(learner, part)
+
+    def _ways_to_fit(self, targets: Array) -> list[Callable[[], OffsetClassifier]]:
+        return [partial(self._model, targets)]
 
     def _model(self, targets: Array) -> OffsetClassifier:
         learner = self._learner

@@ -1,5 +1,7 @@
 """The compiled logistic learner for several classes."""
 
+import copy
+
 import numpy as np
 
 from fairkernel.arrays import Array
@@ -20,6 +22,12 @@ class MultinomialFits:
         self._design = Design(matrix, choose_shift(matrix))
         self._cells = rows.cells
         self._solvers: dict[int, Multinomial] = {}
+
+    def sibling(self) -> "MultinomialFits":
+        """Another series of fits, on the same copy of the rows."""
+        other = copy.copy(self)
+        other._solvers = {}
+        return other
 
     def coefficients(self, targets: Array) -> Array:
         """As scikit-learn holds them, with the intercept last: a row per class, or one row for two classes.

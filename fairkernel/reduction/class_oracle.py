@@ -1,7 +1,8 @@
 """A learner of several classes as an oracle. It answers with each fit under many offsets on its scores."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,18 +19,18 @@ from fairkernel.rules.offset_classifier import OffsetClassifier
 
 MAX_MEANS = 1 << 17  # per member of the pool: a megabyte, and 13 groups of 100 classes
 
-_ANSWER_MEANS = 1 << 20  # in all the members of one answer, so that a long search's pool stays near a gigabyte
+_FIT_MEANS = 1 << 19  # in all the members of one fit, so that a long search's pool stays near a gigabyte
 _SWEEPS = 2  # over the classes; the next fit does more than a third would
 _AIMING_SWEEPS = 6  # each lands several times nearer a limit, so these reach a single row
 _EXCESS_PRICE = 3.0  # per unit of excess; moving a rate costs at most its own size in error, if the groups allow it
 _LEAST_GAIN = 1e-12  # of the mean cost; less is rounding
 
 
-class _Fit(NamedTuple):
-    """What one call of the oracle made."""
+class _Choice(NamedTuple):
+    """One member of an answer."""
 
     models: list[OffsetClassifier]  # one per fold, or none for a constant
-    offsets: Array  # (n_members, k)
+    offsets: Array  # (k,)
 
 
 class _Candidates(NamedTuple):
@@ -62,13 +63,13 @@ class ClassOracle:
         self._measured = cells.table
         self._shares = shares
         self._tries_offsets = tries_offsets
-        self._fits = {CONSTANT: _Fit([], np.eye(cells.layout.n_classes))}
+        self._answers = {CONSTANT: [_Choice([], offsets) for offsets in np.eye(cells.layout.n_classes)]}
         self._aim: Constraints | None = None
         self.fit_seconds: list[float] = []
 
     def __call__(self, costs: Array) -> Array:
-        fit, sums = self._answer(costs)
-        self._fits[len(self._fits) - 1] = fit
+        choices, sums = self._answer(costs)
+        self._answers[len(self._answers) - 1] = choices
         return sums
 
     def aim_at(self, constraints: Constraints) -> None:
@@ -82,41 +83,51 @@ class ClassOracle:
 
     @property
     def models(self) -> list[OffsetClassifier]:
-        return [model for fit in self._fits.values() for model in fit.models]
+        choices = chain.from_iterable(self._answers.values())
+        return list({id(model): model for choice in choices for model in choice.models}.values())
 
     def members(self, solution: Solution) -> list[Member]:
         """The solution's classifiers. The folds of a fit share its weight."""
         members = []
         for (call, row), weight in zip(solution.members, solution.weights.tolist(), strict=True):
-            fit = self._fits[call]
-            offsets = fit.offsets[row].copy()
+            models, offsets = self._answers[call][row]
             constant = OffsetClassifier(None, "constant", offsets, (None,) * len(offsets))
-            shared = zip(fit.models, self._shares.tolist(), strict=True) if fit.models else [(constant, 1.0)]
-            members += [Member(model.with_offsets(offsets), weight * share) for model, share in shared]
+            shared = zip(models, self._shares.tolist(), strict=True) if models else [(constant, 1.0)]
+            members += [Member(model.with_offsets(offsets.copy()), weight * share) for model, share in shared]
         return members
 
     def release_rows(self) -> None:
         """Keep the fitted models only. There can be no further call."""
         del self._trainers, self._cells
 
-    def _answer(self, costs: Array) -> tuple[_Fit, Array]:
-        fits = [fit for trainer in self._trainers if (fit := trainer.fit(costs)) is not None]
+    def _answer(self, costs: Array) -> tuple[list[_Choice], Array]:
+        by_trainer = [trainer.fit(costs) for trainer in self._trainers]
         self.fit_seconds = [seconds for trainer in self._trainers for seconds in trainer.fit_seconds]
-        totals = self._measured.totals
         by_cell = costs.reshape(len(costs), -1)
-        if len(fits) < len(self._trainers):  # one class is the cheapest everywhere
-            offsets = self._fits[CONSTANT].offsets[[(by_cell @ totals.ravel()).argmin()]]
-            return _Fit([], offsets), np.multiply.outer(offsets, totals)
-        rows = OffsetRows(np.concatenate([fit.scores for fit in fits]), self._cells)
-        found = [_present(rows)]
-        if self._tries_offsets:
-            _descend(rows, by_cell, _LEAST_GAIN * totals.sum())
-            found += [_present(rows), *_neighbours(rows, totals.ravel())]
-            if self._aim is not None:
-                _approach(rows, self._aim)
-                found.append(_present(rows))
-        offsets, sums = map(np.concatenate, zip(*found, strict=True))
-        return _Fit([fit.model for fit in fits], offsets), sums.reshape(-1, *costs.shape)
+        if not all(by_trainer):  # one class is the cheapest everywhere
+            totals = self._measured.totals
+            constant = self._answers[CONSTANT][(by_cell @ totals.ravel()).argmin()]
+            return [constant], np.multiply.outer(constant.offsets, totals)[None]
+        choices = []
+        sums = []
+        for fits in zip(*by_trainer, strict=False):  # a way to fit counts only if every fold took it
+            models = [fit.model for fit in fits]
+            for found in self._candidates(np.concatenate([fit.scores for fit in fits]), by_cell):
+                choices += [_Choice(models, offsets) for offsets in found.offsets]
+                sums.append(found.sums)
+        return choices, np.concatenate(sums).reshape(-1, *costs.shape)
+
+    def _candidates(self, scores: Array, costs: Array) -> Iterator[_Candidates]:
+        rows = OffsetRows(scores, self._cells)
+        yield _present(rows)
+        if not self._tries_offsets:
+            return
+        _descend(rows, costs, _LEAST_GAIN * self._measured.totals.sum())
+        yield _present(rows)
+        yield from _neighbours(rows, costs.size)
+        if self._aim is not None:
+            _approach(rows, self._aim)
+            yield _present(rows)
 
 
 def _present(rows: OffsetRows) -> _Candidates:
@@ -147,16 +158,14 @@ def _move_to_best(rows: OffsetRows, line: Line, merits: Array, least_gain: float
         rows.move(line, best[np.abs(best - line.start).argmin()])
 
 
-def _neighbours(rows: OffsetRows, totals: Array) -> list[_Candidates]:
+def _neighbours(rows: OffsetRows, n_means: int) -> Iterator[_Candidates]:
     """Moves of one offset each, both ways and by several amounts, from which a mixture can correct any class."""
     n_classes = len(rows.offsets)
-    per_class = _ANSWER_MEANS // (n_classes**2 * len(totals))
-    found = []
+    per_class = _FIT_MEANS // (n_classes * n_means)
     for moving in range(n_classes if per_class else 0):
         line = rows.line(moving)
         if len(stops := _spread_stops(line, per_class)):
-            found.append(_Candidates(rows.offsets_at(line, stops), rows.sums_at(line, stops)))
-    return found
+            yield _Candidates(rows.offsets_at(line, stops), rows.sums_at(line, stops))
 
 
 def _spread_stops(line: Line, most: int) -> Array:
