@@ -1,13 +1,17 @@
 """Plots. Each takes `ax=` and returns the axes. They need matplotlib, the `plot` extra."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
+from fairkernel.arrays import Array
+from fairkernel.assessment.class_views import ClassExtremes
 from fairkernel.assessment.render import label_text
 from fairkernel.assessment.report import Report
-from fairkernel.data.cells import read_cells
-from fairkernel.data.columns import numbers
+from fairkernel.data.cells import Target, read_cells
+from fairkernel.data.columns import numbers, split_columns
+from fairkernel.support.errors import FairnessWarning
 
 _BLUE = "#2166ac"
 _RED = "#d6604d"
@@ -57,6 +61,8 @@ def rates(
 ) -> Any:
     """Each group's rate with its interval, beside the overall rate.
 
+    Several classes lie one under another, and the one with the widest gap is red. Of too many, the widest are shown.
+
     Parameters
     ----------
     report : Report
@@ -76,28 +82,59 @@ def rates(
         The axes drawn on.
     """
     values = report.by_group(metric)
-    low, high = report.group_intervals(metric, level, weights_are=weights_are).T
+    intervals = report.group_intervals(metric, level, weights_are=weights_are)
+    if values.shape != (len(report.groups),):
+        return _class_rates(report, metric, values, intervals, level, ax)
     ax = _axes(ax, 1.6 + 0.3 * min(len(values), _MOST_ROWS))
-    _name_rows(
-        ax,
-        [
-            label_text(group) + " (undefined)" * bool(value != value)
-            for group, value in zip(report.groups, values, strict=True)
-        ],
-    )
+    _name_rows(ax, _group_names(report, values))
     ax.axvline(report.overall(metric), color=_GREY, linestyle="--", label="everyone")
-    ax.errorbar(
-        values,
-        range(len(values)),
-        xerr=[values - low, high - values],
-        fmt="o",
-        color=_BLUE,
-        capsize=3,
-        label=f"group, with {level:.0%} interval",
-    )
-    if not (low < 0).any():  # a mean score may be negative
+    _draw_rates(ax, np.arange(len(values)), values, intervals, _BLUE, f"group, with {level:.0%} interval")
+    if not (intervals < 0).any():  # a mean score may be negative
         ax.set_xlim(left=0)
     ax.set_xlabel(metric.replace("_", " "))
+    _legend(ax)
+    return ax
+
+
+def _group_names(report: Report, values: Array) -> list[str]:
+    pairs = zip(report.groups, values, strict=True)
+    return [label_text(group) + " (undefined)" * bool(value != value) for group, value in pairs]
+
+
+def _draw_rates(ax: Any, rows: Array, values: Array, intervals: Array, colour: str, label: str) -> None:
+    low, high = intervals.T
+    ax.errorbar(values, rows, xerr=[values - low, high - values], fmt="o", color=colour, capsize=3, label=label)
+
+
+def _class_rates(report: Report, metric: str, values: Array, intervals: Array, level: float, ax: Any) -> Any:
+    """values: (n_groups, n_classes). intervals: (n_groups, n_classes, 2)."""
+    classes = report.classes
+    n_groups = len(values)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FairnessWarning)  # the rows' names say what is undefined
+        gaps = np.array([report.of_class(label).gap(metric, skip_undefined=True) for label in classes])
+        widest = ClassExtremes(*report.extremes(metric, skip_undefined=True)).label
+        overall = report.overall(metric)
+    shown = np.sort(np.argsort(-gaps, kind="stable")[: max(_MOST_ROWS // n_groups, 1)])
+    names = [f"{label_text(classes[at])}: {name}" for at in shown for name in _group_names(report, values[:, at])]
+    ax = _axes(ax, 1.6 + 0.3 * min(len(names), _MOST_ROWS))
+    _name_rows(ax, names)
+    tops = np.arange(len(shown)) * n_groups - 0.5
+    ax.vlines(overall[shown], tops, tops + n_groups, color=_GREY, linestyle="--", label="everyone")
+    for top in tops[1:]:
+        ax.axhline(top, color=_GREY, linewidth=0.5)
+    by_row = values.T[shown].ravel()
+    ends = intervals.swapaxes(0, 1)[shown].reshape(-1, 2)
+    is_widest = np.repeat([classes[at] == widest for at in shown], n_groups)
+    for mask, colour, label in (
+        (~is_widest, _BLUE, f"group, with {level:.0%} interval"),
+        (is_widest, _RED, f"widest gap: class {label_text(widest)[:_LONGEST_NAME]}"),
+    ):
+        if mask.any():
+            _draw_rates(ax, np.flatnonzero(mask), by_row[mask], ends[mask], colour, label)
+    ax.set_xlim(left=0)
+    left_out = f" (the {len(shown)} of {len(classes)} classes with the widest gaps)" * (len(shown) < len(classes))
+    ax.set_xlabel(metric.replace("_", " ") + left_out)
     _legend(ax)
     return ax
 
@@ -249,6 +286,15 @@ def influence(weigher: Any, *, sample_weight: Any = None, ax: Any = None) -> Any
     return ax
 
 
+def _leads(scores: Any, labels: Array, n_classes: int) -> Array:
+    """Each row's score for its own class, minus the best of the others."""
+    table = np.column_stack([numbers(column, "scores") for column in split_columns(scores, "scores")])
+    if table.shape[1] != n_classes:
+        raise ValueError(f"y has {n_classes} classes, so scores needs a column for each; got {table.shape[1]}.")
+    is_own = labels[:, None] == np.arange(n_classes)
+    return np.asarray(table[is_own] - np.where(is_own, -np.inf, table).max(axis=1))
+
+
 def sampling(y: Any, scores: Any, rows: Any, *, sensitive_features: Any, pos_label: Any = None, ax: Any = None) -> Any:
     """Where, along the score, each group's copied and dropped rows lie.
 
@@ -256,8 +302,8 @@ def sampling(y: Any, scores: Any, rows: Any, *, sensitive_features: Any, pos_lab
     ----------
     y : array-like of shape (n_rows,)
         The labels.
-    scores : array-like of shape (n_rows,)
-        Higher for the positive label.
+    scores : array-like of shape (n_rows,) or (n_rows, n_classes)
+        Higher for the positive label. Several classes have a column each, in sorted order.
     rows : array-like of shape (n_sampled,)
         The sampled row numbers, as from `preferential_sample`.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
@@ -272,13 +318,18 @@ def sampling(y: Any, scores: Any, rows: Any, *, sensitive_features: Any, pos_lab
     Axes
         The axes drawn on.
     """
-    cells = read_cells(y, sensitive_features, None, None, pos_label, scores=scores)
-    values = numbers(scores, "scores")
+    cells = read_cells(y, sensitive_features, None, None, pos_label, target=Target.CLASSES, scores=scores)
+    if cells.layout.has_several_classes:
+        values = _leads(scores, cells.labels, cells.layout.n_classes)
+        classes = list(map(label_text, cells.layout.classes))
+        axis = "score of the row's class, minus the best other"
+    else:
+        values = numbers(scores, "scores")
+        classes = ["negative", "positive"]
+        axis = "score"
     counts = np.bincount(rows, minlength=len(cells))
     ax = _axes(ax, 1.6 + 0.55 * min(cells.size, 40))
-    _name_rows(
-        ax, [f"{label_text(group)}, {label}" for group in cells.layout.groups for label in ("negative", "positive")]
-    )
+    _name_rows(ax, [f"{label_text(group)}, {label}" for group in cells.layout.groups for label in classes])
     heights = cells.codes + np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(cells))
     for mask, title, colour in (
         (counts == 1, "kept", _GREY),
@@ -289,6 +340,6 @@ def sampling(y: Any, scores: Any, rows: Any, *, sensitive_features: Any, pos_lab
         ax.scatter(
             values[shown], heights[shown], s=4, color=colour, alpha=0.6, linewidths=0, label=f"{title} ({mask.sum():,})"
         )
-    ax.set_xlabel("score")
+    ax.set_xlabel(axis)
     _legend(ax, markerscale=3.5)
     return ax

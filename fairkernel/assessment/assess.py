@@ -12,12 +12,21 @@ from fairkernel.assessment.measurements import checked_share
 from fairkernel.assessment.report import Report
 from fairkernel.assessment.scores import ScoredRows, Scores
 from fairkernel.assessment.sums import Sums, confusion_sums, counted_sums
-from fairkernel.assessment.table import Grouping, Options, RowArguments, Table, tabulate, tabulate_part
+from fairkernel.assessment.table import (
+    Grouping,
+    Options,
+    RowArguments,
+    Table,
+    require_scored_class,
+    tabulate,
+    tabulate_part,
+)
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import check_rows, column_names, frozen, is_frame, numbers, row_weights, split_columns
 from fairkernel.data.groups import combine, encode_slots
-from fairkernel.data.labels import encode_labels
+from fairkernel.data.labels import encode_outcomes
 from fairkernel.data.reading import read_shards
+from fairkernel.data.vocabulary import all_labels
 
 _MOST_TABLES = 5_000_000  # confusion matrices in one call; with weights they take 640 MB
 
@@ -45,7 +54,7 @@ def assess(
     y_true : array-like of shape (n_rows,), optional
         The outcomes, or None if they are unknown.
     y_pred : array-like of shape (n_rows,), optional
-        The decisions.
+        The decisions. More than two labels are classes, 128 at most, and give the report an axis of `classes`.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
         Each row's group. Several columns give their intersections.
     y_score : array-like of shape (n_rows,), optional
@@ -55,7 +64,7 @@ def assess(
     control_features : array-like of shape (n_rows,) or (n_rows, n_columns), optional
         The strata within which groups are compared.
     pos_label : object, optional
-        The positive label. Labels other than 0/1, -1/1 and booleans need it.
+        The positive label. Two labels other than 0/1, -1/1 and booleans need it. Of more, it stands against the rest.
     cutoff : float, optional
         Makes the decisions `y_score > cutoff`.
     task : str
@@ -80,16 +89,35 @@ def assess(
     }
     min_share = checked_share(min_share)
     options = Options(pos_label, cutoff, task, missing_groups)
-    tables, scored = zip(*read_shards(_tabulate_shard, columns, options).collect(), strict=True)
-    return Report(reduce(lambda total, table: total.merged(table, pos_label), tables), scored[0], min_share=min_share)
+    tables, scored, are_whole = zip(*read_shards(_tabulate_shard, columns, options).collect(), strict=True)
+    table = tables[0] if are_whole[0] else _total(tables, pos_label).checked(pos_label)
+    return Report(table, scored[0], min_share=min_share)
 
 
-def _tabulate_shard(columns: Any, is_whole: bool, options: Options) -> tuple[Table, ScoredRows | None] | None:
-    """Only rows that are all in one place can be kept for the metrics that rank them."""
+def assess_among(classes: Sequence[Any], **columns: Any) -> Report:
+    """Assess the decisions of a model of several classes, on rows that may show only some of them."""
+    table = _total(read_shards(_tabulate_any_classes, columns).collect(), None)
+    if all_labels(table.vocabulary) <= set(classes):
+        return Report(table.among(tuple(sorted(classes))))
+    return Report(table.checked(None))
+
+
+def _total(tables: Sequence[Table], pos_label: Any) -> Table:
+    return reduce(lambda total, part: total.merged(part, pos_label), tables)
+
+
+def _tabulate_any_classes(columns: Any, is_whole: bool) -> Table | None:
     if is_whole:
-        return tabulate(columns, options)
-    table = tabulate_part(columns, options)
-    return None if table is None else (table, None)
+        row_weights(columns.get("sample_weight"))  # a part may have no weight, but the whole must
+    return tabulate_part(columns, Options())
+
+
+def _tabulate_shard(columns: Any, is_whole: bool, options: Options) -> tuple[Table, ScoredRows | None, bool] | None:
+    """Only rows that are all in one place can be kept for the metrics that rank them."""
+    measured = tabulate(columns, options) if is_whole else (tabulate_part(columns, options), None)
+    if measured is None or measured[0] is None:
+        return None
+    return measured[0], measured[1], is_whole
 
 
 def assess_many(
@@ -126,7 +154,7 @@ def assess_many(
     control_features : array-like of shape (n_rows,) or (n_rows, n_columns), optional
         The strata within which groups are compared.
     pos_label : object, optional
-        The positive label. Labels other than 0/1, -1/1 and booleans need it.
+        The positive label. Two labels other than 0/1, -1/1 and booleans need it. Of more, it stands against the rest.
     missing_groups : str
         "error", or "unknown" to count the rows without a group as the last group, None, which is compared with nobody.
     min_share : float
@@ -154,7 +182,10 @@ def assess_many(
     given = (*named, "y_pred")
     columns = [] if y_pred is None else split_columns(y_pred, "y_pred")
     predictions = {f"y_pred column {position}": column for position, column in enumerate(columns)}
-    encoded, _ = encode_labels(pos_label, **named, **predictions)
+    outcomes = encode_outcomes(pos_label, named | predictions)
+    encoded = outcomes.codes
+    if outcomes.several:
+        layout = replace(layout, classes=outcomes.several)
     truth = encoded.pop(0) if named else frozen(np.zeros(n_rows, np.int8))
     if y_pred is not None:
         keys = _column_keys(y_pred, len(columns))
@@ -163,6 +194,7 @@ def assess_many(
             for key, decisions in zip(keys, encoded, strict=True)
         }
     else:
+        require_scored_class(outcomes)
         check_rows(cutoffs=cutoffs)
         wanted = numbers(cutoffs, "cutoffs")
         if len(wanted) * len(layout.strata) * len(layout.groups) > _MOST_TABLES:
@@ -174,6 +206,15 @@ def assess_many(
         tables = {key: at_cutoffs[cutoff] for key, cutoff in zip(wanted.tolist(), rounded.tolist(), strict=True)}
     empty = grouping.table(layout, {}, given, {})
     return {key: Report(replace(empty, sums=sums), min_share=min_share) for key, sums in tables.items()}
+
+
+def compile_classes() -> None:
+    """Reach the kernels of several classes, for `warmup`."""
+    positions = np.arange(3)
+    for labels in (positions, positions.astype(np.int8), positions.astype(str)):
+        for groups in (positions, positions.astype(np.int8), positions.astype(str)):
+            for weights in (None, np.ones(3)):
+                assess(labels, labels, sensitive_features=groups, sample_weight=weights)
 
 
 def _column_keys(y_pred: Any, n_columns: int) -> list[Any]:

@@ -118,12 +118,16 @@ class ComparedMeasurements(Measurements):
         return None if undefined else {metric: values[0] for metric, values in pooled.items()}
 
     def _flag_undefined(self, name: MetricLike, undefined: Array, within_strata: bool) -> bool:
-        layout = self._table.layout
         places = np.argwhere(undefined).tolist()
         if places:
-            texts = [layout.describe(*at) if within_strata else f"group {layout.groups[at[1]]!r}" for at in places]
+            texts = list(dict.fromkeys(self._place_text(*at, within_strata=within_strata) for at in places))
             warn(f"{title(name)} is undefined (NaN) for {listing(texts)}: there are no rows of the kind that it needs.")
         return bool(places)
+
+    def _place_text(self, stratum: int, group: int, position: int | None = None, *, within_strata: bool) -> str:
+        layout = self._table.layout
+        text = layout.describe(stratum, group) if within_strata else f"group {layout.groups[group]!r}"
+        return text if position is None else f"{text} and class {layout.classes[position]!r}"
 
     def _compared(self, name: MetricLike, compare: str, skip_undefined: bool) -> dict[Any, Array] | None:
         """The values behind a gap, with NaN for those left out. None if the gap is undefined."""

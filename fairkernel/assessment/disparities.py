@@ -6,7 +6,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment import exact, sample, significance
-from fairkernel.assessment.comparing import ComparedMeasurements
+from fairkernel.assessment.class_views import ClassViews
 from fairkernel.assessment.functions import title
 from fairkernel.assessment.measurements import STRATA
 from fairkernel.assessment.metrics import are_probabilities, base_weight, canonical
@@ -23,7 +23,7 @@ _FIGURES = ("difference", "ratio", "ratio_low", "ratio_high", "p_value", "p_adju
 _MOST_EXACT_ROWS = 1e9  # SciPy's exact tails are not made for more, and by then chi-square matches them
 
 
-class Disparities(ComparedMeasurements):
+class Disparities(ClassViews):
     """The layer of `Report` that sets each group beside a reference."""
 
     def disparities(
@@ -51,9 +51,17 @@ class Disparities(ComparedMeasurements):
             `group`, `count` (the rows that the rate is over), `rate`, `difference`, `ratio`, `ratio_low`,
             `ratio_high`, `p_value` (two-sided), `p_adjusted` (for the number of comparisons), `comparisons`, `test`,
             `compared` and `is_reference`. A group that is not compared has NaN from `difference` to `p_adjusted`.
+            A rate of several classes has an entry for each group and class, and the column `class`. Each class then
+            has its own highest rate, and `p_adjusted` allows for all classes.
         """
         level = number("level", level, 0, 1, "()")
         metric = canonical(metric)
+        if self._is_per_class(metric):
+            reports = self._class_reports
+            parts = [report.disparities(metric, reference, level, weights_are=weights_are) for report in reports]
+            return _of_all_classes(parts, self.classes)
+        if self._needs_yes_or_no(metric):
+            return self._all_classes.disparities(metric, reference, level, weights_are=weights_are)
         cells = self._cell_estimates(metric, weights_are)
         weights = base_weight(self._sums, self._metric(metric))
         counts = weights.sum(axis=STRATA)
@@ -134,6 +142,17 @@ class Disparities(ComparedMeasurements):
         if apart := [repr(self._table.layout.groups[group]) for group in np.flatnonzero(eligible & ~meets)]:
             warn(f"No stratum holds both the reference and {listing(apart)}, so their disparities are undefined (NaN).")
         return np.flatnonzero(eligible & meets & ~is_reference)
+
+
+def _of_all_classes(parts: list[dict[str, Any]], classes: list[Any]) -> dict[str, Any]:
+    """The columns of each class as one set, in which the classes of a group lie together."""
+    columns: dict[str, Any] = {"group": None, "class": classes * len(parts[0]["group"])}
+    for name, first in parts[0].items():
+        entries = [entry for of_group in zip(*(part[name] for part in parts), strict=True) for entry in of_group]
+        columns[name] = entries if isinstance(first, list) else np.array(entries)
+    columns["p_adjusted"] = np.minimum(columns["p_adjusted"] * len(classes), 1.0)
+    columns["comparisons"][:] = sum(part["comparisons"][0] for part in parts)
+    return columns
 
 
 def _highest(rates: Array, counts: Array, eligible: Array) -> int | None:

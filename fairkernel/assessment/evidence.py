@@ -51,7 +51,7 @@ def _worst_pairs(values: Array) -> list[_Pair]:
     return pairs
 
 
-def weigh(values: Array, sizes: Array, estimates: Estimates | None, weights: Array) -> Evidence:
+def weigh(values: Array, sizes: Array, estimates: Estimates | None, weights: Array, level: float = LEVEL) -> Evidence:
     """Judge the largest gap and the smallest ratio among `values`. Each array has the axes (stratum, group).
 
     Each figure is judged by its own two cells: a real gap in one place says nothing for a wild ratio in another.
@@ -67,11 +67,11 @@ def weigh(values: Array, sizes: Array, estimates: Estimates | None, weights: Arr
         gap, ratio = (Verdict.WITHHELD if small else otherwise for small in are_small)
         return Evidence(gap, ratio)
     comparisons = Comparisons.among(estimates, weights)
-    multiple = critical_multiple(comparisons.events, "pairwise", LEVEL)
+    multiple = critical_multiple(comparisons.events, "pairwise", level)
     apart = [are_apart(estimates.take(pair), multiple) for pair in pairs]
     gap = _verdict(apart[0], are_small[0], n_strata)
     ratio = _verdict(apart[1], are_small[1], n_strata)
-    least_gap = 0.0 if all(apart) else comparisons.interval("pairwise", LEVEL)[0]
+    least_gap = 0.0 if all(apart) else comparisons.interval("pairwise", level)[0]
     return Evidence(gap, ratio, least_gap)
 
 

@@ -6,6 +6,9 @@ from datetime import date, datetime, time, timedelta
 from itertools import compress
 from typing import Any
 
+import numpy as np
+
+from fairkernel.arrays import Array
 from fairkernel.assessment.render import Summary, label_text
 from fairkernel.data.groups import UNKNOWN
 
@@ -50,6 +53,30 @@ def as_dict(summary: Summary, key_of: dict[Any, Any]) -> dict[str, Any]:
         "ratio": summary.ratio,
         "lowest": None if summary.lowest is None else key_of[summary.lowest],
         "highest": None if summary.highest is None else key_of[summary.highest],
+    }
+
+
+def with_classes(widest: dict[str, Any], by_class: dict[Any, dict[str, Any]], widest_class: Any) -> dict[str, Any]:
+    """One entry from those of `as_dict`: the worst figures of any class, and each class's own."""
+    comparisons = ("gap", "ratio", "lowest", "highest")
+    return {
+        "by_group": {
+            group: {label: own["by_group"][group] for label, own in by_class.items()} for group in widest["by_group"]
+        },
+        "overall": {label: own["overall"] for label, own in by_class.items()},
+        **{key: widest[key] for key in comparisons},
+        "class": widest_class,
+        "by_class": {label: {key: own[key] for key in comparisons} for label, own in by_class.items()},
+    }
+
+
+def by_group_and_class(groups: list[Any], classes: list[Any], figures: dict[str, Array]) -> dict[str, Any]:
+    """Columns with an entry for each group and class, from figures of shape (group,) or (group, class)."""
+    shape = len(groups), len(classes)
+    return {
+        "group": [group for group in groups for _ in classes],
+        "class": classes * len(groups),
+        **{name: np.broadcast_to(own.reshape(len(groups), -1), shape).flatten() for name, own in figures.items()},
     }
 
 

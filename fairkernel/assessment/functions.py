@@ -1,6 +1,7 @@
 """A user's own metric, called on rows that are rebuilt from the sums or taken from the kept scores."""
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,8 +18,6 @@ MetricLike = str | Function
 _DECISION_NAMES = ("y_pred", "y2", "labels_pred")  # scikit-learn's names for the second argument
 _SCORE_WORDS = ("score", "prob", "pred_decision", "risk")
 _MISNAMED = ("log_loss", "d2_log_loss_score")  # older scikit-learn calls their probabilities y_pred
-_TRUTH = np.array([0, 0, 1, 1])
-_DECISIONS = np.array([0, 1, 0, 1])
 
 
 def title(metric: MetricLike) -> str:
@@ -95,10 +94,11 @@ class OwnMetric:
 
 
 def rebuilt(counts: Array, weight: Array | None = None) -> Sample:
-    """So many rows of (TN, FP, FN, TP). A cell's rows share its `weight` evenly."""
+    """So many rows in each cell of a confusion matrix. A cell's rows share its `weight` evenly."""
+    truth, decisions = np.divmod(np.arange(counts.size), math.isqrt(counts.size))
     counts = np.ceil(counts.ravel()).astype(np.int64)
     weights = None if weight is None else np.repeat(weight.ravel() / np.maximum(counts, 1), counts)
-    return Sample(np.repeat(_TRUTH, counts), np.repeat(_DECISIONS, counts), weights)
+    return Sample(np.repeat(truth, counts), np.repeat(decisions, counts), weights)
 
 
 def scored_samples(codes: Array, n_parts: int, scores: Array, weights: Array | None) -> list[Sample]:

@@ -9,7 +9,8 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment import exact, sample
-from fairkernel.assessment.evidence import Evidence, weigh
+from fairkernel.assessment.class_sums import WITHOUT_CLASS_AXIS, against_rest, each_sum, right_or_wrong
+from fairkernel.assessment.evidence import LEVEL, Evidence, weigh
 from fairkernel.assessment.functions import Function, MetricLike, OwnMetric, Sample, rebuilt, scored_samples, title
 from fairkernel.assessment.metrics import (
     FROM_ROWS,
@@ -42,6 +43,7 @@ _INSTEAD = {
     "calibration": ' They give strategy="uniform" with ten bins.',
     "scoring_rate": " Pass the median as cutoff, and read selection_rate.",
 }
+_TWO_CLASSES_ONLY = "balanced_accuracy"  # one for each class would not be what the name means elsewhere
 _NEEDS = {REAL_PREDICTIONS: 'task="regression"', REAL_OUTCOMES: "y_true"}
 
 
@@ -50,7 +52,10 @@ def checked_share(min_share: Any) -> float:
 
 
 class Measurements:
-    """The lowest layer of `Report`. It gives arrays with the axes (stratum, group), and never warns."""
+    """The lowest layer of `Report`. It gives arrays with the axes (stratum, group), and never warns.
+
+    With several classes, a metric that each class has gets a last axis for them.
+    """
 
     def __init__(self, table: Table, rows: ScoredRows | None = None, *, min_share: float = 0.0) -> None:
         if table.group_orders or table.stratum_orders:
@@ -68,7 +73,20 @@ class Measurements:
         for need in metric.needs:
             if need not in self._table.given:
                 raise ValueError(f"{name} needs {_NEEDS.get(need, f'{need} for a classification')}.")
+        if self._table.layout.has_several_classes and name == _TWO_CLASSES_ONLY:
+            raise ValueError(
+                f'{name} needs two classes. Use by_group("recall").mean(axis=1), pass scikit-learn\'s '
+                "balanced_accuracy_score as the metric, or take of_class(label)."
+            )
         return metric
+
+    @cached_property
+    def _against_rest(self) -> Sums:
+        return each_sum(against_rest, self._sums)
+
+    @cached_property
+    def _right_or_wrong(self) -> Sums:
+        return each_sum(right_or_wrong, self._sums)
 
     def _kept_rows(self, purpose: str) -> ScoredRows:
         if self._rows is None:
@@ -78,6 +96,8 @@ class Measurements:
 
     def _sums_of(self, name: str) -> Sums:
         """The confusion sums that the metric's `hits` and `base` are masks over."""
+        if self._table.layout.has_several_classes:
+            return self._right_or_wrong if canonical(name) in WITHOUT_CLASS_AXIS else self._against_rest
         if self._metric(name).source != "median":
             return self._sums
         if not self._above_median:
@@ -100,7 +120,7 @@ class Measurements:
         metric = self._metric(name)
         if metric.source == "curve":
             return metric.compute(self._rank_figures(self._kept_rows(name), pooled))
-        table = self._source(metric.source)
+        table = self._sums_of(name)["weight"] if self._table.lists_classes else self._source(metric.source)
         return metric.compute(table.sum(axis=pooled, keepdims=True) if pooled else table)
 
     def _is_weighted(self) -> bool:
@@ -199,11 +219,12 @@ class Measurements:
         small = (~(sizes >= min_rows) & self._occupied()).any(axis=(0, 1))
         return [self._table.layout.groups[group] for group in np.flatnonzero(small)]
 
-    def _evidence(self, name: str) -> Evidence:
+    def _evidence(self, name: str, n_tables: int = 1) -> Evidence:
+        """The verdicts allow for so many tables being read together."""
         values = np.where(self._comparable(), self._values(name), np.nan)
         sizes = self._sizes(name, "auto")
         estimates = None if name in _WITHOUT_VARIANCE else self._estimates(name, values, sizes)
-        return weigh(values, sizes, estimates, base_weight(self._sums, METRICS[name]))
+        return weigh(values, sizes, estimates, base_weight(self._sums, METRICS[name]), LEVEL ** (1 / n_tables))
 
     def _default_metrics(self) -> list[str]:
         """The metrics that need no further pass over the rows, and the mean score."""
@@ -215,8 +236,9 @@ class Measurements:
 
     def _available_metrics(self) -> list[str]:
         given = set(self._table.given)
+        refused = _TWO_CLASSES_ONLY if self._table.layout.has_several_classes else None
         return [
             name
             for name, metric in METRICS.items()
-            if given >= set(metric.needs) and (self._rows or metric.source not in FROM_ROWS)
+            if name != refused and given >= set(metric.needs) and (self._rows or metric.source not in FROM_ROWS)
         ]

@@ -17,7 +17,7 @@ from fairkernel.assessment.table import (
 )
 from fairkernel.data.columns import row_count
 from fairkernel.data.group_columns import Names
-from fairkernel.data.groups import MISSING_GROUPS, Layout
+from fairkernel.data.groups import MISSING_GROUPS, TWO_CLASSES, Layout
 from fairkernel.data.values import plain_labels
 from fairkernel.data.vocabulary import positive_label
 from fairkernel.support.arguments import choice
@@ -37,18 +37,19 @@ class _StoredTable(TypedDict):
     stratum_orders: Orders
     group_orders: Orders
     peaks: NotRequired[Sums]
+    classes: NotRequired[tuple[Any, ...]]
 
 
 class GroupMoments(Stored):
     """Running sums per group, which `update` extends, `+` merges and `-` takes rows out of.
 
-    Batches may hold different groups. No rows are kept, so the report has every metric but those that rank rows.
-    Give each thread its own and add them up.
+    Batches may hold different groups and classes, so `report` makes the checks that need all labels. No rows are
+    kept, so the report has every metric but those that rank rows. Give each thread its own and add them up.
 
     Parameters
     ----------
     pos_label : object, optional
-        The positive label. Labels other than 0/1, -1/1 and booleans need it.
+        The positive label. Two labels other than 0/1, -1/1 and booleans need it. Of more, it stands against the rest.
     cutoff : float, optional
         Makes the decisions `y_score > cutoff`.
     task : str
@@ -89,7 +90,8 @@ class GroupMoments(Stored):
     def _table(self) -> Table | None:
         if (state := self._state) is None:
             return None
-        layout = Layout(state["strata"], state["groups"], state["stratum_columns"], state["group_columns"])
+        columns = state["stratum_columns"], state["group_columns"]
+        layout = Layout(state["strata"], state["groups"], *columns, state.get("classes", TWO_CLASSES))
         vocabulary = {name: set(labels) for name, labels in state["labels"].items()}
         orders = state["stratum_orders"], state["group_orders"]
         return Table(layout, state["sums"], state["given"], vocabulary, *orders, state.get("peaks", {}))
@@ -118,6 +120,7 @@ class GroupMoments(Stored):
             "stratum_orders": table.stratum_orders,
             "group_orders": table.group_orders,
             "peaks": table.peaks,
+            "classes": table.layout.classes,
         }
 
     def update(
@@ -214,7 +217,7 @@ class GroupMoments(Stored):
         """
         if (table := self._table()) is None:
             raise ValueError("There are no rows yet: call update first.")
-        return Report(table, min_share=self.min_share)
+        return Report(table.checked(self.pos_label), min_share=self.min_share)
 
 
 def _from_format_1(table: dict[str, Any], pos_label: Any, cutoff: float | None) -> dict[str, Any]:

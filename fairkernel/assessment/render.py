@@ -22,6 +22,7 @@ HEADINGS = {
     "root_mean_squared_error": "RMSE",
 }
 _MOST_GROUPS = 40  # about one screen
+MOST_CLASSES = 6  # each has a table, and so many of a few groups fill a screen
 
 _MARKED = {
     Verdict.SOUND: "{}",
@@ -90,9 +91,10 @@ def lay_out(
     ambiguous_weights: bool,
     compared: list[bool],
     min_share: float,
+    heading: str = "group",
 ) -> Display:
     """The rows and notes of a report. `evidence` has an entry for each metric with a gap."""
-    rows = [["group", *(HEADINGS[name] for name in summaries)]]
+    rows = [[heading, *(HEADINGS[name] for name in summaries)]]
     shown = [position for position, group in enumerate(groups) if position < _MOST_GROUPS or group is UNKNOWN]
     for position in shown:
         group = groups[position]
@@ -114,8 +116,10 @@ def lay_out(
     notes = [note for verdict, note in _NOTES.items() if verdict in verdicts]
     if notes and ambiguous_weights:
         notes.append(_WEIGHTS_NOTE)
+    where = "" if heading == "group" else f" in {heading}"
     notes += [
-        f"{HEADINGS[name]}: some groups do differ, by at least {_figure(name, found.least_gap)} ({LEVEL:.0%} interval)."
+        f"{HEADINGS[name]}{where}: some groups do differ, by at least {_figure(name, found.least_gap)} "
+        f"({LEVEL:.0%} interval)."
         for name, found in evidence.items()
         if found.least_gap > 0
     ]
@@ -126,6 +130,18 @@ def lay_out(
     if n_strata > 1:
         notes.append(f"Gaps and ratios are the worst within any of the {n_strata:,} strata.")
     return Display(rows, notes)
+
+
+def widest_note(metric: str, label: Any, summary: Summary) -> str:
+    """It gives no figure, since the class's table may withhold that."""
+    ends = f"from {label_text(summary.lowest)} up to {label_text(summary.highest)}"
+    return f"{HEADINGS[metric]}: the widest gap is in class {label_text(label)}, {ends}."
+
+
+def together(displays: list[Display], notes: list[str]) -> list[Display]:
+    """Tables one under another, with each note once, after the last."""
+    all_notes = list(dict.fromkeys([*notes, *(note for display in displays for note in display.notes)]))
+    return [*(Display(display.rows, []) for display in displays[:-1]), Display(displays[-1].rows, all_notes)]
 
 
 def as_text(display: Display) -> str:

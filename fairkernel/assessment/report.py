@@ -1,6 +1,5 @@
 """The result of an assessment."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.assessment import exact, export, render, sample
 from fairkernel.assessment.average_odds import AVERAGE_ODDS, half_sum_and_difference, smallest_mean_ratio
+from fairkernel.assessment.class_views import ClassExtremes, with_class
 from fairkernel.assessment.comparing import (
     Decomposition,
     Extremes,
@@ -35,6 +35,11 @@ class Report(Disparities, ScoreViews):
     A `name` is a metric from `metrics` or its alias, a criterion such as `"equalized_odds"`, `"average_odds"`, or a
     function of `(y_true, y_pred)` or `(y_true, y_score)`, which gets labels as 0 and 1. With control features, gaps
     and ratios are the worst within any stratum.
+
+    With several `classes`, a metric is that of each class against the rest, along a last axis; the count, the accuracy
+    and the error rate stay one number. Gaps, ratios and their intervals are the worst over all classes, and
+    `of_class` gives those of one. Equalized odds compares the whole confusion matrix. A function gets each label's
+    position in `classes`.
     """
 
     @property
@@ -62,7 +67,7 @@ class Report(Disparities, ScoreViews):
 
         Returns
         -------
-        ndarray of shape (n_groups,)
+        ndarray of shape (n_groups,) or (n_groups, n_classes)
             NaN, with a warning, where it is undefined.
         """
         values = self._values(metric, STRATA)
@@ -79,14 +84,15 @@ class Report(Disparities, ScoreViews):
 
         Returns
         -------
-        ndarray of shape (n_strata, n_groups)
+        ndarray of shape (n_strata, n_groups) or (n_strata, n_groups, n_classes)
             NaN where it is undefined or a group is absent.
         """
         values = self._values(metric)
-        self._flag_undefined(metric, np.isnan(values) & self._occupied(), within_strata=True)
+        occupied = self._occupied()[..., None] if self._is_per_class(metric) else self._occupied()
+        self._flag_undefined(metric, np.isnan(values) & occupied, within_strata=True)
         return values.copy()
 
-    def overall(self, metric: MetricLike) -> float:
+    def overall(self, metric: MetricLike) -> Any:
         """The metric over all rows.
 
         Parameters
@@ -96,13 +102,13 @@ class Report(Disparities, ScoreViews):
 
         Returns
         -------
-        float
+        float or ndarray of shape (n_classes,)
             NaN, with a warning, if it is undefined.
         """
-        value = float(self._values(metric, STRATA, GROUPS)[0, 0])
-        if math.isnan(value):
+        value = self._values(metric, STRATA, GROUPS)[0, 0]
+        if np.isnan(value).any():
             warn(f"{title(metric)} is undefined (NaN): there are no rows of the kind that it needs.")
-        return value
+        return value.copy() if self._is_per_class(metric) else float(value)
 
     def gap(self, name: MetricLike, compare: str = "pairwise", *, skip_undefined: bool = False) -> float:
         """The largest difference between two groups, or between a group and everyone.
@@ -121,6 +127,9 @@ class Report(Disparities, ScoreViews):
         float
             The worst over the strata, and over a criterion's rates.
         """
+        if self._needs_yes_or_no(name):
+            report, name = self._as_yes_or_no(name)
+            return report.gap(name, compare, skip_undefined=skip_undefined)
         if (tables := self._compared(name, compare, skip_undefined)) is None:
             return np.nan
         if name == AVERAGE_ODDS:
@@ -153,6 +162,9 @@ class Report(Disparities, ScoreViews):
         float
             NaN, with a warning, if the values are all zero or some are negative.
         """
+        if self._needs_yes_or_no(name):
+            report, name = self._as_yes_or_no(name)
+            return report.ratio(name, compare, skip_undefined=skip_undefined)
         if (tables := self._compared(name, compare, skip_undefined)) is None:
             return np.nan
         if name == AVERAGE_ODDS:
@@ -161,12 +173,12 @@ class Report(Disparities, ScoreViews):
         ends = [self._ends(metric, values, compare) for metric, values in tables.items()]
         # Values that are all zero have no ratio, and cannot be the worst while some other ratio exists.
         ratio = float(np.fmin.reduce([smallest_ratio(low, high) for low, high in ends]))
-        if math.isnan(ratio) or any((low < 0).any() for low, _ in ends):
+        if np.isnan(ratio) or any((low < 0).any() for low, _ in ends):
             warn(f"The ratio of {title(name)} is undefined (NaN): its values are all zero, or some are negative.")
             return np.nan
         return ratio
 
-    def extremes(self, name: MetricLike, *, skip_undefined: bool = False) -> Extremes:
+    def extremes(self, name: MetricLike, *, skip_undefined: bool = False) -> Extremes | ClassExtremes:
         """The largest pairwise gap, with the metric, the two groups and the stratum behind it.
 
         Parameters
@@ -178,9 +190,16 @@ class Report(Disparities, ScoreViews):
 
         Returns
         -------
-        Extremes
-            A named tuple of `gap`, `metric`, `lowest`, `highest` and `stratum`.
+        Extremes or ClassExtremes
+            A named tuple of `gap`, `metric`, `lowest`, `highest` and `stratum`. Several classes add `label`, the class
+            behind the gap, and `true_label`.
         """
+        if not self._table.layout.has_several_classes:
+            return self._extremes(name, skip_undefined)
+        report, compared = self._as_yes_or_no(name) if self._needs_yes_or_no(name) else (self, name)
+        return with_class(report._extremes(compared, skip_undefined), name)
+
+    def _extremes(self, name: MetricLike, skip_undefined: bool) -> Extremes:
         if (tables := self._compared(name, "pairwise", skip_undefined)) is None:
             return Extremes(np.nan, title(name), None, None, None)
         found = []
@@ -216,6 +235,10 @@ class Report(Disparities, ScoreViews):
         """
         if name == AVERAGE_ODDS:
             raise ValueError("average_odds is no mean over rows. Decompose each of its two rates.")
+        if self._is_per_class(name):
+            raise ValueError(f"Each class has a gap of its own in {name}. Use of_class(label).decompose.")
+        if self._needs_yes_or_no(name):
+            return self._all_classes.decompose(name)
         names = metrics_behind(name)
         if (pooled := self._pooled_compared(names)) is None:
             return Decomposition(np.nan, np.nan, np.nan, None, None)
@@ -270,6 +293,10 @@ class Report(Disparities, ScoreViews):
             The low and the high end.
         """
         level = number("level", level, 0, 1, "()")
+        self._refuse_function(name)
+        if self._needs_yes_or_no(name):
+            report, name = self._as_yes_or_no(name)
+            return report.interval(name, level, compare, weights_are=weights_are, skip_undefined=skip_undefined)
         limits = MetricLimits(self, weights_are, whole_number("n_resamples", n_resamples, 20), seed(random_state))
         if (tables := self._compared(name, compare, skip_undefined)) is None:
             return np.nan, np.nan
@@ -315,18 +342,26 @@ class Report(Disparities, ScoreViews):
 
         Returns
         -------
-        ndarray of shape (n_groups, 2)
+        ndarray of shape (n_groups, 2) or (n_groups, n_classes, 2)
             The low and the high end for each group.
         """
         level = number("level", level, 0, 1, "()")
         draws = whole_number("n_resamples", n_resamples, 20), seed(random_state)
-        values = self.by_group(metric)
+        self._refuse_function(metric)
+        self.by_group(metric)  # for its warning
         sample.require_known_weights(self._sums, weights_are)
+        if self._is_per_class(metric):
+            parts = [report._group_intervals(metric, level, weights_are, draws) for report in self._class_reports]
+            return np.stack(parts, axis=1)
+        report = self._all_classes if self._needs_yes_or_no(metric) else self
+        return report._group_intervals(metric, level, weights_are, draws)
+
+    def _group_intervals(self, metric: MetricLike, level: float, weights_are: str, draws: tuple[int, int]) -> Array:
         if not self._is_mean(metric):
             limits = MetricLimits(self, weights_are, *draws, pooled=(STRATA,))
             return np.concatenate(limits.bounds(metric, two_sided_multiple(level))).T
         sizes = self._sizes(metric, weights_are, STRATA)
-        estimates = self._estimates(metric, values[None], sizes, STRATA)
+        estimates = self._estimates(metric, self._values(metric, STRATA), sizes, STRATA)
         return np.concatenate(estimates.intervals(level)).T
 
     def small_groups(self, name: str, min_rows: float = SMALL_CELL, *, weights_are: str = "auto") -> list[Any]:
@@ -346,6 +381,9 @@ class Report(Disparities, ScoreViews):
         list
             Their labels.
         """
+        if self._needs_yes_or_no(name):
+            report, name = self._as_yes_or_no(name)
+            return report.small_groups(name, min_rows, weights_are=weights_are)
         metrics = metrics_behind(name)
         for metric in metrics:
             self._mean_metric(metric)
@@ -364,11 +402,28 @@ class Report(Disparities, ScoreViews):
         Returns
         -------
         dict
-            For each metric: `by_group` (a dict), `overall`, `gap`, `ratio`, `lowest` and `highest`.
+            For each metric: `by_group` (a dict), `overall`, `gap`, `ratio`, `lowest` and `highest`. Where each class
+            has the metric, a figure in the first two is a dict by class, `class` is the one behind the gap, and
+            `by_class` has the last four for each.
         """
         named = titled(self._default_metrics() if metrics is None else metrics)
         key_of = dict(zip(self.groups, export.json_keys(self.groups), strict=True))
-        return {name: export.as_dict(self._summary(metric), key_of) for name, metric in named.items()}
+        return {name: self._entry(metric, key_of) for name, metric in named.items()}
+
+    def _entry(self, metric: MetricLike, key_of: dict[Any, Any]) -> dict[str, Any]:
+        if not self._is_per_class(metric):
+            return export.as_dict(self._summary(metric), key_of)
+        keys = export.json_keys(self.classes)
+        by_class = [export.as_dict(report._summary(metric), key_of) for report in self._class_reports]
+        label, widest = self._widest(metric)
+        key = None if label is None else keys[self.classes.index(label)]
+        return export.with_classes(export.as_dict(widest, key_of), dict(zip(keys, by_class, strict=True)), key)
+
+    def _widest(self, metric: MetricLike) -> tuple[Any, render.Summary]:
+        """The class with the widest gap, or None, and a summary whose comparisons are the worst of any class."""
+        report, name = self._as_yes_or_no(metric)
+        summary = report._summary(name)
+        return None if summary.lowest is None else with_class(report.extremes(name), name).label, summary
 
     def _summary(self, name: MetricLike) -> render.Summary:
         values = self._values(name)[self._comparable()]
@@ -401,7 +456,8 @@ class Report(Disparities, ScoreViews):
         Returns
         -------
         frame of shape (n_groups, 1 + n_metrics)
-            A `group` column, and one column per metric.
+            A `group` column, and one column per metric. If each class has one of the metrics, there is a row for each
+            group and class, and a `class` column. A figure of all classes is then repeated.
         """
         import narwhals
 
@@ -410,25 +466,47 @@ class Report(Disparities, ScoreViews):
         named = titled(self._default_metrics() if metrics is None else metrics)
         values = {name: self._values(metric, STRATA)[0] for name, metric in named.items()}
         columns: dict[str, Any] = {"group": groups, **values}
+        if any(map(self._is_per_class, named.values())):
+            classes = self.classes if backend == "pandas" else export.typed_column(self.classes)
+            columns = export.by_group_and_class(groups, classes, values)
         return narwhals.from_dict(columns, backend=backend).to_native()  # type: ignore[arg-type]
 
-    def _display(self) -> render.Display:
+    def _displays(self) -> list[render.Display]:
+        """One table, or one for all classes together and one for each."""
         names = [name for name in render.HEADINGS if name in self.metrics]
+        if not (classes := self.classes):
+            return [self._display(names)]
+        per_class = list(filter(self._is_per_class, names))
+        widest = {name: self._widest(name) for name in per_class}
+        notes = [render.widest_note(name, *found) for name, found in widest.items() if found[0] is not None]
+        named = [label for label, _ in widest.values() if label is not None]
+        shown = list(dict.fromkeys([*named, *classes]))[: render.MOST_CLASSES]
+        if len(shown) < len(classes):
+            notes.append(f"{len(classes) - len(shown)} more classes are not shown; to_frame() has them all.")
+        displays = [self._all_classes._display([name for name in names if name not in per_class], "all classes")]
+        displays += [
+            self.of_class(label)._display(per_class, f"class {render.label_text(label)}", len(classes))
+            for label in sorted(shown)
+        ]
+        return render.together(displays, notes)
+
+    def _display(self, names: list[str], heading: str = "group", n_tables: int = 1) -> render.Display:
         summaries = {name: self._summary(name) for name in names}
         compared = [name for name in names if name != "count" and not np.isnan(summaries[name].gap)]
         return render.lay_out(
             self.groups,
             summaries,
-            evidence={name: self._evidence(name) for name in compared},
+            evidence={name: self._evidence(name, n_tables) for name in compared},
             small=set(self._small_groups(names, SMALL_CELL, "auto")),
             n_strata=len(self.strata),
             compared=self._is_compared.tolist(),
             min_share=self._min_share,
             ambiguous_weights=sample.weights_are_ambiguous(self._sums),
+            heading=heading,
         )
 
     def __repr__(self) -> str:
-        return render.as_text(self._display())
+        return "\n\n".join(map(render.as_text, self._displays()))
 
     def _repr_html_(self) -> str:
-        return render.as_html(self._display())
+        return "".join(map(render.as_html, self._displays()))

@@ -22,10 +22,12 @@ _UNSIGNED = {
 def without(whole: Table, part: Table, pos_label: Any) -> Table | None:
     """The table of the rows of `whole` that are not in `part`, or None if there are none."""
     whole.require_same_columns(part)
+    _require(all(labels <= whole.vocabulary[name] for name, labels in part.vocabulary.items()), "another label")
     layout = whole.layout
+    if whole.lists_classes:
+        part = part.among(layout.classes)
     layout.union(part.layout)  # refuses other group columns, as adding does
     _require((part.layout.slots_in(layout) >= 0).all(), "a group or stratum that is not there")
-    _require(all(labels <= whole.vocabulary[name] for name, labels in part.vocabulary.items()), "another label")
     names = [name for name in whole.sums if name in part.sums]  # a table from an older pickle lacks some
     rest = {name: whole.sums[name] - part.layout.spread(part.sums[name], layout) for name in names}
     _require((rest["rows"] >= 0).all(), "more rows of some kind than there are")
@@ -94,11 +96,14 @@ def _without_empty(table: Table, occupied: Array, pos_label: Any) -> Table:
         strata=[table.layout.strata[position] for position in strata],
         groups=[table.layout.groups[position] for position in groups],
     )
+    kept = np.ix_(strata, groups)
+    sums = {name: values[kept] for name, values in table.sums.items()}
+    peaks = {name: values[kept] for name, values in table.peaks.items()}
+    table = replace(table, layout=layout, sums=sums, peaks=peaks)
+    if table.lists_classes:
+        return table.without_absent_classes()
     positive = positive_label(pos_label)
     vocabulary: Vocabulary = {}
     for name, labels in table.vocabulary.items():
         vocabulary |= vocabulary_behind(table.sums, [name], labels - {positive}, positive)
-    kept = np.ix_(strata, groups)
-    sums = {name: values[kept] for name, values in table.sums.items()}
-    peaks = {name: values[kept] for name, values in table.peaks.items()}
-    return replace(table, layout=layout, sums=sums, peaks=peaks, vocabulary=vocabulary)
+    return replace(table, vocabulary=vocabulary)

@@ -1,5 +1,7 @@
 """The sums that metrics are read from, and the passes over the rows that make them."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,12 +10,23 @@ from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen, numbers
 from fairkernel.data.groups import Layout
 from fairkernel.kernels import cell_sums, group_counts, group_weights
+from fairkernel.kernels.confusions import class_counts, class_weights
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import sum_blocks
 
 Sums = dict[str, Array]  # `Table` lists the entries. It is a plain dict because pickles hold it
 
 WEIGHT_SUMS = ("weight", "squares", "rows", "fractions")  # the last axis of `group_weights`'s table
+MAX_ENTRIES = 128**3  # of all confusion matrices: the most classes in 128 groups. With weights they take 67 MB
+
+
+def require_room(layout: Layout) -> None:
+    n_slots = len(layout.strata) * len(layout.groups)
+    if n_slots * layout.n_classes**2 > MAX_ENTRIES:
+        raise ValueError(
+            f"{n_slots:,} confusion matrices (strata times groups) of {layout.n_classes} classes are past the limit of "
+            f"{MAX_ENTRIES:,} entries. Merge groups, strata or classes, or pass pos_label."
+        )
 
 
 def counted_sums(counts: Array) -> Sums:
@@ -22,11 +35,27 @@ def counted_sums(counts: Array) -> Sums:
 
 
 def count_confusions(
-    truth: Array, decisions: Array, codes: Array, weights: Array | None, size: int
+    truth: Array, decisions: Array, codes: Array, weights: Array | None, size: int, n_classes: int = 2
 ) -> tuple[Array, int]:
+    if n_classes != 2:
+        return _count_classes((truth, decisions, codes), weights, (size, n_classes, n_classes))
     if weights is None:
         return sum_blocks(group_counts, (truth, decisions, codes), shape=(size, 2, 2), dtype=np.int64)
     return sum_blocks(group_weights, (truth, decisions, codes, weights), shape=(size, 2, 2, len(WEIGHT_SUMS)))
+
+
+def _count_classes(columns: tuple[Array, ...], weights: Array | None, shape: tuple[int, ...]) -> tuple[Array, int]:
+    if weights is not None:
+        columns = (*columns, weights)
+        shape = (*shape, len(WEIGHT_SUMS))
+    kernel: Callable[..., int] = class_counts if weights is None else class_weights
+
+    def add(*arrays: Array) -> int:
+        return kernel(*arrays[:-1], arrays[-1].reshape(shape))
+
+    # The table is passed flat so that all of it, and not its first axes, sets how many rows a block takes.
+    table, refused = sum_blocks(add, columns, shape=(math.prod(shape),), dtype=np.int64 if weights is None else float)
+    return table.reshape(shape), refused
 
 
 def as_sums(table: Array, layout: Layout, *, is_weighted: bool) -> Sums:
@@ -38,7 +67,9 @@ def as_sums(table: Array, layout: Layout, *, is_weighted: bool) -> Sums:
 
 
 def confusion_sums(truth: Array, decisions: Array, slots: Array, weights: Array | None, layout: Layout) -> Sums:
-    table, refused = count_confusions(truth, decisions, slots, weights, len(layout.strata) * len(layout.groups))
+    require_room(layout)
+    n_slots = len(layout.strata) * len(layout.groups)
+    table, refused = count_confusions(truth, decisions, slots, weights, n_slots, layout.n_classes)
     checked(-refused)
     return as_sums(table, layout, is_weighted=weights is not None)
 

@@ -1,20 +1,48 @@
 """Rows reduced to sums per stratum and group. Tables add, which is how batches and partitions merge."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.assessment.class_axes import Axes, default_axes, labels_with_rows, moved
 from fairkernel.assessment.ordering import Orders, declared_orders, in_declared_order, merged_orders
 from fairkernel.assessment.scores import ScoredRows, Scores
-from fairkernel.assessment.sums import WEIGHT_SUMS, Sums, as_sums, confusion_sums, count_confusions, regression_sums
+from fairkernel.assessment.sums import (
+    MAX_ENTRIES,
+    WEIGHT_SUMS,
+    Sums,
+    as_sums,
+    confusion_sums,
+    count_confusions,
+    regression_sums,
+    require_room,
+)
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import MissingValueError, check_rows, frozen, numbers, row_weights
 from fairkernel.data.group_columns import GroupColumns, column_positions, read_group_columns
-from fairkernel.data.groups import NO_STRATA, Layout, combine, encode_features, encode_slots, read_sensitive, renumber
-from fairkernel.data.labels import encode_columns, raw_labels
-from fairkernel.data.vocabulary import Vocabulary, check_columns, means_one
+from fairkernel.data.groups import (
+    NO_STRATA,
+    TWO_CLASSES,
+    Layout,
+    combine,
+    encode_features,
+    encode_slots,
+    read_sensitive,
+    renumber,
+)
+from fairkernel.data.labels import Outcomes, as_positions, encode_outcomes, encode_part, raw_labels
+from fairkernel.data.vocabulary import (
+    Vocabulary,
+    all_labels,
+    check_columns,
+    check_part,
+    is_default_pair,
+    means_one,
+    refuse_measurements,
+)
 from fairkernel.support.arguments import choice, number
 
 # What a regression was given. They differ from a classification's, since no metric takes both.
@@ -24,7 +52,8 @@ REAL_OUTCOMES = "real y_true"
 # The row arguments of `assess` by name, in the caller's own containers. A missing one is absent or None.
 RowArguments = dict[str, Any]
 
-_LABELS_PEEKED = 32  # so many rows nearly always show a -1 if the labels are -1/1, which saves a failed pass
+_LABELS_PEEKED = 32  # so many rows nearly always show it if the labels are not 0/1, which saves a failed pass
+_ZERO_AND_ONE = frozenset({0, 1})
 # The one-pass route keeps well inside the range of weights that `row_weights` allows, and leaves the rest to it.
 _LEAST_TOTAL_WEIGHT = 1e-50
 _MOST_TOTAL_WEIGHT = 1e100
@@ -47,6 +76,8 @@ class Table:
     "weight", "squares", "rows" and "fractions" go on with (true, predicted); "scores" is `score_sums`'s table
     with a label axis; "errors" holds a regression's summed prediction, error, absolute and squared error, and
     "spreads", which format 1 lacks, the summed squares of the first and the last of these.
+
+    The true and the predicted axis are no and yes, unless the layout lists classes. A batch may list one or two.
     """
 
     layout: Layout
@@ -64,8 +95,53 @@ class Table:
     def merged(self, other: "Table", pos_label: Any) -> "Table":
         self.require_same_columns(other)
         vocabulary = {name: labels | other.vocabulary[name] for name, labels in self.vocabulary.items()}
-        check_columns(vocabulary, pos_label)
+        check_part(vocabulary, pos_label)
+        if pos_label is None and not is_default_pair(vocabulary):
+            classes = tuple(sorted(all_labels(vocabulary)))
+            return self.among(classes)._added(other.among(classes), vocabulary)
+        return self._added(other, vocabulary)
+
+    def checked(self, pos_label: Any) -> "Table":
+        """Itself, after the checks that need the labels of all rows."""
+        # What is subtracted from "the rest" does not tell which of its labels are gone.
+        n_rows = np.inf if self.peaks and not self.lists_classes else int(self.sums["rows"].sum())
+        for name, labels in self.vocabulary.items():
+            refuse_measurements(labels, n_rows, name, pos_label)
+        check_columns(self.vocabulary, pos_label)
+        return self
+
+    @property
+    def lists_classes(self) -> bool:
+        return self.layout.classes != TWO_CLASSES
+
+    def among(self, classes: tuple[Any, ...]) -> "Table":
+        """The same sums along axes of these classes, which include all that have rows."""
+        if classes == self.layout.classes:
+            return self
+        if "y_score" in self.given:
+            raise _scores_need_one_class()
+        table = self._along((classes, classes), classes)
+        if table.sums["rows"].sum() != self.sums["rows"].sum():
+            raise ValueError("These sums were saved by a version that did not keep each column's negative label.")
+        return table
+
+    def without_absent_classes(self) -> "Table":
+        """The table that the rows behind these sums would give, when it lists classes that they lack."""
+        vocabulary = labels_with_rows(self.sums, self.layout.classes, self.given)
+        table = replace(self, vocabulary=vocabulary)
+        if is_default_pair(vocabulary):
+            return table._along(default_axes(vocabulary), TWO_CLASSES)
+        return table.among(tuple(sorted(all_labels(vocabulary))))
+
+    def _along(self, axes: Axes, classes: tuple[Any, ...]) -> "Table":
+        own = (self.layout.classes, self.layout.classes) if self.lists_classes else default_axes(self.vocabulary)
+        layout = replace(self.layout, classes=classes)
+        require_room(layout)
+        return replace(self, layout=layout, sums=moved(self.sums, own, axes), peaks=moved(self.peaks, own, axes))
+
+    def _added(self, other: "Table", vocabulary: Vocabulary) -> "Table":
         layout = self.layout if self.layout == other.layout else self.layout.union(other.layout)
+        require_room(layout)
         others = other._sums_in(layout)
         sums = {name: own + others[name] for name, own in self._sums_in(layout).items() if name in others}
         stratum_columns = column_positions(other.layout.stratum_columns, layout.stratum_columns, "control_features")
@@ -128,7 +204,42 @@ def vocabulary_behind(sums: Sums, columns: list[str], negatives: set[Any], posit
     return vocabulary
 
 
-def _in_one_pass(labels: RowArguments, grouping: Grouping, sample_weight: Any, pos_label: Any) -> Table | None:
+def _scores_need_one_class() -> ValueError:
+    return ValueError(
+        "y_score ranks one class against the rest, and the labels are not 0/1. Pass pos_label to say which is "
+        "positive, with that class's column of scores, or leave y_score out to measure the decisions in all classes."
+    )
+
+
+def require_scored_class(outcomes: Outcomes) -> None:
+    if outcomes.several:
+        raise _scores_need_one_class()
+
+
+@dataclass
+class _Labels:
+    """The columns of outcomes and decisions. They are encoded once, and only if a kernel cannot read them raw."""
+
+    columns: RowArguments
+    pos_label: Any
+    partial: bool
+
+    @cached_property
+    def encoded(self) -> Outcomes:
+        return (encode_part if self.partial else encode_outcomes)(self.pos_label, self.columns)
+
+    def guessed(self, *, is_weighted: bool) -> Outcomes | None:
+        """The columns as they are, if they look like 0/1 or like positions. The sums then tell the vocabulary."""
+        raws = [raw for name, value in self.columns.items() if (raw := raw_labels(value, name)) is not None]
+        if len(raws) < len(self.columns) or not means_one(self.pos_label):
+            return None
+        if _ZERO_AND_ONE.issuperset(raws[0][:_LABELS_PEEKED].tolist()):
+            return None if is_weighted else Outcomes(raws, {})
+        n_classes = as_positions(raws) if self.pos_label is None else None
+        return None if n_classes is None else Outcomes(raws, {}, tuple(range(n_classes)))
+
+
+def _in_one_pass(labels: _Labels, grouping: Grouping, sample_weight: Any) -> Table | None:
     """Count the columns as they are and let the kernel check them. None if it finds anything amiss."""
     weights = None if sample_weight is None else numbers(sample_weight, "sample_weight", check=False)
     is_weighted = weights is not None
@@ -136,27 +247,30 @@ def _in_one_pass(labels: RowArguments, grouping: Grouping, sample_weight: Any, p
     if not len(coded.labels):  # every row's group is missing
         return None
 
-    vocabulary: Vocabulary = {}  # stays empty for plain 0/1, whose sums tell it
-    columns = [raw for name, value in labels.items() if (raw := raw_labels(value, name)) is not None]
-    may_be_binary = not is_weighted and len(columns) == len(labels) and means_one(pos_label)
-    if not may_be_binary or -1 in columns[0][:_LABELS_PEEKED].tolist():
-        columns, vocabulary = encode_columns(pos_label, labels)
+    columns, vocabulary, several = labels.guessed(is_weighted=is_weighted) or labels.encoded
+    classes = several or TWO_CLASSES
+    if len(coded.labels) * len(classes) ** 2 > MAX_ENTRIES:  # the guessed sizes may be too large
+        return None
 
-    table, refused = count_confusions(columns[0], columns[-1], coded.codes, weights, len(coded.labels))
+    table, refused = count_confusions(columns[0], columns[-1], coded.codes, weights, len(coded.labels), len(classes))
     present = table.reshape(len(table), -1).sum(axis=1) > 0
     if refused or (weights is not None and not _has_ordinary_weights(table, len(weights))):
         return None
 
+    given = tuple(labels.columns)
     if isinstance(coded.labels, range):  # the codes are the labels
-        layout = Layout(NO_STRATA, present.nonzero()[0].tolist(), None, grouping.sensitive.names)
-        sums = as_sums(table[present], layout, is_weighted=is_weighted)
-        return Table(layout, sums, tuple(labels), vocabulary)
-    names, lookup = renumber(coded, present, "sensitive_features")
-    by_group = np.zeros((len(names), *table.shape[1:]))
-    np.add.at(by_group, lookup, table)
-    layout = Layout(NO_STRATA, names, None, grouping.sensitive.names)
-    sums = as_sums(by_group, layout, is_weighted=is_weighted)
-    return grouping.table(layout, sums, tuple(labels), vocabulary)
+        layout = Layout(NO_STRATA, present.nonzero()[0].tolist(), None, grouping.sensitive.names, classes)
+        result = Table(layout, as_sums(table[present], layout, is_weighted=is_weighted), given, vocabulary)
+    else:
+        names, lookup = renumber(coded, present, "sensitive_features")
+        by_group = np.zeros((len(names), *table.shape[1:]))
+        np.add.at(by_group, lookup, table)
+        layout = Layout(NO_STRATA, names, None, grouping.sensitive.names, classes)
+        result = grouping.table(layout, as_sums(by_group, layout, is_weighted=is_weighted), given, vocabulary)
+    if vocabulary or not several:
+        return result
+    result = result.without_absent_classes()
+    return result if labels.partial else result.checked(labels.pos_label)
 
 
 def _has_ordinary_weights(table: Array, n_rows: int) -> bool:
@@ -177,6 +291,18 @@ def _check_task(labels: RowArguments, y_score: Any, options: Options) -> None:
         raise ValueError("There is nothing to assess: pass y_pred, y_score or y_true.")
     elif has_cutoff and (y_score is None or "y_pred" in labels):
         raise ValueError("cutoff turns y_score into decisions, so it needs y_score and no y_pred.")
+    else:
+        _refuse_columns_per_class(labels.get("y_pred"), y_score)
+
+
+def _refuse_columns_per_class(y_pred: Any, y_score: Any) -> None:
+    for name, value, advice in (
+        ("y_pred", y_pred, "Pass the chosen labels, such as classes[chances.argmax(axis=1)], or use assess_many."),
+        ("y_score", y_score, "Pass one class's column of scores, and that class as pos_label."),
+    ):
+        shape: tuple[int, ...] = getattr(value, "shape", ())
+        if len(shape) == 2 and shape[1] > 1:
+            raise ValueError(f"{name} must be one column; got {shape[1]}. {advice}")
 
 
 def tabulate(
@@ -189,10 +315,11 @@ def tabulate(
     grouping = Grouping.read(columns.get("sensitive_features"), columns.get("control_features"), options.missing_groups)
     named = {name: columns[name] for name in ("y_true", "y_pred") if columns.get(name) is not None}
     _check_task(named, y_score, options)
+    label_columns = _Labels(named, options.pos_label, partial)
 
     if options.task == "classification" and y_score is None and grouping.control is None:
         try:
-            table = _in_one_pass(named, grouping, sample_weight, options.pos_label)
+            table = _in_one_pass(label_columns, grouping, sample_weight)
         except MissingValueError:
             if options.missing_groups == "error":
                 raise
@@ -209,7 +336,11 @@ def tabulate(
         sums = regression_sums(named.get("y_true"), named["y_pred"], slots, weights, layout)
         return grouping.table(layout, sums, given, {}), None
 
-    encoded, vocabulary = encode_columns(options.pos_label, named)
+    encoded, vocabulary, several = label_columns.encoded
+    if y_score is not None:
+        require_scored_class(label_columns.encoded)
+    if several:
+        layout = replace(layout, classes=several)
     labels = dict(zip(named, encoded, strict=True))
     scores = None if y_score is None else Scores.read(y_score)
     if scores is not None and options.cutoff is not None:

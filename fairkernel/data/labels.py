@@ -11,11 +11,13 @@ from fairkernel.data.codes import Coded, TooManyValuesError, encode
 from fairkernel.data.columns import frozen, library, one_column
 from fairkernel.data.groups import code_counts, used_labels
 from fairkernel.data.vocabulary import (
+    MAX_CLASSES,
     Vocabulary,
     all_labels,
     check_columns,
-    classes_of,
+    check_part,
     has_several_classes,
+    is_default_pair,
     means_one,
     not_labels,
     positive_label,
@@ -42,6 +44,20 @@ def raw_labels(value: Any, name: str) -> Array | None:
     if column.dtype == bool or (column.dtype == np.uint8 and column.max() <= _LARGEST_INT8):
         column = column.view(np.int8)
     return frozen(column) if column.dtype in _KERNEL_TYPES else None
+
+
+def as_positions(raws: list[Array]) -> int | None:
+    """How many classes to make room for, if a few rows of each column look like positions among several.
+
+    The kernel that then reads them must check the other rows.
+    """
+    if any(raw.dtype.kind != "i" for raw in raws):
+        return None
+    samples = [raw[:: len(raw) // _ROWS_PEEKED + 1].tolist() for raw in raws]
+    largest = max(map(max, samples))
+    if min(map(min, samples)) < 0 or min(map(max, samples)) < 2 or largest >= MAX_CLASSES:
+        return None
+    return int(min(2 * largest + 2, MAX_CLASSES))  # twice what was seen, for the rare classes
 
 
 def _matched(raw: Array, negative: Any, positive: Any) -> Array | None:
@@ -144,23 +160,34 @@ def encode_outcomes(pos_label: Any, columns: dict[str, Any], whole: Vocabulary |
     vocabulary = whole or {name: column.labels for name, column in read.items()}
     if whole is None:
         check_columns(vocabulary, pos_label)
-    if pos_label is None and has_several_classes(vocabulary):
-        classes = classes_of(all_labels(vocabulary), pos_label)
+    return _encoded(read, vocabulary, pos_label)
+
+
+def encode_part(pos_label: Any, columns: dict[str, Any]) -> Outcomes:
+    """The same for a batch, when the labels of the other rows are not known.
+
+    Without `pos_label`, any labels but the default pairs are classes, even one or two: more may follow.
+    """
+    if quick := _numeric_labels(pos_label, columns):
+        return Outcomes(*quick)
+    read = {name: LabelColumn.read(value, name, pos_label, is_whole=False) for name, value in columns.items()}
+    vocabulary = {name: column.labels for name, column in read.items()}
+    check_part(vocabulary, pos_label)
+    return _encoded(read, vocabulary, pos_label)
+
+
+def _encoded(read: dict[str, LabelColumn], vocabulary: Vocabulary, pos_label: Any) -> Outcomes:
+    if pos_label is None and not is_default_pair(vocabulary):
+        classes = tuple(sorted(all_labels(vocabulary)))
         return Outcomes([column.positions(classes) for column in read.values()], vocabulary, classes)
     return Outcomes([column.is_label(positive_label(pos_label)) for column in read.values()], vocabulary)
 
 
-def encode_columns(pos_label: Any, columns: dict[str, Any]) -> tuple[list[Array], Vocabulary]:
-    """Each column as int8 0/1, and the labels that each holds."""
-    encoded = encode_outcomes(pos_label, columns)
-    require_yes_or_no(encoded.vocabulary, pos_label)
-    return encoded.codes, encoded.vocabulary
-
-
 def encode_labels(pos_label: Any, **columns: Any) -> tuple[list[Array], set[Any]]:
     """Each column as int8 0/1, and the labels that they hold between them."""
-    encoded, vocabulary = encode_columns(pos_label, columns)
-    return encoded, all_labels(vocabulary)
+    encoded = encode_outcomes(pos_label, columns)
+    require_yes_or_no(encoded.vocabulary, pos_label)
+    return encoded.codes, all_labels(encoded.vocabulary)
 
 
 def outcomes(y: Any, classes: tuple[Any, ...], pos_label: Any) -> Array:

@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Iterable
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -32,6 +33,11 @@ def all_labels(vocabulary: Vocabulary) -> set[Any]:
 
 def has_several_classes(vocabulary: Vocabulary) -> bool:
     return any(len(labels) > 2 for labels in vocabulary.values())
+
+
+def is_default_pair(vocabulary: Vocabulary) -> bool:
+    """Whether each column says yes and no in a way that needs no `pos_label`."""
+    return all(labels <= {0, 1} or labels <= {-1, 1} for labels in vocabulary.values())
 
 
 def rest_label(labels: set[Any], pos_label: Any) -> Any:
@@ -98,8 +104,26 @@ def check_columns(vocabulary: Vocabulary, pos_label: Any) -> None:
         # Outcomes in -1/1 may stand beside decisions in 0/1, but one column must keep to one pair.
         for name, labels in vocabulary.items():
             check_pair(labels, pos_label, name)
-    elif not _names_the_rest(vocabulary, pos_label):
+    elif _names_the_rest(vocabulary, pos_label):
+        _refuse_stray_spellings(_true_labels(vocabulary) | {pos_label}, " and ".join(vocabulary))
+    else:
         check_pair(together, pos_label, " and ".join(vocabulary))
+
+
+def check_part(vocabulary: Vocabulary, pos_label: Any) -> None:
+    """Refuse what no further rows could put right. `check_columns` does the rest once all rows are in."""
+    names = " and ".join(vocabulary)
+    _require_few_enough(all_labels(vocabulary), names, pos_label)
+    if pos_label is None and not is_default_pair(vocabulary):
+        _refuse_stray_spellings(all_labels(vocabulary), names)
+    for name, labels in vocabulary.items():
+        if len(labels) > 2:
+            _refuse_stray_spellings(labels, name)
+
+
+def _require_few_enough(labels: set[Any], names: str, pos_label: Any) -> None:
+    if len(labels) > MAX_CLASSES + (pos_label is not None):  # the rest may have a name of its own
+        raise ValueError(f"There are {len(labels):,} labels in {names}, past the limit of {MAX_CLASSES} classes.")
 
 
 def check_pair(seen: set[Any], pos_label: Any, names: str) -> None:
@@ -119,17 +143,17 @@ def check_pair(seen: set[Any], pos_label: Any, names: str) -> None:
 def _check_classes(vocabulary: Vocabulary, pos_label: Any) -> None:
     together = all_labels(vocabulary)
     names = " and ".join(vocabulary)
-    if len(together) > MAX_CLASSES + (pos_label is not None):  # the rest may have a name of its own
-        raise ValueError(f"There are {len(together):,} labels in {names}, past the limit of {MAX_CLASSES} classes.")
+    _require_few_enough(together, names, pos_label)
     truth = _true_labels(vocabulary)
     decided = {name: labels for name, labels in vocabulary.items() if not _is_against_rest(labels, truth, pos_label)}
-    _refuse_stray_spellings(all_labels(decided), names)
+    # Decisions against the rest are left out, so the positive label must be brought back to be compared.
+    _refuse_stray_spellings(all_labels(decided) | (together & {pos_label}), names)
     if pos_label is not None and pos_label not in together:
         raise _unknown_positive(pos_label, names, together)
     for name, labels in decided.items():
         if truth and _is_another_coding(labels, truth, pos_label):
             raise ValueError(
-                f"{name} holds {_show(labels - truth)}, but the true classes are {_show(truth)}. "
+                f"{name} holds {_show(labels - truth or labels)}, but the true classes are {_show(truth)}. "
                 "Give both in the same labels."
             )
 
@@ -162,8 +186,9 @@ def _is_another_coding(labels: set[Any], truth: set[Any], pos_label: Any) -> boo
     if labels <= truth:
         return False
     are_positions = 0 in labels - truth and labels <= set(range(len(truth)))  # as argmax gives them
+    are_ranks = truth == set(range(len(truth))) and labels == set(range(1, len(truth) + 1))  # counted from 1
     lacks_positive = pos_label is not None and pos_label not in labels and len(labels) <= 2
-    return len(truth) <= 2 or labels.isdisjoint(truth) or are_positions or lacks_positive
+    return len(truth) <= 2 or labels.isdisjoint(truth) or are_positions or are_ranks or lacks_positive
 
 
 def _refuse_stray_spellings(labels: set[Any], names: str) -> None:
@@ -200,7 +225,7 @@ def _may_be_misspelt(pos_label: Any, label: Any) -> bool:
 
 
 def _has_fraction(label: Any) -> bool:
-    return isinstance(label, float) and bool(label % 1)
+    return isinstance(label, float | Decimal) and bool(float(label) % 1)
 
 
 def _are_scores(labels: set[Any], pos_label: Any) -> bool:

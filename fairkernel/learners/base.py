@@ -85,7 +85,7 @@ class Classifier(ClassifierMixin, Estimator):
         everyone = np.zeros(len(decisions), np.int8)
         positive = self.outcomes_[1] if len(self.outcomes_) == 2 else None
         report = assess(y, decisions, sensitive_features=everyone, sample_weight=sample_weight, pos_label=positive)
-        return report.overall("accuracy")
+        return float(report.overall("accuracy"))
 
     def _in_class_order(self, positive: Array) -> Array:
         """The chances of both classes, from those of the positive one."""

@@ -179,9 +179,8 @@ class MixtureCurve:
 
 def _auc(cells: Cells, margins: Array) -> float:
     everyone = np.zeros(len(cells), np.int8)
-    return assess(cells.labels, y_score=margins, sensitive_features=everyone, sample_weight=cells.weights).overall(
-        "auc"
-    )
+    report = assess(cells.labels, y_score=margins, sensitive_features=everyone, sample_weight=cells.weights)
+    return float(report.overall("auc"))
 
 
 class SingleCurve:

@@ -27,7 +27,10 @@ def test_labels_in_batches_are_checked_as_in_one_call(pos_label, wrap):
         moments = fk.GroupMoments(pos_label=pos_label)
         for y in batches:
             moments.update(wrap(y), wrap(y), sensitive_features=[0] * len(y))
-        return moments.report().overall("base_rate")
+        return np.asarray(moments.report().overall("base_rate")).tolist()
+
+    def in_one_call(y):
+        return fk.assess(y, y, sensitive_features=[0] * len(y), pos_label=pos_label)
 
     def with_validation(*batches):
         cells = [read_cells(wrap(y), [0] * len(y), pos_label=pos_label) for y in batches]
@@ -35,17 +38,24 @@ def test_labels_in_batches_are_checked_as_in_one_call(pos_label, wrap):
         return np.concatenate([part.labels for part in cells]).mean()
 
     for first, second in product(PAIRS, repeat=2):
-        expected = outcome(lambda rows=first + second: in_batches(rows))
+        rows = wrap(first + second)
+        expected = outcome(lambda y=rows: np.asarray(in_one_call(y).overall("base_rate")).tolist())
         assert outcome(lambda pair=(first, second): in_batches(*pair)) == expected
-        assert outcome(lambda pair=(first, second): with_validation(*pair)) == expected
+        labels = sorted({*first, *second})
+        if len(labels) <= 2:
+            assert outcome(lambda pair=(first, second): with_validation(*pair)) == expected
+        elif pos_label is None:
+            assert expected == [(first + second).count(label) / 4 for label in labels]
+        else:
+            assert expected == ((first + second).count(pos_label) / 4 or "refused")
 
 
 def test_labels_in_partitions():
     groups = da.from_array(np.array([0, 1, 0, 1]), chunks=2)
     mixed = da.from_array(np.array([0, 1, -1, 1]), chunks=2)
-    for call in (fk.assess, fk.reweigh):
-        with pytest.raises(ValueError, match="Only binary"):
-            call(mixed, sensitive_features=groups)
+    report = fk.assess(mixed, sensitive_features=groups)
+    assert report.classes == [-1, 0, 1]
+    assert report.by_group("base_rate").tolist() == [[0.5, 0.5, 0], [0, 0, 1]]
     ones_first = da.from_array(np.array([1, 1, 1, 2]), chunks=2)
     assert fk.assess(ones_first, sensitive_features=groups, pos_label=1).overall("base_rate") == 0.75
 
@@ -72,5 +82,6 @@ def test_format_1_adds_up(task, given):
     vars(old).update(old._migrate({**vars(new), "_state": table}, 1))
     assert (old + new).report().to_dict()["count"]["overall"] == 4
     if task == "classification":
-        with pytest.raises(ValueError, match="Only binary"):
-            old.update([-1, 1], [0, 1], sensitive_features=["a", "b"])
+        report = old.update([-1, 1], [-1, 0], sensitive_features=["a", "b"]).report()
+        assert report.classes == [-1, 0, 1]
+        assert report.confusion_matrix().sum(axis=0).tolist() == [[1, 0, 0], [0, 1, 0], [0, 1, 1]]

@@ -127,13 +127,13 @@ def test_a_stream_refuses_what_would_not_add_up():
     moments = fk.GroupMoments().update(["no"], ["no"], sensitive_features=["a"], pos_label="yes")
     before = pickle.dumps(moments)
     for batch, message in [
-        ({"y_true": ["maybe"], "y_pred": ["yes"]}, "binary"),
+        ({"y_true": ["yes", "Yes "], "y_pred": ["yes"] * 2}, "Spell each class one way"),
         ({"y_pred": ["no"]}, "same columns"),
         ({"y_true": ["no"], "y_pred": ["no"], "pos_label": "no"}, "pos_label"),
         ({"y_true": ["no"], "y_pred": ["no"], "control_features": [1]}, "every batch"),
     ]:
         with pytest.raises(ValueError, match=message):
-            moments.update(**batch, sensitive_features=["a"])
+            moments.update(**batch, sensitive_features=["a"] * len(batch["y_pred"]))
     moments.update([], [], sensitive_features=[]).update(["no"], ["no"], sensitive_features=["b"], sample_weight=[0])
     assert pickle.dumps(moments) == before
     with pytest.raises(ValueError, match="no rows yet"):

@@ -36,7 +36,8 @@ def audit(
     """Measure each attribute alone and their intersections, from one table of sums.
 
     It compares the share with the favourable outcome: of the decisions, or else of the scores cut at their median,
-    or else of the true outcomes. The row arguments may be Dask collections with the same partitions.
+    or else of the true outcomes. Of several classes it compares each one's share, unless `pos_label` names one.
+    The row arguments may be Dask collections with the same partitions.
 
     Parameters
     ----------

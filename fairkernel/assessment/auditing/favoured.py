@@ -8,17 +8,18 @@ import numpy as np
 from fairkernel.assessment.auditing.joint import Joint
 from fairkernel.assessment.selection import above_median
 from fairkernel.assessment.sums import WEIGHT_SUMS, Sums
+from fairkernel.assessment.table import Table
 
 _DECISION = 3  # the last axis of (stratum, group, true, predicted)
 
 
 class Favoured(NamedTuple):
     rate: str  # the metric that it stands for
-    shards: list[Joint]  # their selection rate is the share with the favourable outcome
+    shards: list[Joint]  # their selection rate is the share with the positive outcome, or with each class
     median: float | None
 
 
-def favoured(shards: list[Joint], positive_is_favourable: bool) -> Favoured | None:
+def favoured(shards: list[Joint]) -> Favoured | None:
     """Decisions if there are any, or else scores above the median, or else true outcomes. None if none will do."""
     first = shards[0]
     median = None
@@ -34,10 +35,19 @@ def favoured(shards: list[Joint], positive_is_favourable: bool) -> Favoured | No
         sums = [shard.table.sums for shard in shards]  # without decisions, that axis repeats the outcomes
     else:
         return None
-    decided = [_as_decisions(shard, own, positive_is_favourable) for shard, own in zip(shards, sums, strict=True)]
+    decided = [_as_decisions(shard, own) for shard, own in zip(shards, sums, strict=True)]
     return Favoured(rate, decided, median)
 
 
-def _as_decisions(shard: Joint, sums: Sums, positive_is_favourable: bool) -> Joint:
-    oriented = {name: sums[name] if positive_is_favourable else np.flip(sums[name], _DECISION) for name in WEIGHT_SUMS}
-    return replace(shard, table=replace(shard.table, sums=oriented, given=("y_pred",)), rows=None)
+def _as_decisions(shard: Joint, sums: Sums) -> Joint:
+    weights = {name: sums[name] for name in WEIGHT_SUMS}
+    return replace(shard, table=replace(shard.table, sums=weights, given=("y_pred",)), rows=None)
+
+
+def oriented(table: Table, positive_is_favourable: bool) -> Table:
+    """A table of `Favoured`'s shards, whose selection rate is the share with the favourable outcome."""
+    if positive_is_favourable:
+        return table
+    if table.lists_classes:
+        raise ValueError("positive_is_favourable=False needs pos_label, to say which of the classes is unfavourable.")
+    return replace(table, sums={name: np.flip(sums, _DECISION) for name, sums in table.sums.items()})

@@ -35,6 +35,12 @@ def compared_groups(report: Report) -> list[Any]:
     return list(compress(report.groups, report.compared))
 
 
+def group_texts(report: Report) -> dict[Any, str]:
+    """A different text for each known group."""
+    known = [label for label in report.groups if label is not UNKNOWN]
+    return dict(zip(known, map(label_text, json_keys(known)), strict=True))
+
+
 def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
@@ -64,8 +70,7 @@ class Section:
 
     def _groups(self) -> list[Plain]:
         labels = self.report.groups
-        known = [label for label in labels if label is not UNKNOWN]
-        texts = dict(zip(known, map(label_text, json_keys(known)), strict=True))
+        texts = group_texts(self.report)
         compared = self.report.compared
         counts = self.report.by_group("count").tolist()
         metrics = {metric: self._estimates(self.report, metric) for metric in shown_metrics(self.report)}

@@ -10,6 +10,8 @@ from fairkernel.assessment.auditing.findings import FOUR_FIFTHS
 
 _HEADINGS = {
     "base_rate": "Truly positive",
+    "selection_rate": "Selection rate",
+    "true_positive_rate": "Recall",
     "error_rate": "Error rate",
     "false_positive_rate": "False positive rate",
     "false_negative_rate": "False negative rate",

@@ -8,7 +8,8 @@ from itertools import combinations
 from typing import Any
 
 import fairkernel
-from fairkernel.assessment.auditing.favoured import favoured
+from fairkernel.assessment.auditing.classes import class_figures, class_texts, widest_gaps
+from fairkernel.assessment.auditing.favoured import Favoured, favoured, oriented
 from fairkernel.assessment.auditing.findings import Plain, Section, allow_for_number, compared_groups, shown_metrics
 from fairkernel.assessment.auditing.joint import Joint
 from fairkernel.assessment.auditing.reference import labels_by_attribute, position_among, reference_of
@@ -39,6 +40,7 @@ class Audit:
     def __init__(self, shards: list[Joint], settings: Settings) -> None:
         self._shards = shards
         self._settings = settings
+        self._table(shards, tuple(self.attributes[:1])).checked(settings.options.pos_label)
         self._references = labels_by_attribute(settings.reference, tuple(self.attributes))
         for name, label in self._references.items():
             compared = compared_groups(self._report(shards, (name,)))
@@ -81,7 +83,8 @@ class Audit:
         Returns
         -------
         dict
-            What was measured, and `sections`: for each of `keys()`, its `groups` and `comparisons`.
+            What was measured, and `sections`: for each of `keys()`, its `groups` and `comparisons`. With several
+            `classes` there is a section for each key and `class`, and `widest_gaps` names the class behind each gap.
         """
         return deepcopy(self._figures)
 
@@ -100,11 +103,17 @@ class Audit:
     def __repr__(self) -> str:
         lines = [f"Audit of {self._figures['n_rows']:,} rows"]
         for section in self._figures["sections"]:
-            line = f"{' x '.join(section['attributes'])}: {len(section['groups'])} groups"
+            of_class = f", class {section['class']}" if "class" in section else ""
+            line = f"{' x '.join(section['attributes'])}{of_class}: {len(section['groups'])} groups"
             for comparison in section["comparisons"]:
                 n_under = sum(row["under_four_fifths"] for row in comparison["rows"])
                 line += f", {n_under} under four-fifths of {comparison['reference']}"
             lines.append(line)
+        lines += [
+            f"{' x '.join(gap['attributes'])}: the widest gap in {gap['metric']} is in class {gap['class']}"
+            for gap in self._figures.get("widest_gaps", [])
+            if gap["class"] is not None
+        ]
         return "\n".join(lines)
 
     def _table(self, shards: list[Joint], names: tuple[Any, ...]) -> Table:
@@ -115,22 +124,33 @@ class Audit:
         """A report on the sums alone, which spares a pass over the scored rows."""
         return Report(self._table(shards, names), min_share=self._settings.min_share)
 
+    def _favoured(self, outcome: Favoured, names: tuple[Any, ...]) -> Report:
+        table = oriented(self._table(outcome.shards, names), self._settings.positive_is_favourable)
+        return Report(table, min_share=self._settings.min_share)
+
     def _measure(self) -> Plain:
         settings = self._settings
-        outcome = favoured(self._shards, settings.positive_is_favourable)
+        outcome = favoured(self._shards)
         sections = [
             Section(
                 names,
                 self._report(self._shards, names),
-                None if outcome is None else self._report(outcome.shards, names),
+                None if outcome is None else self._favoured(outcome, names),
                 reference_of(self._references, names),
                 settings.level,
                 settings.weights_are,
             )
             for names in self.keys()
         ]
-        figures = [section.figures() for section in sections]
         first = sections[0]
+        of_classes: Plain = {}
+        if first.report.classes:
+            figures = [own for section in sections for own in class_figures(section)]
+            gaps = [gap for section in sections for gap in widest_gaps(section)]
+            of_classes = {"classes": class_texts(first.report), "widest_gaps": gaps}
+            of_classes |= {"positive_label": None, "positive_is_favourable": None, "overall_rate": None}
+        else:
+            figures = [section.figures() for section in sections]
         tables = [shard.table for shard in self._shards]
         return {
             "title": settings.title,
@@ -153,4 +173,5 @@ class Audit:
             "level": settings.level,
             **allow_for_number(figures),
             "sections": figures,
+            **of_classes,
         }
