@@ -10,8 +10,9 @@ from fairkernel.assessment.class_views import ClassExtremes
 from fairkernel.assessment.render import label_text
 from fairkernel.assessment.report import Report
 from fairkernel.data.cells import Target, read_cells
-from fairkernel.data.columns import numbers, split_columns
-from fairkernel.support.errors import FairnessWarning
+from fairkernel.data.columns import frozen, numbers, split_columns
+from fairkernel.kernels.ranking import class_leads
+from fairkernel.support.errors import FairnessWarning, checked
 
 _BLUE = "#2166ac"
 _RED = "#d6604d"
@@ -291,8 +292,9 @@ def _leads(scores: Any, labels: Array, n_classes: int) -> Array:
     table = np.column_stack([numbers(column, "scores") for column in split_columns(scores, "scores")])
     if table.shape[1] != n_classes:
         raise ValueError(f"y has {n_classes} classes, so scores needs a column for each; got {table.shape[1]}.")
-    is_own = labels[:, None] == np.arange(n_classes)
-    return np.asarray(table[is_own] - np.where(is_own, -np.inf, table).max(axis=1))
+    leads = np.empty(len(labels))
+    checked(class_leads(frozen(labels), frozen(table), leads))
+    return leads
 
 
 def sampling(y: Any, scores: Any, rows: Any, *, sensitive_features: Any, pos_label: Any = None, ax: Any = None) -> Any:

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 
 from fairkernel.arrays import Array
-from fairkernel.assessment.assess import assess
+from fairkernel.assessment.assess import assess, assess_among
 from fairkernel.data.columns import row_count
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.fitted_columns import fitted_columns, record_columns
@@ -83,8 +83,11 @@ class Classifier(ClassifierMixin, Estimator):
     def _accuracy(self, y: Any, decisions: Array, sample_weight: Any) -> float:
         """For any labels, which scikit-learn's own function is not."""
         everyone = np.zeros(len(decisions), np.int8)
-        positive = self.outcomes_[1] if len(self.outcomes_) == 2 else None
-        report = assess(y, decisions, sensitive_features=everyone, sample_weight=sample_weight, pos_label=positive)
+        rows = {"y_true": y, "y_pred": decisions, "sensitive_features": everyone, "sample_weight": sample_weight}
+        if len(self.outcomes_) > 2:
+            report = assess_among(self.outcomes_.tolist(), **rows)
+        else:
+            report = assess(**rows, pos_label=self.outcomes_[1] if len(self.outcomes_) == 2 else None)
         return float(report.overall("accuracy"))
 
     def _in_class_order(self, positive: Array) -> Array:

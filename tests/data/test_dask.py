@@ -211,8 +211,8 @@ def test_errors_name_the_partition():
     labels = da.from_array(np.array([0, 1, 0, 1]), 2)
     with pytest.raises(ValueError, match=r"partition 1: sensitive_features has a missing value .* row 1"):
         fk.assess(labels, labels, sensitive_features=da.from_array(np.array([0, 1, 1, np.nan]), 2))
-    with pytest.raises(ValueError, match="binary"):
-        fk.reweigh(da.from_array(np.array([1, 2, 3, 2]), 2), sensitive_features=labels, pos_label=2)
+    with pytest.raises(ValueError, match="pos_label=4 is not among"):
+        fk.reweigh(da.from_array(np.array([1, 2, 3, 2]), 2), sensitive_features=labels, pos_label=4)
     with pytest.raises(TypeError, match="sensitive_features must be a Dask"):
         fk.assess(labels, labels, sensitive_features=[0, 1, 0, 1])
     with pytest.raises(ValueError, match=r"Lengths differ|same length"):
