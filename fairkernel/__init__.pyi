@@ -25,6 +25,7 @@ from .learners.scorers import gap_scorer as gap_scorer
 from .lp.highs import InfeasibleError as InfeasibleError
 from .lp.highs import SolverError as SolverError
 from .postprocessing.postprocessor import FairPostprocessor as FairPostprocessor
+from .postprocessing.score_repair import ScoreRepair as ScoreRepair
 from .precompile import warmup as warmup
 from .reduction.classifier import ExponentiatedGradient as ExponentiatedGradient
 from .reduction.frontier import Frontier as Frontier
