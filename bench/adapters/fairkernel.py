@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 import fairkernel as fk
 from bench.methods import Fitted
+from bench.methods.repair import Scored
 from bench.problems import Rows
 
 
@@ -57,3 +58,11 @@ def sampling(rows: Rows) -> Callable[[], np.ndarray]:
 
 def reweighing(rows: Rows) -> Callable[[], np.ndarray]:
     return lambda: fk.reweigh(rows.y, sensitive_features=rows.groups)
+
+
+def repair(fitted: Scored, new: Scored) -> Callable[[], np.ndarray]:
+    def call() -> np.ndarray:
+        model = fk.ScoreRepair().fit(fitted.scores, sensitive_features=fitted.groups, sample_weight=fitted.weights)
+        return model.transform(new.scores, sensitive_features=new.groups)
+
+    return call

@@ -9,6 +9,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from bench.methods import Fitted
+from bench.methods.repair import Scored
 from bench.problems import Rows
 
 
@@ -78,5 +79,35 @@ def reweighing(rows: Rows) -> Callable[[], np.ndarray]:
         cells = 2 * rows.groups + rows.y
         counts = np.bincount(cells).reshape(-1, 2)
         return (np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(cells) / counts).ravel()[cells]
+
+    return call
+
+
+def _rows_by_group(groups: np.ndarray) -> list[np.ndarray]:
+    counts = np.bincount(groups)
+    codes = groups.astype(np.min_scalar_type(len(counts)))  # NumPy sorts small integers by radix
+    return np.split(codes.argsort(kind="stable"), counts.cumsum()[:-1])
+
+
+def repair(fitted: Scored, new: Scored) -> Callable[[], np.ndarray]:
+    """It makes no draws, so tied scores stay unfair."""
+    levels = np.linspace(0, 1, 1025)
+
+    def quantiles(rows: np.ndarray) -> tuple[np.ndarray, float]:
+        scores = fitted.scores.take(rows)
+        if fitted.weights is None:
+            scores.sort()  # several times quicker than np.quantile
+            return scores[np.rint(levels * (len(rows) - 1)).astype(int)], len(rows)
+        order = scores.argsort()
+        reached = fitted.weights.take(rows).take(order).cumsum()
+        return scores[order[reached.searchsorted(levels * reached[-1])]], reached[-1]
+
+    def call() -> np.ndarray:
+        knots, totals = zip(*map(quantiles, _rows_by_group(fitted.groups)), strict=True)
+        target = np.average(knots, axis=0, weights=totals)
+        out = np.empty(len(new.scores))
+        for own, rows in zip(knots, _rows_by_group(new.groups), strict=True):
+            out[rows] = np.interp(new.scores.take(rows), own, target)
+        return out
 
     return call
