@@ -1,4 +1,4 @@
-"""Scores gathered by slot, and moved from their slot's quantiles to a target's. These are not public."""
+"""Scores binned and gathered by slot, and moved from their slot's quantiles to a target's. These are not public."""
 
 import numpy as np
 
@@ -24,12 +24,45 @@ def gather_by_slot(values: Array, slots: Array, cursors: Array, out: Array) -> i
     refused = 0
     for i in range(len(values)):
         slot = np.uint64(np.int64(slots[i]))
-        if slot >= np.uint64(len(cursors)) or np.uint64(cursors[slot]) >= np.uint64(len(out)):
+        place = np.uint64(cursors[slot]) if slot < np.uint64(len(cursors)) else np.uint64(len(out))
+        if place >= np.uint64(len(out)):
             refused += 1
             continue
-        out[np.uint64(cursors[slot])] = values[i]
-        cursors[slot] += 1
+        cursors[slot] = place + np.uint64(1)
+        out[place] = values[i]
     return refused
+
+
+@kernel
+def bin_scores(scores: Array, slots: Array, low: float, width: float, n_bins: int, out: Array) -> int:
+    """Write `slot * n_bins + bin`. The bins start at `low`, and the outer two take all beyond. All arrays: (n,)."""
+    if len(scores) != len(out) or len(slots) != len(out):
+        return len(out)
+    scale = 1 / width
+    last = n_bins - 1.0
+    for i in range(len(out)):
+        place = (scores[i] - low) * scale
+        place = place if place > 0 else 0.0  # also if it is NaN, as at `low` when the width is 0
+        out[i] = slots[i] * n_bins + np.int32(place if place < last else last)
+    return 0
+
+
+@kernel
+def keep_marked(codes: Array, marks: Array, out: Array) -> int:
+    """Write the positions of the codes that are marked. Return how many, or -1 if refused.
+
+    codes, out: (n,) int32. marks: (n_codes,) bool.
+    """
+    if len(out) != len(codes):
+        return -1
+    n_kept = 0
+    for i in range(len(codes)):
+        code = np.uint64(np.int64(codes[i]))
+        if code >= np.uint64(len(marks)):
+            return -1
+        out[np.uint64(n_kept)] = i  # always written and rarely kept: no branch to mispredict
+        n_kept += marks[code]
+    return n_kept
 
 
 @kernel
@@ -176,6 +209,7 @@ def spread_blocks(
     if not _tables_agree(runs, strata, targets) or len(levels) != runs.shape[1]:
         return -1
     ends = runs.reshape(-1, 2)
+    highest = np.uint64(len(levels) - 1)
     for i in range(len(blocks)):
         block = np.uint64(np.int64(blocks[i]))
         if block >= np.uint64(len(ends)):
@@ -184,13 +218,14 @@ def spread_blocks(
         last = ends[block, 1]
         if not 0 <= first < last < len(levels):
             return -1
-        level = _between(levels[first], levels[last], draws[i])
+        level = _between(levels[np.uint64(first)], levels[np.uint64(last)], draws[i])
         if not 0 <= level <= 1:
             return -1
-        below = min(max(guide[int(level * (len(guide) - 1))], first), last - 1)
-        while below + 1 < last and levels[below + 1] <= level:
-            below += 1
-        share = (level - levels[below]) / (levels[below + 1] - levels[below])
-        stratum = strata[np.uint32(block) // np.uint32(len(levels))]
-        out[i] = _between(targets[stratum, below], targets[stratum, below + 1], share)
+        above = min(np.uint64(guide[np.uint64(int(level * (len(guide) - 1)))]), highest - np.uint64(1)) + np.uint64(1)
+        while levels[above] <= level and above < highest:
+            above += np.uint64(1)
+        below = above - np.uint64(1)
+        share = (level - levels[below]) / (levels[above] - levels[below])
+        stratum = np.uint64(strata[np.uint32(block) // np.uint32(len(levels))])
+        out[i] = _between(targets[stratum, below], targets[stratum, above], share)
     return 0

@@ -3,9 +3,9 @@
 The i-th of n sorted scores stands at the level i / (n + 1), which is the chance that a new score falls below it.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,7 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.columns import check_rows, frozen, numbers, row_weights
 from fairkernel.data.groups import ONE_CLASS, Layout, encode_slots
 from fairkernel.data.reading import read_shards
-from fairkernel.kernels import cell_counts
-from fairkernel.kernels.quantiles import gather_by_slot
-from fairkernel.support.errors import checked
-from fairkernel.support.threads import BLOCK_ROWS, map_blocks, private_table, row_blocks
-
-Result = TypeVar("Result")
+from fairkernel.postprocessing.slot_order import SlotOrder
 
 MAX_SLOTS = 20_000  # each keeps about 14 kB, so that a model stays within a few hundred MB
 _LARGEST_SCORE = 1e300  # so that the difference of two is finite
@@ -29,7 +24,6 @@ _TAIL_STEPS = 8  # in these outer steps the levels close in on 0 and 1, or an ou
 _TAIL_HALVINGS = 17  # which reaches the last row of 16 million
 _LEVELS_PER_HALVING = 4
 _FIRST_ROWS = 64  # these nearly always show that scores need float64, which saves a pass
-_THREADED_SLOT_ROWS = 4096  # on average. With fewer, threads only wait for the interpreter
 
 
 def _levels() -> Array:
@@ -100,11 +94,11 @@ class _Points(NamedTuple):
         return self._joined(np.union1d(kept, kept[kept < last] + 1))
 
 
-class _Curve(NamedTuple):
-    """One slot of `ScoreQuantiles`."""
+class _Curves(NamedTuple):
+    """The values and reach of `ScoreQuantiles` for the slots that have rows, in their order."""
 
     values: Array
-    reach: tuple[float, float]
+    reach: Array
 
 
 def read_quantiles(columns: Mapping[str, Any], missing_groups: str) -> ScoreQuantiles:
@@ -115,21 +109,21 @@ def read_quantiles(columns: Mapping[str, Any], missing_groups: str) -> ScoreQuan
         table = rows.cells.table
         are_whole = rows.has_whole_weights
         are_float32 = rows.are_float32
-        curves = _for_each_slot(rows, lambda scores, weights: _curve_of_rows(scores, weights, are_whole))
+        curves = _unweighted_curves(rows) if rows.cells.weights is None else _curves(_slot_points(rows), are_whole)
     else:
         summaries = shards.map(_summarise).collect()
         table = sum((each.table for each in summaries[1:]), summaries[0].table)
         _check_size(table.layout)
         are_whole = all(each.has_whole_weights for each in summaries)
         are_float32 = all(each.are_float32 for each in summaries)
-        curves = {slot: _curve(points, are_whole) for slot, points in _merged(summaries, table.layout).items()}
+        curves = _curves(_merged(summaries, table.layout), are_whole)
 
     shape = table.layout.shape
+    has_rows = table.counts.reshape(shape) > 0
     values = np.full((*shape, len(LEVELS)), np.nan)
+    values[has_rows] = curves.values
     reach = np.zeros((*shape, 2))
-    for slot, curve in curves.items():
-        values[divmod(slot, shape[1])] = curve.values
-        reach[divmod(slot, shape[1])] = curve.reach
+    reach[has_rows] = curves.reach
     totals = table.totals.reshape(shape)
     squares = table.squares.reshape(shape)
     sizes = totals if are_whole else totals**2 / np.where(squares > 0, squares, 1.0)
@@ -160,84 +154,59 @@ def _check_size(layout: Layout) -> None:
         )
 
 
-def _for_each_slot(rows: _Scored, work: Callable[[Array, Array | None], Result]) -> dict[int, Result]:
-    """`work(scores, weights)` for each slot that has rows. It gets copies, which it may reorder."""
-    codes = rows.cells.codes
-    blocks = row_blocks(len(codes), max(BLOCK_ROWS, _THREADED_SLOT_ROWS * rows.cells.size))
-
-    def count(block: slice) -> Array:
-        table = private_table((rows.cells.size,), np.int64)
-        checked(-cell_counts(codes[block], table))
-        return table
-
-    block_counts = np.array(map_blocks(count, blocks))
-    counts = block_counts.sum(axis=0)
-    ends = counts.cumsum()
-    starts = ends - counts
-    block_starts = starts + block_counts.cumsum(axis=0) - block_counts
-
-    def gathered(column: Array) -> Array:
-        out = np.empty(len(column))
-
-        def gather(position: int) -> None:
-            cursors = private_table(starts.shape, np.int64)
-            cursors[:] = block_starts[position]
-            checked(-gather_by_slot(column[blocks[position]], codes[blocks[position]], cursors, out))
-
-        map_blocks(gather, range(len(blocks)))
-        return out
-
-    scores = gathered(rows.scores)
-    weights = None if rows.cells.weights is None else gathered(rows.cells.weights)
-
-    def work_on(slot: int) -> Result:
-        own = slice(starts[slot], ends[slot])
-        return work(scores[own], None if weights is None else weights[own])
-
-    slots = np.flatnonzero(counts).tolist()
-    return dict(zip(slots, map_blocks(work_on, slots) if len(blocks) > 1 else map(work_on, slots), strict=True))
-
-
-def _points_of_rows(scores: Array, weights: Array | None) -> _Points:
-    ones = np.ones(len(scores))
-    return _Points.of(scores, ones if weights is None else weights, ones)
-
-
-def _curve_of_rows(scores: Array, weights: Array | None, are_whole: bool) -> _Curve:
-    if weights is not None:
-        return _curve(_points_of_rows(scores, weights), are_whole)
-    # The same curve as weights of 1 give, but sorting values alone is several times quicker.
-    scores.sort()
-    n_rows = len(scores)
-    ranks = np.minimum(np.maximum(LEVELS * (n_rows + 1) - 1, 0), n_rows - 1)
+def _unweighted_curves(rows: _Scored) -> _Curves:
+    """The same curves as weights of 1 give, several times sooner, since few rows need sorting."""
+    order = SlotOrder(rows.cells.codes, rows.cells.counts.ravel())
+    has_rows = order.counts > 0
+    sizes = order.counts[has_rows, None]
+    ranks = (LEVELS * (sizes + 1) - 1).clip(0, sizes - 1)
     below = ranks.astype(np.intp)
-    values = _blended(scores, below, ranks - below)
-    return _Curve(values, (1 / (n_rows + 1), n_rows / (n_rows + 1)))
+    shares = ranks - below
+    below += order.starts[has_rows, None]
+    low, high = order.scores_at(rows.scores, np.array([below, below + (shares > 0)]))
+    return _Curves(_blended(low, high, shares), np.hstack([np.ones_like(sizes), sizes]) / (sizes + 1))
 
 
-def _curve(points: _Points, are_whole: bool) -> _Curve:
+def _slot_points(rows: _Scored) -> dict[int, _Points]:
+    order = SlotOrder(rows.cells.codes, rows.cells.counts.ravel())
+    scores = order.gather(rows.scores)
+    ones = np.ones(len(scores))
+    weights = ones if rows.cells.weights is None else order.gather(rows.cells.weights)
+    return order.for_each(lambda own: _Points.of(scores[own], weights[own], ones[own]))
+
+
+def _curves(points: dict[int, _Points], are_whole: bool) -> _Curves:
+    values, reach = zip(*(_curve(points[slot], are_whole) for slot in sorted(points)), strict=True)
+    return _Curves(np.array(values), np.array(reach))
+
+
+def _curve(points: _Points, are_whole: bool) -> tuple[Array, Array]:
     """A point spans the levels from the middle of its first row to the middle of its last.
 
     Whole weights count rows, so that they equal repeats. Other weights only say how much each row matters.
     """
     reached = points.weights.cumsum()
-    row_weight = np.ones(len(reached)) if are_whole else points.weights / points.counts
-    unseen = 1.0 if are_whole else reached[-1] / points.counts.sum()  # the new row of n + 1
-    ends = np.column_stack([reached - points.weights + row_weight / 2, reached - row_weight / 2]).ravel()
-    ends = np.maximum.accumulate(ends) + unseen / 2  # rounding can swap the two ends of a single row
+    unseen = 1.0 if are_whole else reached[-1] / points.counts.sum()  # the weight of the new row among n + 1
     total = reached[-1] + unseen
-    ranks = np.interp(LEVELS * total, ends, np.arange(len(ends), dtype=float))
+    wanted = LEVELS * total - unseen / 2
+    # Only the point at each level and its two neighbours matter.
+    near = reached.searchsorted(wanted)
+    near = np.unique(np.concatenate([near - 1, near, near + 1]).clip(0, len(reached) - 1))
+    weights = points.weights[near]
+    row_weight = 1.0 if are_whole else weights / points.counts[near]
+    ends = np.column_stack([reached[near] - weights + row_weight / 2, reached[near] - row_weight / 2]).ravel()
+    ends = np.maximum.accumulate(ends)  # rounding can swap the two ends of a single row
+    ranks = np.interp(wanted, ends, np.arange(len(ends), dtype=float))
     below = ranks.astype(np.intp)
-    values = _blended(points.scores.repeat(2), below, ranks - below)
-    return _Curve(values, (ends[0] / total, ends[-1] / total))
+    scores = points.scores[near].repeat(2)
+    values = _blended(scores[below], scores.take(below + 1, mode="clip"), ranks - below)
+    return values, (ends[[0, -1]] + unseen / 2) / total
 
 
-def _blended(ascending: Array, below: Array, shares: Array) -> Array:
-    """The values that lie `shares` of the way from those at the positions `below` to the next."""
-    if max(-ascending[0], ascending[-1]) > _LARGEST_SCORE:
+def _blended(low: Array, high: Array, shares: Array) -> Array:
+    """The values that lie `shares` of the way from `low` to `high`, which both ascend along their last axis."""
+    if max(-low[..., 0].min(), high[..., -1].max()) > _LARGEST_SCORE:
         raise ValueError(f"scores must lie between -{_LARGEST_SCORE:g} and {_LARGEST_SCORE:g}. Rescale them.")
-    low = ascending[below]
-    high = ascending.take(below + 1, mode="clip")
     return np.asarray(np.minimum(low + shares * (high - low), high))
 
 
@@ -251,7 +220,7 @@ class _Summary(NamedTuple):
 
 
 def _summarise(rows: _Scored) -> _Summary:
-    points = _for_each_slot(rows, lambda scores, weights: _points_of_rows(scores, weights).thinned())
+    points = {slot: own.thinned() for slot, own in _slot_points(rows).items()}
     return _Summary(rows.cells.table, points, rows.has_whole_weights, rows.are_float32)
 
 

@@ -22,6 +22,7 @@ from fairkernel.postprocessing.score_quantiles import read_quantiles
 from fairkernel.rules.batches import TooFewToSplitError
 from fairkernel.support.arguments import choice, number, seed
 from fairkernel.support.errors import listing, warn
+from fairkernel.support.threads import BLOCK_ROWS
 
 _TIES = ("spread", "keep")
 _BATCH_ROWS = 100  # calls this large seldom hold the same scores twice, or else hold enough of each to spread evenly
@@ -299,6 +300,6 @@ def _as_given(columns: Mapping[str, Any], is_whole: bool) -> Mapping[str, Any]:
 
 def compile_repair() -> None:
     """Reach the kernels of `ScoreRepair`. They see only float64 scores and int32 slots."""
-    rows = np.arange(4 * _BATCH_ROWS)
-    for weights in (None, np.full(len(rows), 0.5)):
-        ScoreRepair().fit_transform(rows % 3, sensitive_features=rows % 2, sample_weight=weights)
+    rows = np.arange(BLOCK_ROWS)  # enough to reach the kernels that small inputs skip
+    for scores, weights in ((rows, None), (rows % 3, np.full(len(rows), 0.5))):
+        ScoreRepair().fit_transform(scores, sensitive_features=rows % 2, sample_weight=weights)

@@ -4,7 +4,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fairkernel.kernels.quantiles import NO_BLOCK, NO_SLOT, gather_by_slot, move_scores, spread_blocks
+from fairkernel.kernels.quantiles import (
+    NO_BLOCK,
+    NO_SLOT,
+    bin_scores,
+    gather_by_slot,
+    keep_marked,
+    move_scores,
+    spread_blocks,
+)
 from tests.reference import quantiles as reference
 
 STRATA = np.array([0, 0, 1, 1])
@@ -32,6 +40,18 @@ def test_gathering_matches_its_twin(seed):
     assert_array_equal(out, reference.gather_by_slot(values, slots))
     assert gather_by_slot(values, slots, np.full(5, N_ROWS), out) == N_ROWS
     assert gather_by_slot(values, slots - 5, np.zeros(5, np.int64), out) == N_ROWS
+
+
+@settings(max_examples=40, deadline=None)
+@given(st.integers(0, 2**32), st.sampled_from([0.0, 0.25, 2.0]))
+def test_binning_and_keeping_match_their_twins(seed, width):
+    rng = np.random.default_rng(seed)
+    scores, slots = rng.integers(-16, 17, N_ROWS) / 8, rng.integers(3, size=N_ROWS, dtype=np.int32)
+    bins, kept, marks = np.empty(N_ROWS, np.int32), np.empty(N_ROWS, np.int32), rng.random(18) < 0.5
+    assert bin_scores(scores, slots, -1.0, width, 6, bins) == 0
+    assert_array_equal(bins, 6 * slots + [reference.bin_of(score, -1.0, width, 6) for score in scores])
+    assert_array_equal(kept[: keep_marked(bins, marks, kept)], np.flatnonzero(marks[bins]))
+    assert keep_marked(bins + 18, marks, kept) == -1
 
 
 @settings(max_examples=100, deadline=None)

@@ -69,6 +69,16 @@ def test_normal_groups_go_to_their_known_barycentre():
         assert_array_equal(fk.ScoreRepair().fit_transform(scores, sensitive_features=groups), repaired)
 
 
+@pytest.mark.parametrize("kind", ["normal", "heavy tails", "deciles", "small blocks"])
+def test_large_inputs_get_the_exact_quantiles(kind):
+    scores, groups = sample("normal" if kind == "small blocks" else kind, 270_000)
+    scores = scores.round(3) if kind == "small blocks" else scores
+    for weights in (None, np.ones(len(scores))):
+        model = fit(scores, groups, weights)
+        expected = [np.quantile(scores[groups == group], model.levels_, method="weibull") for group in range(3)]
+        assert_allclose(model.quantiles_[0], expected, rtol=1e-7, atol=1e-9)
+
+
 def test_groups_of_one_size_meet_at_the_mean_of_their_sorted_scores():
     scores = np.sort(np.random.default_rng(0).lognormal(size=(2, 63)) * [[1], [3]])
     repaired = fk.ScoreRepair().fit_transform(scores.ravel(), sensitive_features=np.repeat(["a", "b"], 63))

@@ -7,6 +7,10 @@ def gather_by_slot(values, slots):
     return [value for slot in sorted(set(slots)) for value, own in zip(values, slots, strict=True) if own == slot]
 
 
+def bin_of(score, low, width, n_bins):
+    return sum(score > low and score >= low + edge * width for edge in range(1, n_bins))
+
+
 def runs(quantiles):
     return [[(list(row).index(knot), len(row) - 1 - list(row)[::-1].index(knot)) for knot in row] for row in quantiles]
 
