@@ -17,10 +17,8 @@ def costs_by_true_class(class_weights: Array) -> Array:
 
 def read_error_costs(value: Any, classes: Sequence[Any]) -> Array:
     """(k, k), by the true and then the chosen class. A plain matrix must be in the order of `classes`."""
-    if isinstance(value, Mapping):
-        costs = _from_pairs(value, classes)
-    else:
-        costs = np.array(_in_class_order(value, classes), float)
+    is_by_pair = isinstance(value, Mapping)
+    costs = _from_pairs(value, classes) if is_by_pair else _as_numbers(_in_class_order(value, classes))
     if costs.shape != (len(classes), len(classes)):
         raise ValueError(
             f"error_costs must have a row for each true class and a column for each chosen one, of {list(classes)}; "
@@ -33,6 +31,15 @@ def read_error_costs(value: Any, classes: Sequence[Any]) -> Array:
             "error_costs must be 0 for a right decision. Subtract from each row its entry on the diagonal."
         )
     return costs
+
+
+def _as_numbers(value: Any) -> Array:
+    try:
+        return np.array(value, float)
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"error_costs must be a matrix of numbers, or a dict by (true, chosen) pairs; got {value!r}."
+        ) from None
 
 
 def _from_pairs(given: Mapping[Any, Any], classes: Sequence[Any]) -> Array:

@@ -117,7 +117,8 @@ class Parity:
 
     @property
     def of_scores(self) -> bool:
-        return any(rate.of_scores for rate in self._compared_rates)
+        """It may be asked before the classes are known, and so before the limits can be read."""
+        return self.constraint is not None and any(rate.of_scores for rate in self._compared_rates)
 
     def _views(self, layout: Layout) -> list[View]:
         return views_of(layout, flag("intersectional", self.intersectional))

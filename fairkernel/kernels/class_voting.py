@@ -10,7 +10,8 @@ def add_class_votes(scores: Array, offsets: Array, weights: Array, out: Array) -
 
     scores, out: (n, k). offsets: (n_members, k). weights: (n_members,). Return the rows refused.
     """
-    n, k = scores.shape
+    n = len(scores)
+    k = scores.shape[1]
     if out.shape != scores.shape or offsets.shape != (len(weights), k) or k == 0:
         return n
     for i in range(n):

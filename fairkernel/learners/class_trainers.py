@@ -104,7 +104,7 @@ class _RefittingTrainer(ClassTrainer):
             return learner.fit_own(self._part)
         weights = targets[cells.codes] if cells.weights is None else targets[cells.codes] * cells.weights[:, None]
         rows, labels = weights.nonzero()  # a row's repeats follow each other, so that inner splits seldom part them
-        n_rows = np.count_nonzero(weights.any(axis=1))
+        n_rows = int(weights.any(axis=1).sum())
         # The costs hold the class weights already. The learner would apply them again, and to other labels.
         changes = settings_for_repeats(learner.learner.last, n_rows, len(rows)) | learner.switch_off
         return learner.fit_classes(repeated(self._part, rows), labels, weights[rows, labels], changes)

@@ -28,6 +28,10 @@ def _method_for_classes(last: Any, method: str) -> str:
     return "predict" if "ovo" in shapes else method
 
 
+def _only(labels: Array, is_present: Array) -> list[Any]:
+    return [label if is_there else None for label, is_there in zip(labels.tolist(), is_present, strict=True)]
+
+
 class ClassLearner(LabelledLearner):
     """Labels are positions in `outcomes`, which are sorted."""
 
@@ -60,10 +64,10 @@ class ClassLearner(LabelledLearner):
 
     def fit_compiled(self, part: Part, fits: MultinomialFits, targets: Array) -> OffsetClassifier:
         """An ordinary LogisticRegression from our own solver. `targets` are as `own_targets`."""
-        is_present = targets.any(axis=0)
+        is_present = np.asarray(targets.any(axis=0))
         coef = fits.coefficients(targets[:, is_present])
         last = fitted_logistic(self.learner.last, coef, part.train.columns, self._taught[is_present])
-        return self.classifier(part, last, np.where(is_present, self._taught.astype(object), None).tolist())
+        return self.classifier(part, last, _only(self._taught, is_present))
 
     def fit_classes(
         self, part: Part, labels: Array, weights: Array | None, changes: dict[str, Any] | None = None
@@ -75,7 +79,7 @@ class ClassLearner(LabelledLearner):
             return self.classifier(part, last, self._taught.tolist())
         places = is_present.cumsum() - 1  # XGBoost allows no gaps
         last = self._fit_some(part, places, labels, weights, changes)
-        return self.classifier(part, last, np.where(is_present, places.astype(object), None).tolist())
+        return self.classifier(part, last, _only(places, is_present))
 
     def _fit_some(
         self,
@@ -85,6 +89,7 @@ class ClassLearner(LabelledLearner):
         weights: Array | None,
         changes: dict[str, Any] | None,
     ) -> Any:
+        # An evaluation row of a missing class is wrong whatever the learner says, so it takes a neighbour's place.
         params = with_evaluation_labels(part.fit_params, lambda y: places.take(self._places_of(y)).clip(0))
         if changes is None and self.has_class_weights:  # its own setting would name classes that are not there
             weights = self.class_weights.take(labels) * (1.0 if weights is None else weights)

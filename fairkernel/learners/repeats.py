@@ -7,14 +7,15 @@ from typing import Any
 
 from fairkernel.arrays import Array
 from fairkernel.data.features import is_sparse
-from fairkernel.data.shards import InMemory
+from fairkernel.data.shards import InMemory, Shards
 from fairkernel.learners.arguments import bare_name, for_rows
 from fairkernel.learners.copies import settings_of
 from fairkernel.learners.learner import Learner, Part, is_pairwise
 
 MAX_REPEATED_VALUES = 500_000_000  # 4 GB as floats, and most learners make a copy of their own
 
-_ROW_COUNTS = ("min_samples_leaf", "min_samples_split", "min_child_samples", "min_data_in_leaf")
+# The settings that count rows, and the value up to which each restrains nothing.
+_ROW_COUNTS = {"min_samples_leaf": 1, "min_samples_split": 2, "min_child_samples": 1, "min_data_in_leaf": 1}
 _STOPS_EARLY_ABOVE = 10_000  # rows, in scikit-learn's histogram boosting with early_stopping="auto"
 _INSTEAD = "Use FairPostprocessor or the default learner, which repeat no rows."
 
@@ -34,7 +35,7 @@ def require_repeatable(learner: Learner, part: Part) -> None:
 
 def repeated(part: Part, rows: Array) -> Part:
     """With the training rows at these positions, and the learner's per-row keywords likewise."""
-    positions = InMemory(rows)
+    positions: Shards[Array] = InMemory(rows)
     params = for_rows(part.fit_params, positions, len(part.cells))
     return replace(part, train=part.train.take(positions), fit_params=params)
 
@@ -45,7 +46,7 @@ def settings_for_repeats(estimator: Any, n_rows: int, n_repeated: int) -> dict[s
     if n_repeated <= n_rows:
         return changes
     for name, value in settings_of(estimator).items():
-        if bare_name(name) in _ROW_COUNTS and isinstance(value, Integral):
+        if isinstance(value, Integral) and int(value) > _ROW_COUNTS.get(bare_name(name), math.inf):
             changes[name] = math.ceil(int(value) * n_repeated / n_rows)
         elif bare_name(name) == "early_stopping" and isinstance(value, str) and value == "auto":
             changes[name] = n_rows > _STOPS_EARLY_ABOVE

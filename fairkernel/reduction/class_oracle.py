@@ -169,8 +169,7 @@ def _neighbours(rows: OffsetRows, n_means: int) -> Iterator[_Candidates]:
 
 
 def _spread_stops(line: Line, most: int) -> Array:
-    stops = np.arange(len(line.stops))
-    stops = stops[stops != line.start]
+    stops: Array = np.delete(np.arange(len(line.stops)), line.start)
     return stops if len(stops) <= most else stops[np.linspace(0, len(stops) - 1, most + 2)[1:-1].astype(int)]
 
 
