@@ -101,6 +101,23 @@ def _false_alarm(seed: int, case: str) -> bool:
     return any(one.p_value < 0.05 for one in found)
 
 
+def _coarse(seed: int, n_labels: int, case: str) -> bool:
+    """Whether any slice is significant, with 8, 27 or 256 cells for 2, 3 or 4 labels per column."""
+    rng = np.random.default_rng(seed)
+    features = rng.integers(0, n_labels, (4000, max(n_labels, 3)))
+    chances = np.full(len(features), 0.2)
+    copies = rng.poisson(1, len(features)) if "bootstrap" in case else rng.geometric(0.2, len(features))
+    if "real slice" in case:
+        features = np.where(rng.random(features.shape) < 0.4, features[:, :1], features)
+        chances += 0.12 * ((features[:, 0] == 0) & (features[:, 1] == 1))
+        copies[:] = 1
+    rows = np.arange(len(features)).repeat(copies)
+    errors = (rng.random(len(features)) < chances)[rows]
+    ids = rows if "ids" in case else None
+    found = fk.worst_slices(np.zeros(len(rows), bool), errors, features[rows].astype(str), k=2, row_ids=ids)
+    return any(one.p_value < 0.05 for one in found)
+
+
 def run(options: Options) -> Iterator[Record]:
     yield from _adult(options)
     n_rows = 50_000 if options.quick else 1_000_000
@@ -112,3 +129,8 @@ def run(options: Options) -> Iterator[Record]:
     for case in ("plain", "weighted", "five copies"):
         runs = [_false_alarm(seed, case) for seed in range(5 if options.quick else 200)]
         yield {"case": f"p < 0.05 on noise, {case}", "share of runs": np.mean(runs)}
+    for case in ("uneven copies", "bootstrap", "real slice"):
+        for title in (case, f"{case}, with ids"):
+            for n_labels, n_cells in ((2, 8), (3, 27), (4, 256)):
+                runs = [_coarse(seed, n_labels, title) for seed in range(1000, 1002 if options.quick else 1100)]
+                yield {"case": f"p < 0.05 in {n_cells} cells, {title}", "share of runs": np.mean(runs)}

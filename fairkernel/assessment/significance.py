@@ -51,13 +51,14 @@ def fisher(hits: Array, sizes: Array, other_hits: Array, other_sizes: Array) -> 
 def fisher_on_rates(own: Rates, other: Rates) -> Array:
     """Fisher's test on effective counts. Those that are not whole are rounded toward no difference."""
     is_lower = own.values < other.values
-    hits, sizes = _whole_counts(own, upward=is_lower)
-    other_hits, other_sizes = _whole_counts(other, upward=~is_lower)
+    hits, sizes = whole_counts(own, upward=is_lower)
+    other_hits, other_sizes = whole_counts(other, upward=~is_lower)
     has_crossed = (hits * other_sizes < other_hits * sizes) != is_lower
     return np.where(has_crossed, 1.0, fisher(hits, sizes, other_hits, other_sizes))
 
 
-def _whole_counts(rates: Rates, upward: Array) -> tuple[Array, Array]:
+def whole_counts(rates: Rates, upward: Array) -> tuple[Array, Array]:
+    """Hits and sizes for an exact test. Sizes are rounded down, but to one row at least."""
     sizes = np.maximum(np.floor(rates.sizes + _WHOLE), 1)
     hits = rates.values * sizes
     return np.clip(np.where(upward, np.ceil(hits - _WHOLE), np.floor(hits + _WHOLE)), 0, sizes), sizes

@@ -36,10 +36,15 @@ def numbered(keys: Array) -> Array:
     return numbers
 
 
+def read_people(row_ids: Any) -> Array:
+    """Each row's person, as a number from 0."""
+    check_ids(row_ids)
+    return numbered(row_hashes(row_ids))
+
+
 def with_ids(cells: Cells, row_ids: Any) -> Cells:
     check_rows(y=cells.codes, row_ids=row_ids)
-    check_ids(row_ids)
-    return replace(cells, people=numbered(row_hashes(row_ids)))
+    return replace(cells, people=read_people(row_ids))
 
 
 def people_per_label(cells: Cells) -> Array:

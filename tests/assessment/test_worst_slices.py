@@ -185,6 +185,52 @@ def test_noise_is_not_significant(copies, spread):
     assert alarms <= 1
 
 
+@pytest.mark.parametrize(("shape", "has_ids"), [((3, 3), False), ((4, 4), False), ((2, 3), True)])
+def test_uneven_copies_in_coarse_columns_are_not_significant(shape, has_ids):
+    alarms = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        rows = np.arange(1500).repeat(rng.geometric(0.2, 1500))
+        features = rng.integers(0, shape[0], (1500, shape[1]))[rows]
+        errors = (rng.random(1500) < 0.2)[rows]
+        alarms += bool(significant(fk.worst_slices(0 * errors, errors, features, row_ids=rows if has_ids else None)))
+    assert alarms <= 2
+
+
+def test_the_rows_of_one_id_count_as_one():
+    groups = np.repeat(["a", "b"], 300)
+    errors = np.r_[np.arange(100) < 40, np.arange(100) < 15].repeat(3)
+    ids = pd.Series([f"person {row // 3}" for row in range(600)])
+    (found,) = fk.worst_slices(np.zeros(600), errors, groups, row_ids=ids)
+    assert found.p_value == pytest.approx(2 * fisher_exact([[40, 60], [15, 85]], "greater").pvalue)
+    assert found.count == 300
+
+
+def test_one_persons_differing_rows_are_not_significant():
+    frame, rng = people(n=3000)
+    ids = np.arange(3000) // 30
+    frame["region"] = frame.region.to_numpy()[ids]
+    errors = (rng.random(100) < 0.3)[ids]
+    assert significant(fk.worst_slices(0 * errors, errors, frame))
+    assert not significant(fk.worst_slices(0 * errors, errors, frame, row_ids=ids))
+
+
+def test_several_classes():
+    frame, rng = people()
+    classes = np.array(["low", "mid", "high"])
+    truth = rng.integers(3, size=N)
+    errors = rng.random(N) < planted(frame)
+    truth, decisions = classes[truth], classes[(truth + errors) % 3]
+    for metric in ("error_rate", "accuracy"):
+        expected = fk.worst_slices(np.zeros(N), errors, frame, metric=metric)
+        assert fk.worst_slices(truth, decisions, frame, metric=metric) == expected
+    for metric in ("error_rate", "recall"):
+        expected = fk.worst_slices(truth == "mid", decisions == "mid", frame, metric=metric)
+        assert fk.worst_slices(truth, decisions, frame, metric=metric, pos_label="mid") == expected
+    with pytest.raises(ValueError, match=r"3 classes.*pos_label"):
+        fk.worst_slices(truth, decisions, frame, metric="recall")
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -193,6 +239,8 @@ def test_noise_is_not_significant(copies, spread):
         ({"k": 0}, "k must be at least"),
         ({"min_size": 51}, "min_size=51"),
         ({"y_true": None}, "needs y_true"),
+        ({"row_ids": np.arange(5)}, "Lengths differ"),
+        ({"row_ids": [None] * 100}, "row_ids"),
         ({"features": {}}, "at least one column"),
         ({"features": np.zeros(5)}, "Lengths differ"),
         ({"features": {"a": np.eye(100, 2)}}, "name of its own"),

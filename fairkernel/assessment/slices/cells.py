@@ -6,16 +6,16 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment.slices.bins import Binned
+from fairkernel.assessment.slices.copies import common_copies, rate_scatter, size_scatter
 from fairkernel.data.features import row_hashes
 from fairkernel.kernels.slices import HITS, ROWS, SQUARES, WEIGHT
 
 # After the kernels' four sums come those of products over independent units, for the sandwich variance.
 WEIGHT_BY_WEIGHT, WEIGHT_BY_HITS, HITS_BY_HITS = range(4, 7)
-COPIED_SQUARES = 7  # the squared weights, times how often the whole data were repeated
+COPIED_SQUARES = 7  # the squared weights, each times the rows that vary as one with it
 
 _SMALL_CELL = 20  # up to this many equal rows are always one unit: a slice has several, so little power is lost
 _PLAUSIBLE_EXCESS = 4  # related columns may well fill a cell this many times fuller than unrelated ones would
-_TELLING_COUNTS = 12  # this many counts share a divisor by chance about once in 4,000
 
 
 class SliceCells(NamedTuple):
@@ -23,8 +23,11 @@ class SliceCells(NamedTuple):
     sums: Array  # (8, n_cells)
 
 
-def merge_rows(columns: list[Binned], hits: Array, weights: Array | None) -> SliceCells:
-    """A cell is one unit of evidence, as its rows may be copies, unless coarse features explain its size."""
+def merge_rows(columns: list[Binned], hits: Array, weights: Array | None, people: Array | None) -> SliceCells:
+    """The rows of one person are one unit of evidence.
+
+    Without `people` a cell is, as its rows may be copies, unless coarse features explain its size.
+    """
     hashes = row_hashes({position: column.values for position, column in enumerate(columns)})
     order = np.argsort(hashes) if weights is None else np.lexsort((weights, hits, hashes))
     hashes = hashes[order]
@@ -41,20 +44,28 @@ def merge_rows(columns: list[Binned], hits: Array, weights: Array | None) -> Sli
     sums[HITS] = total(hit_weight)
     sums[ROWS] = np.diff(starts, append=len(hits))
     sums[SQUARES] = total(weight**2)
+    codes = np.array([column.codes.take(first_rows) for column in columns])
+    if people is not None:
+        # As if a person's rows all had one outcome, which is the most that they can vary, in whatever cells they lie.
+        people = people[order]
+        squares = weight * np.bincount(people, weight)[people]
+        sums[[WEIGHT_BY_WEIGHT, COPIED_SQUARES]] = total(squares)
+        sums[[WEIGHT_BY_HITS, HITS_BY_HITS]] = total(squares * hits[order])
+        return SliceCells(codes, sums)
     crowded = _are_crowded(columns, first_rows, sums)
     n_hits = total(hits[order].astype(np.int64))
-    copies = _common_copies(np.append(n_hits, sums[ROWS].astype(np.int64) - n_hits))
+    repeats = common_copies(np.append(n_hits, sums[ROWS].astype(np.int64) - n_hits))
+    rows = sums[ROWS] / repeats
+    uneven = rate_scatter(codes[:, crowded], n_hits[crowded] / repeats, rows[crowded]).factor()
+    if uneven > 1:
+        uneven = min(uneven, size_scatter([column.values[first_rows] for column in columns], rows).factor())
+    copies = repeats * np.minimum(uneven, rows)
     hit_squares = copies * total(hit_weight**2)
     sums[COPIED_SQUARES] = copies * sums[SQUARES]
     sums[WEIGHT_BY_WEIGHT] = np.where(crowded, sums[COPIED_SQUARES], sums[WEIGHT] ** 2)
     sums[WEIGHT_BY_HITS] = np.where(crowded, hit_squares, sums[WEIGHT] * sums[HITS])
     sums[HITS_BY_HITS] = np.where(crowded, hit_squares, sums[HITS] ** 2)
-    return SliceCells(np.array([column.codes.take(first_rows) for column in columns]), sums)
-
-
-def _common_copies(counts: Array) -> int:
-    """How often the whole data were repeated, judged by how often each distinct row occurs."""
-    return int(np.gcd.reduce(counts)) if np.count_nonzero(counts) >= _TELLING_COUNTS else 1
+    return SliceCells(codes, sums)
 
 
 def _are_crowded(columns: list[Binned], first_rows: Array, sums: Array) -> Array:

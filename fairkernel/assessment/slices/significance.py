@@ -1,12 +1,12 @@
 """Whether a slice's rate differs from the rest's, before any allowance for the search."""
 
-import math
+import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.assessment.significance import whole_counts
 from fairkernel.assessment.slices.cells import COPIED_SQUARES, HITS_BY_HITS, WEIGHT_BY_HITS, WEIGHT_BY_WEIGHT
+from fairkernel.fairness.estimates import Rates
 from fairkernel.kernels.slices import HITS, SQUARES, WEIGHT
-
-_ROUNDING = 1e-6  # of a row: whole counts must survive being rounded down
 
 
 def rate(sums: Array) -> float:
@@ -28,9 +28,8 @@ def one_sided_p(higher: Array, lower: Array) -> float:
     """Fisher's exact test on effective counts, which are rounded against the finding."""
     from scipy.stats import hypergeom  # slow to import, and `assess` does without it
 
-    n_higher, n_lower = (math.floor(effective_size(sums) + _ROUNDING) for sums in (higher, lower))
-    if not n_higher or not n_lower:
+    both = Rates(np.array([rate(higher), rate(lower)]), np.array([effective_size(higher), effective_size(lower)]))
+    if not both.sizes.all():
         return 1.0
-    hits = math.floor(rate(higher) * n_higher + _ROUNDING)
-    other_hits = math.ceil(rate(lower) * n_lower - _ROUNDING)
-    return float(hypergeom.sf(hits - 1, n_higher + n_lower, hits + other_hits, n_higher))
+    hits, sizes = whole_counts(both, upward=np.array([False, True]))
+    return float(hypergeom.sf(hits[0] - 1, sizes.sum(), hits.sum(), sizes[0]))

@@ -15,7 +15,8 @@ from fairkernel.assessment.slices.search import LEVEL, Finding, Search
 from fairkernel.assessment.slices.tables import check_shape, column_sets
 from fairkernel.data.codes import Coded
 from fairkernel.data.columns import check_rows, row_weights
-from fairkernel.data.labels import encode_labels
+from fairkernel.data.labels import encode_outcomes
+from fairkernel.data.people import read_people
 from fairkernel.support.arguments import choice, whole_number
 
 _SIGNS = {"high": 1, "low": -1, "either": 0}
@@ -34,6 +35,7 @@ def worst_slices(
     direction: str = "auto",
     sample_weight: Any = None,
     pos_label: Any = None,
+    row_ids: Any = None,
 ) -> list[Slice]:
     """Find the subgroups, each a few conditions on any columns, whose rate differs most from the other rows'.
 
@@ -58,7 +60,11 @@ def worst_slices(
     sample_weight : array-like of shape (n_rows,), optional
         Weights, none negative. The p-values read them as sampling weights, not as numbers of rows.
     pos_label : object, optional
-        The positive label. Labels other than 0/1, -1/1 and booleans need it.
+        The positive label. Labels other than 0/1, -1/1 and booleans need it. Of several classes, it sets one against
+        the rest; only "error_rate" and "accuracy" can do without it, and count any wrong class as an error.
+    row_ids : array-like of shape (n_rows,) or (n_rows, n_columns), optional
+        Who each row is about. The p-values count the rows of one id as one observation. Without ids, copies are
+        inferred from equal rows.
 
     Returns
     -------
@@ -74,7 +80,7 @@ def worst_slices(
     is_auto = choice("direction", direction, ("auto", *_SIGNS)) == "auto"
     sign = _harmful_sign(rate) if is_auto else _SIGNS[direction]
     raw, names = read_features(features)
-    n_rows = check_rows(y_true=y_true, y_pred=y_pred, features=features, sample_weight=sample_weight)
+    n_rows = check_rows(y_true=y_true, y_pred=y_pred, features=features, sample_weight=sample_weight, row_ids=row_ids)
     check_shape(n_rows, len(raw), depth)
 
     hits, counted = _outcomes(metric, rate, {"y_true": y_true, "y_pred": y_pred}, pos_label)
@@ -83,6 +89,7 @@ def worst_slices(
         counted &= weights > 0
         weights = weights[counted]
     hits = hits[counted]
+    people = None if row_ids is None else read_people(row_ids)[counted]
     if len(hits) < 2 * least:
         raise ValueError(
             f"{metric} is a share of {len(hits)} rows here, but a slice and the rest each need min_size={least}."
@@ -96,7 +103,7 @@ def worst_slices(
         return []
     columns = [binned[position] for position in positions]
     sets = column_sets(columns, min(depth, len(columns)))
-    search = Search(columns, sets, merge_rows(columns, hits, weights), least, sign)
+    search = Search(columns, sets, merge_rows(columns, hits, weights, people), least, sign)
 
     def described(finding: Finding) -> Slice:
         tests = [(positions[column], columns[column].conditions[pair]) for column, pair in finding.ranges.items()]
@@ -129,7 +136,16 @@ def _outcomes(name: str, rate: Metric, given: dict[str, Any], pos_label: Any) ->
     given = {argument: value for argument, value in given.items() if value is not None}
     if lacking := [argument for argument in rate.needs if argument not in given]:
         raise ValueError(f"{name} needs {' and '.join(lacking)}.")
-    labels = dict(zip(given, encode_labels(pos_label, **given)[0], strict=True))
+    outcomes = encode_outcomes(pos_label, given)
+    labels = dict(zip(given, outcomes.codes, strict=True))
+    if outcomes.several is not None:
+        if name not in ("error_rate", "accuracy"):
+            raise ValueError(
+                f"There are {len(outcomes.several)} classes, and {name} is about one of them. Pass pos_label to say "
+                'which, or use metric="error_rate".'
+            )
+        is_wrong = labels["y_true"] != labels["y_pred"]
+        return is_wrong if name == "error_rate" else ~is_wrong, np.ones(len(is_wrong), bool)
     entries = 2 * labels.get("y_true", 0) + labels.get("y_pred", 0)
     return (rate.hits > 0)[entries], (rate.base > 0)[entries]
 
