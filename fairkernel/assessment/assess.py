@@ -84,6 +84,12 @@ def assess(
     return Report(reduce(lambda total, table: total.merged(table, pos_label), tables), scored[0], min_share=min_share)
 
 
+def compile_distributions() -> None:
+    """Reach the kernel of "score_distribution", for `warmup`."""
+    for weights in (None, [0.5, 0.5]):
+        assess(y_score=[0.0, 1.0], sensitive_features=[0, 1], sample_weight=weights).gap("score_distribution")
+
+
 def _tabulate_shard(columns: Any, is_whole: bool, options: Options) -> tuple[Table, ScoredRows | None] | None:
     """Only rows that are all in one place can be kept for the metrics that rank them."""
     if is_whole:

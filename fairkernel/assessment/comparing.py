@@ -9,6 +9,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.assessment import exact
 from fairkernel.assessment.average_odds import AVERAGE_ODDS
+from fairkernel.assessment.distributions import SCORE_DISTRIBUTION, refuse_distribution
 from fairkernel.assessment.functions import MetricLike, title
 from fairkernel.assessment.measurements import GROUPS, STRATA, Measurements
 from fairkernel.assessment.metrics import METRICS, canonical
@@ -26,7 +27,8 @@ _NAMES = {
 
 def metrics_behind(name: str) -> tuple[str, ...]:
     """The metric of that name, or the rates of that criterion."""
-    return _NAMES[choice("name", canonical(name), _NAMES)]
+    refuse_distribution(name)
+    return _NAMES[choice("name", canonical(name), (*_NAMES, SCORE_DISTRIBUTION))]
 
 
 def largest_at(values: Array) -> int:

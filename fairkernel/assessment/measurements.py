@@ -9,6 +9,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment import exact, sample
+from fairkernel.assessment.distributions import SCORE_DISTRIBUTION, refuse_distribution
 from fairkernel.assessment.evidence import Evidence, weigh
 from fairkernel.assessment.functions import Function, MetricLike, OwnMetric, Sample, rebuilt, scored_samples, title
 from fairkernel.assessment.metrics import (
@@ -23,6 +24,7 @@ from fairkernel.assessment.metrics import (
     score_variances,
     source_table,
 )
+from fairkernel.assessment.regression_noise import weighted_sizes
 from fairkernel.assessment.scores import ScoredRows
 from fairkernel.assessment.selection import above_median
 from fairkernel.assessment.sums import Sums
@@ -38,7 +40,8 @@ GROUPS = 1  # the second
 _WITHOUT_VARIANCE = ("mean_prediction", "root_mean_squared_error")  # printing does not test them
 _SPREADS = ("mean_prediction", "mean_squared_error")  # the means whose rows' squares are in "spreads"
 _INSTEAD = {
-    "calibration_error": " They give uniform_calibration_error and observed_over_expected.",
+    "calibration_error": " Its bins are deciles. They give uniform_calibration_error and observed_over_expected.",
+    SCORE_DISTRIBUTION: " Pass assess the scores and groups in memory, or compare mean_score or mean_prediction.",
     "calibration": ' They give strategy="uniform" with ten bins.',
     "scoring_rate": " Pass the median as cutoff, and read selection_rate.",
 }
@@ -64,6 +67,7 @@ class Measurements:
         self._above_median: Sums = {}
 
     def _metric(self, name: str) -> Metric:
+        refuse_distribution(name)
         metric = METRICS[choice("metric", canonical(name), METRICS)]
         for need in metric.needs:
             if need not in self._table.given:
@@ -165,7 +169,11 @@ class Measurements:
     def _sizes(self, name: str, weights_are: str, *pooled: int) -> Array:
         """Effective numbers of rows."""
         sums = {key: self._sums_of(name)[key].sum(axis=pooled, keepdims=True) for key in ("weight", "squares")}
-        return effective_sizes(sums, self._metric(name), sample.counts_rows(self._sums, weights_are))
+        are_frequencies = sample.counts_rows(self._sums, weights_are)
+        sizes = effective_sizes(sums, self._metric(name), are_frequencies)
+        if self._metric(name).source == "errors" and not are_frequencies:
+            return weighted_sizes(self._sums, canonical(name), sizes, pooled)
+        return sizes
 
     def _variances(self, name: str, *pooled: int) -> Array:
         """The variance of the rows behind a mean score, or behind a regression's mean."""

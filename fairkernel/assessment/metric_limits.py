@@ -21,6 +21,7 @@ from fairkernel.assessment.metrics import (
     residual_variances,
 )
 from fairkernel.assessment.rank_limits import RANK_LIMITS, Steps
+from fairkernel.assessment.regression_noise import SIGNED_MEANS, skewed_bounds, skewness
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.curves import roc_curves
 from fairkernel.fairness.estimates import NORMAL, Bounds, Rates, gamma_bounds
@@ -178,11 +179,11 @@ class MetricLimits:
     def _regression(self, name: str, values: Array, multiple: float) -> Bounds:
         if name == "root_mean_squared_error":
             return Bounds(*np.sqrt(self.bounds("mean_squared_error", multiple)))
-        means = self.measured._estimates(name, values, self._sizes(name), *self.pooled)
-        low, high = means.bounds(multiple)
-        if name in ("mean_prediction", "mean_error"):
-            return Bounds(low, high)
+        means = self.measured._means(name, values, self._sizes(name), *self.pooled)
         variances = self.measured._variances(name, *self.pooled)
+        if name in SIGNED_MEANS:
+            return skewed_bounds(means, variances, skewness(self.measured._sums, name, self.pooled), multiple)
+        low, high = means.bounds(multiple)
         skewed = gamma_bounds(values, variances, means.sizes, NORMAL.cdf(-multiple))
         return Bounds(np.clip(low, 0, skewed.low), np.maximum(high, skewed.high))
 

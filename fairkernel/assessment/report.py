@@ -18,6 +18,8 @@ from fairkernel.assessment.comparing import (
     smallest_ratio,
 )
 from fairkernel.assessment.disparities import Disparities
+from fairkernel.assessment.distribution_gaps import DistributionGaps
+from fairkernel.assessment.distributions import SCORE_DISTRIBUTION
 from fairkernel.assessment.evidence import SMALL_CELL
 from fairkernel.assessment.functions import MetricLike, title, titled
 from fairkernel.assessment.measurements import GROUPS, STRATA
@@ -29,12 +31,15 @@ from fairkernel.support.arguments import choice, number, seed, whole_number
 from fairkernel.support.errors import warn
 
 
-class Report(Disparities, ScoreViews):
+class Report(Disparities, DistributionGaps, ScoreViews):
     """Metrics per group, and the gaps between them. `assess` and `GroupMoments.report` make one.
 
     A `name` is a metric from `metrics` or its alias, a criterion such as `"equalized_odds"`, `"average_odds"`, or a
     function of `(y_true, y_pred)` or `(y_true, y_score)`, which gets labels as 0 and 1. With control features, gaps
     and ratios are the worst within any stratum.
+
+    `gap`, `interval` and `extremes` also take `"score_distribution"`: the Kolmogorov-Smirnov distance between the
+    groups' scores, or between a regression's predictions.
     """
 
     @property
@@ -121,6 +126,8 @@ class Report(Disparities, ScoreViews):
         float
             The worst over the strata, and over a criterion's rates.
         """
+        if name == SCORE_DISTRIBUTION:
+            return self._distribution_gap(compare)
         if (tables := self._compared(name, compare, skip_undefined)) is None:
             return np.nan
         if name == AVERAGE_ODDS:
@@ -181,6 +188,8 @@ class Report(Disparities, ScoreViews):
         Extremes
             A named tuple of `gap`, `metric`, `lowest`, `highest` and `stratum`.
         """
+        if name == SCORE_DISTRIBUTION:
+            return self._distribution_extremes()
         if (tables := self._compared(name, "pairwise", skip_undefined)) is None:
             return Extremes(np.nan, title(name), None, None, None)
         found = []
@@ -271,6 +280,8 @@ class Report(Disparities, ScoreViews):
         """
         level = number("level", level, 0, 1, "()")
         limits = MetricLimits(self, weights_are, whole_number("n_resamples", n_resamples, 20), seed(random_state))
+        if name == SCORE_DISTRIBUTION:
+            return self._distribution_interval(compare, level, weights_are)
         if (tables := self._compared(name, compare, skip_undefined)) is None:
             return np.nan, np.nan
         sample.require_known_weights(self._sums, weights_are)

@@ -8,7 +8,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen, numbers, one_column
-from fairkernel.data.groups import combine
+from fairkernel.data.groups import Layout, combine
 from fairkernel.kernels import score_sums
 from fairkernel.kernels.moments import LOG_LOSS_FLOOR
 from fairkernel.support.threads import sum_blocks
@@ -45,6 +45,13 @@ class ScoredRows:
 
     cells: Cells
     scores: Scores
+
+    @classmethod
+    def of_predictions(cls, predictions: Array, slots: Array, weights: Array | None, layout: Layout) -> "ScoredRows":
+        """A regression's rows, all in the first class. They are copied, since the caller may reuse their arrays."""
+        codes = frozen(np.multiply(slots, layout.n_classes, dtype=np.int32))
+        cells = Cells(codes, None if weights is None else frozen(weights.copy()), layout)
+        return cls(cells, Scores(frozen(predictions.copy()), np.float64))
 
     def sums(self, n_bins: int = CALIBRATION_BINS) -> Array:
         """`score_sums`'s table, of shape (stratum, group, label, bin, sum)."""

@@ -16,6 +16,8 @@ _DUST = 1e-10
 _UNSIGNED = {
     "scores": [0, 2],  # the weight and the squared error
     "errors": [2, 3],  # the absolute and the squared error
+    "cubes": [],
+    "reweighted": [2, 3, 4, 5],  # those two, and the spreads
 }
 
 

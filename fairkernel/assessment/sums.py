@@ -7,7 +7,8 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen, numbers
 from fairkernel.data.groups import Layout
-from fairkernel.kernels import cell_sums, group_counts, group_weights
+from fairkernel.kernels import group_counts, group_weights
+from fairkernel.kernels.continuous import N_REGRESSION_SUMS, power_sums
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import sum_blocks
 
@@ -43,20 +44,16 @@ def confusion_sums(truth: Array, decisions: Array, slots: Array, weights: Array 
     return as_sums(table, layout, is_weighted=weights is not None)
 
 
-def regression_sums(y_true: Any, y_pred: Any, slots: Array, weights: Array | None, layout: Layout) -> Sums:
-    predictions = numbers(y_pred, "y_pred")
+def regression_sums(y_true: Any, predictions: Array, slots: Array, weights: Array | None, layout: Layout) -> Sums:
     # Without outcomes the errors are zero; the metrics that would read them are refused.
-    errors = np.zeros(len(slots)) if y_true is None else predictions - numbers(y_true, "y_true")
+    outcomes = predictions if y_true is None else numbers(y_true, "y_true")
     nothing = frozen(np.zeros(len(slots), np.int8))
     sums = confusion_sums(nothing, nothing, slots, weights, layout)
-    n_slots = len(layout.strata) * len(layout.groups)
-
-    def summed(*terms: Array) -> Array:
-        columns = [sum_blocks(cell_sums, (slots, frozen(values), weights), shape=(n_slots,))[0] for values in terms]
-        return np.stack(columns, axis=-1).reshape(*layout.shape, len(columns))
-
-    squared_errors = errors**2
-    sums["errors"] = summed(predictions, errors, np.abs(errors), squared_errors)
-    with np.errstate(over="ignore"):  # only intervals read these, and they check them
-        sums["spreads"] = summed(predictions**2, squared_errors**2)
-    return sums
+    shape = len(layout.strata) * len(layout.groups), N_REGRESSION_SUMS
+    with np.errstate(over="ignore", invalid="ignore"):  # only intervals read the high powers, and they check them
+        table, status = sum_blocks(power_sums, (slots, predictions, outcomes, weights), shape=shape)
+    checked(status)
+    errors, spreads, cubes, reweighted = np.split(table.reshape(*layout.shape, -1), [4, 6, 8], axis=-1)
+    if weights is None:
+        reweighted = np.concatenate([errors, spreads], axis=-1)
+    return {**sums, "errors": errors, "spreads": spreads, "cubes": cubes, "reweighted": reweighted}

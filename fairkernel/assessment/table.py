@@ -46,7 +46,8 @@ class Table:
 
     "weight", "squares", "rows" and "fractions" go on with (true, predicted); "scores" is `score_sums`'s table
     with a label axis; "errors" holds a regression's summed prediction, error, absolute and squared error, and
-    "spreads", which format 1 lacks, the summed squares of the first and the last of these.
+    "spreads", which format 1 lacks, the summed squares of the first and the last of these. It also lacks "cubes",
+    those of the first two, and "reweighted", which is "errors" and "spreads" with the weights squared.
     """
 
     layout: Layout
@@ -206,8 +207,10 @@ def tabulate(
     slots, layout = encode_slots(grouping.sensitive, grouping.control, weights, options.missing_groups)
     if options.task == "regression":
         given = (REAL_OUTCOMES, REAL_PREDICTIONS) if "y_true" in named else (REAL_PREDICTIONS,)
-        sums = regression_sums(named.get("y_true"), named["y_pred"], slots, weights, layout)
-        return grouping.table(layout, sums, given, {}), None
+        predictions = numbers(named["y_pred"], "y_pred")
+        sums = regression_sums(named.get("y_true"), predictions, slots, weights, layout)
+        kept = None if partial else ScoredRows.of_predictions(predictions, slots, weights, layout)
+        return grouping.table(layout, sums, given, {}), kept
 
     encoded, vocabulary = encode_columns(options.pos_label, named)
     labels = dict(zip(named, encoded, strict=True))

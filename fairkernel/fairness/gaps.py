@@ -149,7 +149,8 @@ def _largest_end(
     """The largest `first - second + sign * joint margin` over the pairs in each row of `members`."""
     ones = _contenders(members, first, sign * first_margins)[:, :, None]
     others = _contenders(members, -second, sign * second_margins)[:, None, :]
-    ends = first[ones] - second[others] + sign * np.sqrt(first_margins[ones] ** 2 + second_margins[others] ** 2)
+    with np.errstate(over="ignore"):  # the margin of a mean of one or two rows can be as good as infinite
+        ends = first[ones] - second[others] + sign * np.sqrt(first_margins[ones] ** 2 + second_margins[others] ** 2)
     return float(ends.max(where=ones != others, initial=-np.inf))
 
 

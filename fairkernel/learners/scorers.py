@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
+import numpy as np
+from sklearn.base import is_regressor
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from fairkernel.assessment.assess import assess
+from fairkernel.assessment.distributions import SCORE_DISTRIBUTION
 from fairkernel.fairness.criteria import COMPARISONS, CRITERIA
 from fairkernel.support.arguments import choice
 
@@ -35,6 +38,12 @@ class GapScorer:
             for name, value in rows.items()
             if value is not None and name in signature(last.predict).parameters
         }
+        if self.criterion == SCORE_DISTRIBUTION:
+            scores = _scores(estimator, X, pos_label, wanted)
+            return -assess(y_score=scores, **rows, sample_weight=sample_weight).gap(self.criterion, self.compare)
+        if self.criterion == "mean_score_parity" and is_regressor(estimator):
+            report = assess(None, estimator.predict(X), **rows, sample_weight=sample_weight, task="regression")
+            return -report.gap("mean_prediction", self.compare)
         if self.criterion == "mean_score_parity":  # the gap is the same for either class's probability
             outputs = {"y_score": estimator.predict_proba(X)[:, 1]}
         else:
@@ -49,6 +58,23 @@ class GapScorer:
         return request
 
 
+def _scores(estimator: Any, X: Any, pos_label: Any, rows: dict[str, Any]) -> Any:
+    """A regressor's predictions, or a classifier's scores. Of two classes, either one's give the same distance."""
+    if is_regressor(estimator):
+        return estimator.predict(X, **rows)
+    method = estimator.predict_proba if hasattr(estimator, "predict_proba") else estimator.decision_function
+    scores = np.asarray(method(X, **rows))
+    if scores.ndim == 1:
+        return scores
+    if scores.shape[1] <= 2:
+        return scores[:, -1]
+    classes = np.asarray(estimator.classes_).tolist()
+    if pos_label not in classes:
+        raise ValueError(f"{SCORE_DISTRIBUTION} compares the scores of one class. Pass one of {classes} as pos_label.")
+    return scores[:, classes.index(pos_label)]
+
+
 def gap_scorer(criterion: str = "demographic_parity", *, compare: str = "pairwise", pos_label: Any = None) -> GapScorer:
     """A scorer that gives minus the gap, so that higher is better. It gets the groups by metadata routing."""
-    return GapScorer(choice("criterion", criterion, CRITERIA), choice("compare", compare, COMPARISONS), pos_label)
+    criterion = choice("criterion", criterion, (*CRITERIA, SCORE_DISTRIBUTION))
+    return GapScorer(criterion, choice("compare", compare, COMPARISONS), pos_label)
