@@ -25,6 +25,7 @@ from .learners.scorers import gap_scorer as gap_scorer
 from .lp.highs import InfeasibleError as InfeasibleError
 from .lp.highs import SolverError as SolverError
 from .postprocessing.postprocessor import FairPostprocessor as FairPostprocessor
+from .postprocessing.score_repair import ScoreRepair as ScoreRepair
 from .precompile import warmup as warmup
 from .reduction.classifier import ExponentiatedGradient as ExponentiatedGradient
 from .reduction.frontier import Frontier as Frontier
@@ -33,7 +34,7 @@ from .reduction.regressor import ExponentiatedGradientRegressor as Exponentiated
 from .reduction.search import Solution as Solution
 from .reduction.search import solve_reduction as solve_reduction
 from .rules.cutoff_classifier import CutoffClassifier as CutoffClassifier
-from .sampling.resample import massage as massage
+from .sampling.massage import massage as massage
 from .sampling.resample import preferential_sample as preferential_sample
 from .sampling.resample import uniform_sample as uniform_sample
 from .sampling.reweigh import reweigh as reweigh
