@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from fairkernel.assessment.assess import assess
+from fairkernel.assessment.assess import assess, assess_among
 from fairkernel.assessment.distributions import SCORE_DISTRIBUTION
 from fairkernel.fairness.criteria import COMPARISONS, CRITERIA
 from fairkernel.support.arguments import choice
@@ -30,9 +30,10 @@ class GapScorer:
         control_features: Any = None,
         sample_weight: Any = None,
     ) -> float:
-        pos_label = getattr(estimator, "pos_label", None) if self.pos_label is None else self.pos_label
         rows = {"sensitive_features": sensitive_features, "control_features": control_features}
         last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
+        own_label = getattr(estimator, "pos_label", getattr(last, "pos_label", None))
+        pos_label = own_label if self.pos_label is None else self.pos_label
         wanted = {
             name: value
             for name, value in rows.items()
@@ -44,11 +45,15 @@ class GapScorer:
         if self.criterion == "mean_score_parity" and is_regressor(estimator):
             report = assess(None, estimator.predict(X), **rows, sample_weight=sample_weight, task="regression")
             return -report.gap("mean_prediction", self.compare)
-        if self.criterion == "mean_score_parity":  # the gap is the same for either class's probability
-            outputs = {"y_score": estimator.predict_proba(X)[:, 1]}
+        if self.criterion == "mean_score_parity":
+            outputs = {"y_score": _of_class(estimator.predict_proba(X), estimator, pos_label, self.criterion)}
         else:
             outputs = {"y_pred": estimator.predict(X, **wanted)}
-        report = assess(y, **outputs, **rows, sample_weight=sample_weight, pos_label=pos_label)
+        classes = np.asarray(getattr(estimator, "classes_", ())).tolist()
+        if pos_label is None and len(classes) > 2:  # a fold may lack some
+            report = assess_among(classes, y_true=y, **outputs, **rows, sample_weight=sample_weight)
+        else:
+            report = assess(y, **outputs, **rows, sample_weight=sample_weight, pos_label=pos_label)
         return -report.gap(self.criterion, self.compare)
 
     def get_metadata_routing(self) -> Any:
@@ -59,18 +64,20 @@ class GapScorer:
 
 
 def _scores(estimator: Any, X: Any, pos_label: Any, rows: dict[str, Any]) -> Any:
-    """A regressor's predictions, or a classifier's scores. Of two classes, either one's give the same distance."""
+    """A regressor's predictions, or a classifier's scores."""
     if is_regressor(estimator):
         return estimator.predict(X, **rows)
     method = estimator.predict_proba if hasattr(estimator, "predict_proba") else estimator.decision_function
     scores = np.asarray(method(X, **rows))
-    if scores.ndim == 1:
-        return scores
-    if scores.shape[1] <= 2:
-        return scores[:, -1]
-    classes = np.asarray(estimator.classes_).tolist()
+    return scores if scores.ndim == 1 else _of_class(scores, estimator, pos_label, SCORE_DISTRIBUTION)
+
+
+def _of_class(scores: Any, estimator: Any, pos_label: Any, criterion: str) -> Any:
+    if scores.shape[1] == 2:  # the gap is the same for either class's probability
+        return scores[:, 1]
+    classes = list(estimator.classes_)
     if pos_label not in classes:
-        raise ValueError(f"{SCORE_DISTRIBUTION} compares the scores of one class. Pass one of {classes} as pos_label.")
+        raise ValueError(f"{criterion} of several classes needs one of them as pos_label; got {pos_label!r}.")
     return scores[:, classes.index(pos_label)]
 
 
