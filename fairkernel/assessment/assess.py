@@ -94,6 +94,12 @@ def assess(
     return Report(table, scored[0], min_share=min_share)
 
 
+def compile_distributions() -> None:
+    """Reach the kernel of "score_distribution", for `warmup`."""
+    for weights in (None, [0.5, 0.5]):
+        assess(y_score=[0.0, 1.0], sensitive_features=[0, 1], sample_weight=weights).gap("score_distribution")
+
+
 def assess_among(classes: Sequence[Any], **columns: Any) -> Report:
     """Assess the decisions of a model of several classes, on rows that may show only some of them."""
     table = _total(read_shards(_tabulate_any_classes, columns).collect(), None)

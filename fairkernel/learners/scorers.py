@@ -5,9 +5,11 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_regressor
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from fairkernel.assessment.assess import assess, assess_among
+from fairkernel.assessment.distributions import SCORE_DISTRIBUTION
 from fairkernel.fairness.criteria import COMPARISONS, CRITERIA
 from fairkernel.support.arguments import choice
 
@@ -37,8 +39,14 @@ class GapScorer:
             for name, value in rows.items()
             if value is not None and name in signature(last.predict).parameters
         }
+        if self.criterion == SCORE_DISTRIBUTION:
+            scores = _scores(estimator, X, pos_label, wanted)
+            return -assess(y_score=scores, **rows, sample_weight=sample_weight).gap(self.criterion, self.compare)
+        if self.criterion == "mean_score_parity" and is_regressor(estimator):
+            report = assess(None, estimator.predict(X), **rows, sample_weight=sample_weight, task="regression")
+            return -report.gap("mean_prediction", self.compare)
         if self.criterion == "mean_score_parity":
-            outputs = {"y_score": _positive_chances(estimator, X, pos_label)}
+            outputs = {"y_score": _of_class(estimator.predict_proba(X), estimator, pos_label, self.criterion)}
         else:
             outputs = {"y_pred": estimator.predict(X, **wanted)}
         classes = np.asarray(getattr(estimator, "classes_", ())).tolist()
@@ -55,16 +63,25 @@ class GapScorer:
         return request
 
 
-def _positive_chances(estimator: Any, X: Any, pos_label: Any) -> Any:
-    chances = estimator.predict_proba(X)
-    if chances.shape[1] == 2:  # the gap is the same for either class's probability
-        return chances[:, 1]
+def _scores(estimator: Any, X: Any, pos_label: Any, rows: dict[str, Any]) -> Any:
+    """A regressor's predictions, or a classifier's scores."""
+    if is_regressor(estimator):
+        return estimator.predict(X, **rows)
+    method = estimator.predict_proba if hasattr(estimator, "predict_proba") else estimator.decision_function
+    scores = np.asarray(method(X, **rows))
+    return scores if scores.ndim == 1 else _of_class(scores, estimator, pos_label, SCORE_DISTRIBUTION)
+
+
+def _of_class(scores: Any, estimator: Any, pos_label: Any, criterion: str) -> Any:
+    if scores.shape[1] == 2:  # the gap is the same for either class's probability
+        return scores[:, 1]
     classes = list(estimator.classes_)
     if pos_label not in classes:
-        raise ValueError(f"mean_score_parity of several classes needs one of them as pos_label; got {pos_label!r}.")
-    return chances[:, classes.index(pos_label)]
+        raise ValueError(f"{criterion} of several classes needs one of them as pos_label; got {pos_label!r}.")
+    return scores[:, classes.index(pos_label)]
 
 
 def gap_scorer(criterion: str = "demographic_parity", *, compare: str = "pairwise", pos_label: Any = None) -> GapScorer:
     """A scorer that gives minus the gap, so that higher is better. It gets the groups by metadata routing."""
-    return GapScorer(choice("criterion", criterion, CRITERIA), choice("compare", compare, COMPARISONS), pos_label)
+    criterion = choice("criterion", criterion, (*CRITERIA, SCORE_DISTRIBUTION))
+    return GapScorer(criterion, choice("compare", compare, COMPARISONS), pos_label)
