@@ -6,14 +6,16 @@ from itertools import product
 import numpy as np
 from scipy.sparse import csr_array
 
-from fairkernel.assessment.assess import assess, assess_many
+from fairkernel.assessment.assess import assess, assess_many, compile_classes, compile_distributions
 from fairkernel.assessment.slices.worst import compile_slices
 from fairkernel.data.groups import encode_slots
 from fairkernel.datasets import make_biased
 from fairkernel.influence.reweigher import InfluenceReweigher
 from fairkernel.kernels import expgrad_pool, expgrad_step
 from fairkernel.postprocessing.postprocessor import FairPostprocessor
+from fairkernel.postprocessing.score_repair import compile_repair
 from fairkernel.reduction.classifier import ExponentiatedGradient
+from fairkernel.sampling.precompile import compile_class_sampling
 from fairkernel.sampling.resample import preferential_sample
 from fairkernel.support.errors import FairnessWarning
 from fairkernel.training.classifier import FairClassifier
@@ -42,6 +44,10 @@ def warmup() -> None:
     _compile_public_steps()
     compile_boosting()
     compile_slices()
+    compile_classes()
+    compile_distributions()
+    compile_class_sampling()
+    compile_repair()
     data = make_biased(_N_ROWS, n_features=4)
     X = data.X
     y = data.y

@@ -108,7 +108,7 @@ def row_count(value: Any, name: str) -> int:
         return len(value)
     if is_dask(value):
         raise TypeError(
-            f"{name} is a Dask collection, which only assess, reweigh and the logistic reduction's "
+            f"{name} is a Dask collection, which only assess, reweigh, ScoreRepair and the logistic reduction's "
             "fit and frontier accept. Call .compute() on it, or map this call over its partitions."
         )
     if is_mapping(value) and value:
