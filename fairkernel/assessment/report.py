@@ -18,6 +18,8 @@ from fairkernel.assessment.comparing import (
     smallest_ratio,
 )
 from fairkernel.assessment.disparities import Disparities
+from fairkernel.assessment.distribution_gaps import DistributionGaps
+from fairkernel.assessment.distributions import SCORE_DISTRIBUTION
 from fairkernel.assessment.evidence import SMALL_CELL
 from fairkernel.assessment.functions import MetricLike, title, titled
 from fairkernel.assessment.measurements import GROUPS, STRATA
@@ -29,12 +31,15 @@ from fairkernel.support.arguments import choice, number, seed, whole_number
 from fairkernel.support.errors import warn
 
 
-class Report(Disparities, ScoreViews):
+class Report(Disparities, DistributionGaps, ScoreViews):
     """Metrics per group, and the gaps between them. `assess` and `GroupMoments.report` make one.
 
     A `name` is a metric from `metrics` or its alias, a criterion such as `"equalized_odds"`, `"average_odds"`, or a
     function of `(y_true, y_pred)` or `(y_true, y_score)`, which gets labels as 0 and 1. With control features, gaps
     and ratios are the worst within any stratum.
+
+    `gap`, `interval` and `extremes` also take `"score_distribution"`: the Kolmogorov-Smirnov distance between the
+    groups' scores, or between a regression's predictions.
 
     With several `classes`, a metric is that of each class against the rest, along a last axis; the count, the accuracy
     and the error rate stay one number. Gaps, ratios and their intervals are the worst over all classes, and
@@ -127,6 +132,8 @@ class Report(Disparities, ScoreViews):
         float
             The worst over the strata, and over a criterion's rates.
         """
+        if name == SCORE_DISTRIBUTION:
+            return self._distribution_gap(compare)
         if self._needs_yes_or_no(name):
             report, name = self._as_yes_or_no(name)
             return report.gap(name, compare, skip_undefined=skip_undefined)
@@ -194,6 +201,8 @@ class Report(Disparities, ScoreViews):
             A named tuple of `gap`, `metric`, `lowest`, `highest` and `stratum`. Several classes add `label`, the class
             behind the gap, and `true_label`.
         """
+        if name == SCORE_DISTRIBUTION:
+            return self._distribution_extremes()
         if not self._table.layout.has_several_classes:
             return self._extremes(name, skip_undefined)
         report, compared = self._as_yes_or_no(name) if self._needs_yes_or_no(name) else (self, name)
@@ -293,6 +302,8 @@ class Report(Disparities, ScoreViews):
             The low and the high end.
         """
         level = number("level", level, 0, 1, "()")
+        if name == SCORE_DISTRIBUTION:
+            return self._distribution_interval(compare, level, weights_are)
         self._refuse_function(name)
         if self._needs_yes_or_no(name):
             report, name = self._as_yes_or_no(name)
