@@ -11,10 +11,8 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
-from fairkernel.data.columns import frozen
-from fairkernel.kernels import cutoff_sums
+from fairkernel.kernels.stops import count_stops_below
 from fairkernel.support.errors import checked
-from fairkernel.support.threads import sum_blocks
 
 _APART = 1e-9  # relative; an offset stays this far from every margin, so that rounding cannot change a decision
 _UNSEEN = 1e50  # a larger margin comes from a class that one fold's learner never saw
@@ -25,7 +23,7 @@ class Line(NamedTuple):
     """What each row does as one class's offset moves."""
 
     moving: int
-    margins: Array  # (n,): the offset above which the row takes that class
+    places: Array  # (n,): the first stop at which the row takes that class
     others: Array  # (n,): its class otherwise
     stops: Array  # the offsets worth trying, in ascending order. They lie densest around the present one
     start: int  # the stop that decides as the present offset does
@@ -60,11 +58,14 @@ class OffsetRows:
         to_beat = self._highest.copy()
         to_beat[own] = rivals[np.arange(len(own)), seconds]
         margins = to_beat - self._scores[:, moving]
-        return Line(moving, margins, others, *_stops(margins, self.offsets[moving]))
+        stops, start = _stops(margins, self.offsets[moving])
+        places = np.empty(len(margins), np.intp)
+        checked(-count_stops_below(margins, stops, places))
+        return Line(moving, places, others, stops, start)
 
     def move(self, line: Line, stop: int) -> None:
         self.offsets = self.offsets_at(line, np.array([stop]))[0]
-        chosen = np.where(line.margins < line.stops[stop], np.int32(line.moving), line.others)
+        chosen = np.where(line.places <= stop, np.int32(line.moving), line.others)
         changed = ((chosen == line.moving) | (self._chosen == line.moving)).nonzero()[0]
         self._highest[changed] = self._scores[changed, chosen[changed]] + self.offsets[chosen[changed]]
         self._chosen = chosen
@@ -78,22 +79,22 @@ class OffsetRows:
     def sums_at(self, line: Line, stops: Array) -> Array:
         """(n_stops, k, n_cells): `sums` at these stops, which must ascend."""
         cells = self._cells
-        n_codes = len(self.offsets) * cells.size
-        bins = _bins(line.others * cells.size + cells.codes, n_codes, line.margins, cells.weights, line.stops[stops])
-        by_stop = np.ascontiguousarray(bins.T).reshape(len(stops) + 1, -1, cells.size)
+        n_means = len(self.offsets) * cells.size
+        places = stops.searchsorted(np.arange(len(line.stops) + 1)).take(line.places)  # among these stops alone
+        codes = places * n_means + (line.others * cells.size + cells.codes)
+        by_stop = np.bincount(codes, cells.weights, (len(stops) + 1) * n_means).reshape(len(stops) + 1, -1, cells.size)
         sums = by_stop[:0:-1].cumsum(axis=0)[::-1]  # the rows that stay with their other class
         sums[:, line.moving] = by_stop[:-1].sum(axis=1).cumsum(axis=0)
-        return np.asarray(sums)
+        return np.asarray(sums, float)
 
     def savings(self, line: Line, costs: Array) -> tuple[Array, Array]:
         """For each stop, how far it lowers the summed `costs` (k, n_cells), and that figure's standard error."""
         cells = self._cells
-        one_code = np.zeros(len(cells), np.int32)
         by_row = (costs - costs[line.moving]).take(line.others * cells.size + cells.codes)
         weighted = by_row if cells.weights is None else by_row * cells.weights
 
         def since_start(values: Array) -> Array:
-            below = _bins(one_code, 1, line.margins, values, line.stops)[0, :-1].cumsum()
+            below = np.bincount(line.places, values, len(line.stops) + 1)[:-1].cumsum()
             return np.asarray(below - below[line.start])
 
         return since_start(weighted), np.sqrt(np.abs(since_start(weighted * by_row * self._row_shares)))
@@ -102,14 +103,6 @@ class OffsetRows:
     def _row_shares(self) -> Array | float:
         cells = self._cells
         return 1.0 if cells.weights is None or cells.are_frequencies else cells.weights
-
-
-def _bins(codes: Array, n_codes: int, margins: Array, weights: Array | None, stops: Array) -> Array:
-    """(n_codes, n_stops + 1): the weight between each two stops."""
-    columns = frozen(codes), frozen(margins), None if weights is None else frozen(weights)
-    bins, refused = sum_blocks(cutoff_sums, columns, frozen(stops), shape=(n_codes, len(stops) + 1))
-    checked(-refused)
-    return bins
 
 
 def _stops(margins: Array, present: float) -> tuple[Array, int]:

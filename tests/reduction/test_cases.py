@@ -216,8 +216,8 @@ def test_fitting_twice_gives_the_same_model(biased, learner):
     first, second = (model.fit(X, y, sensitive_features=groups).decision_proba(X) for _ in range(2))
     assert_array_equal(first, second)
     assert pickle.dumps(model.get_params()) == before
-    with pytest.raises(ValueError, match="3 classes"):
-        model.fit(X, np.arange(len(y)) % 3, sensitive_features=groups)
+    with pytest.raises(ValueError, match="continuous"):
+        model.fit(X, np.arange(len(y)) / 3, sensitive_features=groups)
     assert_array_equal(model.decision_proba(X), first)
 
 
