@@ -9,7 +9,9 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment import exact, sample
-from fairkernel.assessment.evidence import Evidence, weigh
+from fairkernel.assessment.class_sums import WITHOUT_CLASS_AXIS, against_rest, each_sum, right_or_wrong
+from fairkernel.assessment.distributions import SCORE_DISTRIBUTION, refuse_distribution
+from fairkernel.assessment.evidence import LEVEL, Evidence, weigh
 from fairkernel.assessment.functions import Function, MetricLike, OwnMetric, Sample, rebuilt, scored_samples, title
 from fairkernel.assessment.metrics import (
     FROM_ROWS,
@@ -23,6 +25,7 @@ from fairkernel.assessment.metrics import (
     score_variances,
     source_table,
 )
+from fairkernel.assessment.regression_noise import weighted_sizes
 from fairkernel.assessment.scores import ScoredRows
 from fairkernel.assessment.selection import above_median
 from fairkernel.assessment.sums import Sums
@@ -38,10 +41,12 @@ GROUPS = 1  # the second
 _WITHOUT_VARIANCE = ("mean_prediction", "root_mean_squared_error")  # printing does not test them
 _SPREADS = ("mean_prediction", "mean_squared_error")  # the means whose rows' squares are in "spreads"
 _INSTEAD = {
-    "calibration_error": " They give uniform_calibration_error and observed_over_expected.",
+    "calibration_error": " Its bins are deciles. They give uniform_calibration_error and observed_over_expected.",
+    SCORE_DISTRIBUTION: " Pass assess the scores and groups in memory, or compare mean_score or mean_prediction.",
     "calibration": ' They give strategy="uniform" with ten bins.',
     "scoring_rate": " Pass the median as cutoff, and read selection_rate.",
 }
+_TWO_CLASSES_ONLY = "balanced_accuracy"  # one for each class would not be what the name means elsewhere
 _NEEDS = {REAL_PREDICTIONS: 'task="regression"', REAL_OUTCOMES: "y_true"}
 
 
@@ -50,7 +55,10 @@ def checked_share(min_share: Any) -> float:
 
 
 class Measurements:
-    """The lowest layer of `Report`. It gives arrays with the axes (stratum, group), and never warns."""
+    """The lowest layer of `Report`. It gives arrays with the axes (stratum, group), and never warns.
+
+    With several classes, a metric that each class has gets a last axis for them.
+    """
 
     def __init__(self, table: Table, rows: ScoredRows | None = None, *, min_share: float = 0.0) -> None:
         if table.group_orders or table.stratum_orders:
@@ -64,11 +72,25 @@ class Measurements:
         self._above_median: Sums = {}
 
     def _metric(self, name: str) -> Metric:
+        refuse_distribution(name)
         metric = METRICS[choice("metric", canonical(name), METRICS)]
         for need in metric.needs:
             if need not in self._table.given:
                 raise ValueError(f"{name} needs {_NEEDS.get(need, f'{need} for a classification')}.")
+        if self._table.layout.has_several_classes and name == _TWO_CLASSES_ONLY:
+            raise ValueError(
+                f'{name} needs two classes. Use by_group("recall").mean(axis=1), pass scikit-learn\'s '
+                "balanced_accuracy_score as the metric, or take of_class(label)."
+            )
         return metric
+
+    @cached_property
+    def _against_rest(self) -> Sums:
+        return each_sum(against_rest, self._sums)
+
+    @cached_property
+    def _right_or_wrong(self) -> Sums:
+        return each_sum(right_or_wrong, self._sums)
 
     def _kept_rows(self, purpose: str) -> ScoredRows:
         if self._rows is None:
@@ -78,6 +100,8 @@ class Measurements:
 
     def _sums_of(self, name: str) -> Sums:
         """The confusion sums that the metric's `hits` and `base` are masks over."""
+        if self._table.layout.has_several_classes:
+            return self._right_or_wrong if canonical(name) in WITHOUT_CLASS_AXIS else self._against_rest
         if self._metric(name).source != "median":
             return self._sums
         if not self._above_median:
@@ -100,7 +124,7 @@ class Measurements:
         metric = self._metric(name)
         if metric.source == "curve":
             return metric.compute(self._rank_figures(self._kept_rows(name), pooled))
-        table = self._source(metric.source)
+        table = self._sums_of(name)["weight"] if self._table.lists_classes else self._source(metric.source)
         return metric.compute(table.sum(axis=pooled, keepdims=True) if pooled else table)
 
     def _is_weighted(self) -> bool:
@@ -165,7 +189,11 @@ class Measurements:
     def _sizes(self, name: str, weights_are: str, *pooled: int) -> Array:
         """Effective numbers of rows."""
         sums = {key: self._sums_of(name)[key].sum(axis=pooled, keepdims=True) for key in ("weight", "squares")}
-        return effective_sizes(sums, self._metric(name), sample.counts_rows(self._sums, weights_are))
+        are_frequencies = sample.counts_rows(self._sums, weights_are)
+        sizes = effective_sizes(sums, self._metric(name), are_frequencies)
+        if self._metric(name).source == "errors" and not are_frequencies:
+            return weighted_sizes(self._sums, canonical(name), sizes, pooled)
+        return sizes
 
     def _variances(self, name: str, *pooled: int) -> Array:
         """The variance of the rows behind a mean score, or behind a regression's mean."""
@@ -199,11 +227,12 @@ class Measurements:
         small = (~(sizes >= min_rows) & self._occupied()).any(axis=(0, 1))
         return [self._table.layout.groups[group] for group in np.flatnonzero(small)]
 
-    def _evidence(self, name: str) -> Evidence:
+    def _evidence(self, name: str, n_tables: int = 1) -> Evidence:
+        """The verdicts allow for so many tables being read together."""
         values = np.where(self._comparable(), self._values(name), np.nan)
         sizes = self._sizes(name, "auto")
         estimates = None if name in _WITHOUT_VARIANCE else self._estimates(name, values, sizes)
-        return weigh(values, sizes, estimates, base_weight(self._sums, METRICS[name]))
+        return weigh(values, sizes, estimates, base_weight(self._sums, METRICS[name]), LEVEL ** (1 / n_tables))
 
     def _default_metrics(self) -> list[str]:
         """The metrics that need no further pass over the rows, and the mean score."""
@@ -215,8 +244,9 @@ class Measurements:
 
     def _available_metrics(self) -> list[str]:
         given = set(self._table.given)
+        refused = _TWO_CLASSES_ONLY if self._table.layout.has_several_classes else None
         return [
             name
             for name, metric in METRICS.items()
-            if given >= set(metric.needs) and (self._rows or metric.source not in FROM_ROWS)
+            if name != refused and given >= set(metric.needs) and (self._rows or metric.source not in FROM_ROWS)
         ]
