@@ -15,6 +15,7 @@ from fairkernel.kernels import expgrad_pool, expgrad_step
 from fairkernel.postprocessing.postprocessor import FairPostprocessor
 from fairkernel.postprocessing.score_repair import compile_repair
 from fairkernel.reduction.classifier import ExponentiatedGradient
+from fairkernel.reduction.precompile import compile_class_reduction
 from fairkernel.sampling.precompile import compile_class_sampling
 from fairkernel.sampling.resample import preferential_sample
 from fairkernel.support.errors import FairnessWarning
@@ -47,6 +48,7 @@ def warmup() -> None:
     compile_classes()
     compile_distributions()
     compile_class_sampling()
+    compile_class_reduction()
     compile_repair()
     data = make_biased(_N_ROWS, n_features=4)
     X = data.X

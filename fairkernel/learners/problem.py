@@ -13,6 +13,7 @@ from fairkernel.fairness.feasibility import require_possible
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import BinaryLearner, is_bare_logistic, sorted_classes
 from fairkernel.learners.classes import ClassLearner
+from fairkernel.learners.evaluation import evaluated_against_rest
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.validation import Plan, Validation
 from fairkernel.linear.matrix import design_matrix
@@ -28,7 +29,10 @@ def read_for(
     takes_dask: bool = False,
     missing_groups: str = "error",
 ) -> Rows:
-    """The rows in the form that this learner needs. Only the compiled one can work shard by shard."""
+    """The rows in the form that this learner needs. Only the compiled one can work shard by shard.
+
+    If one class is set against the rest, so it is in the learner's evaluation sets.
+    """
     is_compiled = is_bare_logistic(learner)
     as_matrix = design_matrix if is_compiled else None
     reading = Reading(
@@ -39,7 +43,9 @@ def read_for(
         takes_dask=takes_dask and is_compiled,
         missing_groups=missing_groups,
     )
-    return read_rows(arguments._replace(sample_weight=learner.row_weights(arguments.sample_weight)), reading)
+    rows = read_rows(arguments._replace(sample_weight=learner.row_weights(arguments.sample_weight)), reading)
+    learner.params = evaluated_against_rest(learner.params, arguments.y, rows, pos_label)
+    return rows
 
 
 def checked_parity(parity: Parity, rows: Rows, class_weights: Array | None = None) -> Parity:

@@ -5,11 +5,18 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.rows import Rows, Shard
+from fairkernel.data.rows import Rows
 from fairkernel.learners.binary import BinaryLearner, score_method
+from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.learner import Learner, Part
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
+from fairkernel.rules.offset_classifier import OffsetClassifier
 from fairkernel.support.errors import listing
+
+_NEEDS_SCORES = (
+    "For several classes, the ranker must give a score per class: by predict_proba, or by decision_function "
+    'with decision_function_shape="ovr".'
+)
 
 
 class BinaryRanker(BinaryLearner):
@@ -22,33 +29,23 @@ class BinaryRanker(BinaryLearner):
         return model.scores(X)
 
 
-class ClassRanker:
-    """Gives scores of shape (n, k). The learner sees the user's own labels if it can, so its class weights hold."""
+class ClassRanker(ClassLearner):
+    """Gives scores of shape (n, k)."""
 
     def __init__(self, learner: Learner, rows: Rows) -> None:
-        assert rows.outcomes is not None
-        self._learner = learner
-        self._outcomes = rows.outcomes
+        super().__init__(learner, rows, score_method(learner))
+        if self.method == "predict":
+            raise TypeError(_NEEDS_SCORES)
 
-    def target(self, shard: Shard) -> Array:
-        return np.asarray(self._outcomes.take(shard.cells.labels))
-
-    def fit_own(self, part: Part) -> Any:
-        if missing := self._outcomes[part.train.table.class_totals == 0].tolist():
+    def fit_own(self, part: Part) -> OffsetClassifier:
+        if missing := self.outcomes[part.train.table.class_totals == 0].tolist():
             raise ValueError(
                 f"The rows that the ranker is trained on have none of class {missing[0]!r}. With few rows, use cv=None."
             )
-        try:
-            last = self._learner.fit_last(part, self.target(part.train.whole()), None)
-        except (TypeError, ValueError) as refusal:
-            try:  # XGBoost takes only the classes' places
-                last = self._learner.fit_last(part, part.cells.labels, None)
-            except (TypeError, ValueError):
-                raise refusal from None
-        return self._learner.whole(part.front, last)
+        return super().fit_own(part)
 
-    def scores(self, model: Any, X: Any) -> Array:
-        return class_scores(model, X, tuple(self._outcomes.tolist()))
+    def scores(self, model: OffsetClassifier, X: Any) -> Array:
+        return model.scores(X) if self.method == "decision_function" else model.probabilities(X)
 
 
 def class_scores(model: Any, X: Any, classes: tuple[Any, ...]) -> Array:
@@ -59,10 +56,8 @@ def class_scores(model: Any, X: Any, classes: tuple[Any, ...]) -> Array:
     if names is None:
         raise ValueError(f"The ranker's classes, {listing(list(map(str, known)))}, are not the labels of y.")
     method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), None)
-    if method is None:
-        raise TypeError("For several classes, the ranker needs predict_proba or decision_function.")
-    if method == "decision_function" and _scores_pairs(model):
-        raise ValueError('The ranker must give a score per class, and not per pair. Set decision_function_shape="ovr".')
+    if method is None or (method == "decision_function" and _scores_pairs(model)):
+        raise TypeError(_NEEDS_SCORES)
     return np.asarray(getattr(model, method)(X), float)[:, [known.index(name) for name in names]]
 
 

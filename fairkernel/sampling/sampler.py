@@ -91,7 +91,7 @@ class PreferentialSampler(Estimator):
         return sign * scorer.scores(rows.whole().X)
 
     def _own_scores(self, learner: Learner, rows: Rows, model_seed: int) -> Array:
-        ranker = ClassRanker(learner, rows) if rows.layout.has_several_classes else BinaryRanker(learner, rows)
+        ranker: Any = ClassRanker(learner, rows) if rows.layout.has_several_classes else BinaryRanker(learner, rows)
         folds = []
         if self.cv is not None:
             rows = with_people(rows)

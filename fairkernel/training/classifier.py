@@ -18,7 +18,6 @@ from fairkernel.support.errors import warn
 from fairkernel.support.threads import thread_limit
 from fairkernel.training.calibration import Calibration, calibrate
 from fairkernel.training.engines import engine_for
-from fairkernel.training.evaluation import evaluated_against_rest
 from fairkernel.training.job import Step
 from fairkernel.training.log_odds import last_class_log_odds
 from fairkernel.training.runs import Run, Runner
@@ -149,7 +148,6 @@ class FairClassifier(ConstrainedClassifier):
         rows = read_for(learner, arguments, self.pos_label, self.weights_are, missing_groups=self.missing_groups)
         if not rows.table.class_totals.all():
             raise ValueError("y has one class only, and a model needs both.")
-        learner.params = evaluated_against_rest(learner.params, arguments.y, rows, self.pos_label)
         has_ids = arguments.row_ids is not None
         validation = Validation(self.validation, "validation", model_seed, has_ids, single_model=True)
         return Runner(Problem.of(learner, score_method(learner), rows, parity, validation), engine)

@@ -10,7 +10,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fairkernel as fk
@@ -29,7 +28,7 @@ class WithGroups:
 
     def fit(self, X, y, sample_weight=None):
         labels = np.unique(np.asarray(y)) if y is not None and hasattr(self, "pos_label") else []
-        if len(labels) > 2 and get_tags(self).classifier_tags and get_tags(self).classifier_tags.multi_class:
+        if len(labels) > 2:
             labels = []
         given = getattr(self, "pos_label", None)
         try:

@@ -229,7 +229,7 @@ def test_rankers_as_people_configure_them(features):
     assert_allclose(scores(weighted), weighted.fit(X, NAMES[y]).decision_function(X))
     assert (scores(KNeighborsClassifier(1)).argmax(axis=1) == y).all()
     assert (scores(KNeighborsClassifier(1), 5).argmax(axis=1) == y).mean() < 0.8
-    with pytest.raises(ValueError, match="not per pair"):
+    with pytest.raises(TypeError, match="a score per class"):
         scores(SVC(decision_function_shape="ovo"))
     with pytest.raises(ValueError, match="none of class 'high'"):
         scores(None, [(np.flatnonzero(y != label), np.flatnonzero(y == label)) for label in range(3)])
