@@ -30,7 +30,8 @@ def refuse_shuffled(logits: Array, labels: Array, classes: Sequence[Any]) -> Non
     _, cycles = connected_components(csr_array((np.ones(n_classes), (columns, best))))
     is_misplaced = (np.bincount(cycles, evidence) / np.bincount(cycles) > _BEYOND_DOUBT)[cycles]
     if is_misplaced.any():
-        found = [f"that for {classes[at]!r} fits {classes[best[at]]!r}" for at in np.flatnonzero(is_misplaced)]
+        misplaced = np.flatnonzero(is_misplaced).tolist()
+        found = [f"that for {classes[at]!r} fits {classes[best[at]]!r}" for at in misplaced]
         raise ValueError(
             f"The columns of the scores are not in the sorted order of the classes: {listing(found)}. "
             "Reorder them, or pass a frame whose columns are the labels. Higher scores must mean likelier classes."

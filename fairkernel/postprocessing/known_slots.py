@@ -44,5 +44,5 @@ class KnownSlots(NamedTuple):
     def _pooled_slots(self, layout: Layout) -> Array:
         """For each slot of `layout`, the pooled slot that may stand in for it, or -1."""
         strata = layout.slots_in(Layout(self.layout.strata, [UNKNOWN], self.layout.stratum_columns))
-        has_rows = self.has_rows.any(axis=1)[strata]
+        has_rows = self.has_rows[strata].any(axis=1)
         return np.where((strata >= 0) & has_rows, self.has_rows.size + strata, -1)

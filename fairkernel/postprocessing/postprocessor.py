@@ -203,7 +203,7 @@ class FairPostprocessor(ConstrainedClassifier):
     def _store_form(self, form: Form | ClassForm) -> None:
         """Each field becomes an attribute, and those of the other form are None."""
         fields = dict.fromkeys(Form._fields + ClassForm._fields) | form._asdict()
-        vars(self).update({f"{name}_": value for name, value in fields.items()})
+        self.__dict__.update({f"{name}_": value for name, value in fields.items()})
 
     def _form(self) -> Form | ClassForm:
         kind = Form if self.cost_tables_ is None else ClassForm

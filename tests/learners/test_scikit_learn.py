@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator, parametrize_with_checks
 
 import fairkernel as fk
 from tests.reference import moments as naive
@@ -91,6 +91,9 @@ def expected_failures(estimator):
         failures["check_classifiers_train"] = "The risk is cut at cutoff_, as in FixedThresholdClassifier, not at 0.5."
         for form in ("dense", "sparse"):
             failures[f"check_sample_weight_equivalence_on_{form}_data"] = "The risk is smoothed by the effective rows."
+    if isinstance(estimator, Postprocessor):
+        for form in ("dense", "sparse"):
+            failures[f"check_sample_weight_equivalence_on_{form}_data"] = "Bands of several classes count rows."
     return failures
 
 
@@ -100,6 +103,19 @@ def expected_failures(estimator):
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+class BinaryPostprocessor(Postprocessor):
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def test_weights_are_repeated_rows_for_two_classes():
+    for estimator, check in estimator_checks_generator(BinaryPostprocessor()):
+        if "sample_weight_equivalence" in check.func.__name__:
+            check(estimator)
 
 
 @pytest.fixture

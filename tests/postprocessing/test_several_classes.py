@@ -74,9 +74,8 @@ def test_overconfident_scores_stay_fair_on_new_rows(criterion):
     model = precomputed(criterion).fit(softmax(3 * X, axis=1), y, sensitive_features=groups)
     X, y, groups = people(150_000, seed=1)
     fresh = gap(model.decision_proba(softmax(3 * X, axis=1), sensitive_features=groups), y, groups, criterion)
-    print(criterion, fresh, model.violation_interval_, model.lottery_share_)
     assert fresh <= model.violation_interval_[1]
-    assert model.lottery_share_ < 0.15
+    assert model.lottery_share_ < 0.03
 
 
 def calibrated_blocks(seed, n_classes):

@@ -72,4 +72,4 @@ def _first_rows(keys: Array, narrowest: int) -> Array:
     is_large = sizes >= np.maximum(_BLOCK_SHARE * ranks, _LEAST_BLOCK)
     is_first = starts_pair | is_large
     is_first[1:] |= is_large[:-1] | (steps[1:] != steps[:-1])
-    return blocks[is_first]
+    return np.asarray(blocks[is_first])

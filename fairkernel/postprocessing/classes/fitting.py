@@ -22,7 +22,7 @@ def fit_slot_tables(scored: Scored, takes_unknown: bool) -> PostResult:
         scored.scorers,
         scored.fold_shares,
         *rule,
-        slots_seen=cells.totals.any(axis=2),
+        slots_seen=cells.totals.sum(axis=2) > 0,
         table_format=scored.table_format,
     )
     return PostResult(

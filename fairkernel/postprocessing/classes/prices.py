@@ -122,7 +122,7 @@ class _Ascent:
         on_rates = csr_array((self._slopes, (np.arange(n_rows), self._rates)), shape=(n_rows, len(curvature)))
         helpers = csr_array(self._helpers)
         blocks: Any = [[on_rates @ csr_array(curvature) @ on_rates.T + diags(diagonal), helpers], [helpers.T, None]]
-        # The rows of each slot form a block, and the helpers come last: in this order nothing else fills in.
+        # The helpers come last, so that eliminating the rows of one slot fills in no other slot's.
         factors = splu(bmat(blocks, format="csc"), permc_spec="NATURAL", diag_pivot_thresh=0.0)
         return np.asarray(factors.solve(target))
 

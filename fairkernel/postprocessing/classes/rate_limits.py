@@ -13,7 +13,8 @@ from fairkernel.lp.mixture import LimitRows
 
 @dataclass(frozen=True)
 class RateLimits:
-    """
+    """What the search for prices and the finish both need of `Constraints`.
+
     Attributes
     ----------
     rows : LimitRows
