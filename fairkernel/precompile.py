@@ -12,6 +12,7 @@ from fairkernel.data.groups import encode_slots
 from fairkernel.datasets import make_biased
 from fairkernel.influence.reweigher import InfluenceReweigher
 from fairkernel.kernels import expgrad_pool, expgrad_step
+from fairkernel.postprocessing.classes.precompile import compile_class_postprocessing
 from fairkernel.postprocessing.postprocessor import FairPostprocessor
 from fairkernel.postprocessing.score_repair import compile_repair
 from fairkernel.reduction.classifier import ExponentiatedGradient
@@ -49,6 +50,7 @@ def warmup() -> None:
     compile_distributions()
     compile_class_sampling()
     compile_class_reduction()
+    compile_class_postprocessing()
     compile_repair()
     data = make_biased(_N_ROWS, n_features=4)
     X = data.X

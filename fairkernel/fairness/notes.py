@@ -19,11 +19,9 @@ _REAL_SHARE = 0.2  # and so does a smaller share of the rate or its complement: 
 _TOKEN_GAIN = 0.1  # of the largest loss: a smaller gain leaves no group better off to speak of
 
 
-def remark_on(means: Array, plain_means: Array, constraints: Constraints, totals: Array) -> None:
-    """`plain_means` are the cell means of the best classifier without the constraint.
-
-    `totals` is the weight in each cell, (..., n_classes).
-    """
+def remark_on(means: Array, plain_means: Array, constraints: Constraints) -> None:
+    """`plain_means` are the cell means of the best classifier without the constraint."""
+    totals = constraints.totals if len(constraints.outputs) == 1 else constraints.totals[0]
     is_useful = beats_a_constant(float(constraints.errors(plain_means)), constant_error(constraints))
     # Where a bound rules out the plain model, it explains a loss or a constant as well as parity or the costs do.
     plain_is_allowed = meets_bounds(constraints, plain_means)

@@ -245,7 +245,7 @@ class InfluenceReweigher(Classifier):
         self.history_ = outcome.history
         self.n_iter_ = len(outcome.history)
         _warn_if_stopped(outcome)
-        remark_on(measured.means, outcome.plain.means, constraints, constraints.totals)
+        remark_on(measured.means, outcome.plain.means, constraints)
         return self
 
     def predict(self, X: Any) -> Array:

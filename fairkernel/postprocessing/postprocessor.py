@@ -197,7 +197,7 @@ class FairPostprocessor(ConstrainedClassifier):
         if self.status_ != "converged":
             missed = missed_bounds(result.constraints, result.means)
             warn(f"The search ended as {self.status_}, with a violation of {self.violation_:.4g}.{missed}")
-        remark_on(result.means, result.plain_means, result.constraints, result.constraints.totals)
+        remark_on(result.means, result.plain_means, result.constraints)
         return self
 
     def _store_form(self, form: Form | ClassForm) -> None:

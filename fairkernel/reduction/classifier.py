@@ -285,7 +285,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         else:
             advice = "No useful single classifier meets it; allow randomized decisions or raise the tolerance."
         result.warn_unless_converged(self.max_iter, advice)
-        remark_on(result.means, result.plain_means, result.constraints, setup.measured.totals)
+        remark_on(result.means, result.plain_means, result.constraints)
         return setup, result
 
     def _problem(self, arguments: RowArguments, learner: Learner, parity: Parity, model_seed: int) -> Problem:

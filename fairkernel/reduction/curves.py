@@ -186,7 +186,7 @@ class MixtureCurve:
             warn(f"The error at {name} {value:g} may be {result.optimality_gap:.3g} above the best. Add it to {name}s.")
         else:
             result.warn_unless_converged(model.max_iter, f"Loosen the {name}.")
-        remark_on(result.means, result.plain_means, constraints, self._setup.measured.totals)
+        remark_on(result.means, result.plain_means, constraints)
         return model
 
 

@@ -61,7 +61,7 @@ class Run:
         if self.trained.plain_means is None:
             warn_if_constant(self.means, self.cells.totals, bool(np.any(self.trained.history[-1]["multipliers"])))
         else:
-            remark_on(self.means, self.trained.plain_means, self.constraints, self.cells.totals)
+            remark_on(self.means, self.trained.plain_means, self.constraints)
 
 
 class Runner:
