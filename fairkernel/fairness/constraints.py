@@ -293,11 +293,7 @@ class Constraints:
 
     def multiplier_prices(self, multipliers: Array) -> Array:
         """(n_cells,): what the multipliers add to the Lagrangian per unit of each cell's mean."""
-        return np.asarray(self._cells_by_rates @ self.sides.rate_prices(multipliers, self.rate_set.n_events))
-
-    @cached_property
-    def _cells_by_rates(self) -> Any:
-        return self.rate_set.matrix.T
+        return np.asarray(self.rate_set.by_cell @ self.sides.rate_prices(multipliers, self.rate_set.n_events))
 
     def lagrangian_prices(self, multipliers: Array) -> Array:
         """(n_cells,): the Lagrangian per unit of each cell's mean."""

@@ -1,5 +1,6 @@
 """The rates that limits apply to, as one sparse matrix over the cell means."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,8 @@ from scipy.sparse import csr_array, vstack
 from fairkernel.arrays import Array
 from fairkernel.fairness.criteria import Rate
 from fairkernel.lp.highs import Entries
+
+_MOST_DENSE = 1024  # entries; up to here a dense product ends before SciPy has checked its arguments
 
 
 class RateKey(NamedTuple):
@@ -62,9 +65,14 @@ class RateSet:
         """Each rate's share of its event's weight."""
         return self.masses / np.bincount(self.events, self.masses)[self.events]
 
+    @cached_property
+    def by_cell(self) -> Any:
+        """The transposed matrix, dense if it is small."""
+        return self.matrix.toarray().T if math.prod(self.matrix.shape) <= _MOST_DENSE else self.matrix.T
+
     def at(self, means: Array) -> Array:
         """From cell means (..., n_cells) to the rates and then the overall rates, (..., m + n_events)."""
-        return np.asarray((self.matrix @ means.T).T + self.offsets)
+        return np.asarray(means @ self.by_cell + self.offsets)
 
     @classmethod
     def joined(cls, parts: Sequence["RateSet"]) -> "RateSet":

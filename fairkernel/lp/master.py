@@ -16,6 +16,17 @@ class MasterOptimum(NamedTuple):
     multipliers: Array  # of the sides, in the order they were added
 
 
+def side_terms(sides: Array, events: Array) -> Array:
+    """(1 + n_levels, s): what the slack and each level count in the rows of these sides. See `MasterLP`."""
+    terms = np.zeros((2 + events.max(initial=-1), len(sides)))
+    is_lower, rates = np.divmod(sides, len(events))
+    paired = np.flatnonzero(events[rates] >= 0)
+    terms[0] = -1.0
+    terms[0, paired] = np.where(is_lower[paired], 0.0, -1.0)
+    terms[1 + events[rates[paired]], paired] = np.where(is_lower[paired], 1.0, -1.0)
+    return terms
+
+
 class MasterLP:
     """Minimises `errors @ weights + bound * slack`, with each side's mixed excess at most the slack.
 
@@ -47,14 +58,7 @@ class MasterLP:
 
     def add_sides(self, sides: Array, excesses: Array) -> None:
         """sides: (s,). excesses: (the members so far, s)."""
-        slack_and_levels = np.zeros((self._first_member, len(sides)))
-        is_lower, rates = np.divmod(sides, len(self._events))
-        events = self._events[rates]
-        paired = np.flatnonzero(events >= 0)
-        slack_and_levels[0] = -1.0
-        slack_and_levels[0, paired] = np.where(is_lower[paired], 0.0, -1.0)
-        slack_and_levels[1 + events[paired], paired] = np.where(is_lower[paired], 1.0, -1.0)
-        entries = Entries.of_columns(np.concatenate([slack_and_levels, excesses]))
+        entries = Entries.of_columns(np.concatenate([side_terms(sides, self._events), excesses]))
         self._model.add_rows(np.full(len(sides), -INFINITY), np.zeros(len(sides)), entries)
 
     def solve(self) -> MasterOptimum:

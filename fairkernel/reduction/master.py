@@ -1,15 +1,18 @@
-"""The best mixture of a pool's members, by column and row generation."""
+"""The best mixture of a pool's members."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.fairness.constraints import Constraints
-from fairkernel.lp.master import MasterLP
+from fairkernel.lp.master import MasterLP, MasterOptimum
+from fairkernel.reduction.dense_master import DenseMaster
 
 LARGEST_BOUND = 1e4  # past this price per unit of excess, a limit counts as out of reach
 
+_MOST_DENSE_RATES = 64  # a dense pivot takes the square of the rates, so with more, generating rows is faster
 _LEAST_GAIN = 1e-6  # a member that promises less is not worth a solve
 _LEAST_EXCESS = 1e-9  # the LP's own feasibility tolerance
 _BATCH = 32  # members, or sides of one kind, that enter at a time: more make each solve slower, fewer need more solves
@@ -27,6 +30,48 @@ class Mixture(NamedTuple):
 class MasterProblem:
     """Minimises a mixture's error plus `bound` times its worst excess.
 
+    With few rates it is one dense LP. With many, or once that has failed its checks, HiGHS solves it.
+    """
+
+    def __init__(self, constraints: Constraints, bound: float) -> None:
+        self._constraints = constraints
+        self._bound = bound
+        self._dense = DenseMaster(bound, constraints.sides.pairs) if len(constraints) <= _MOST_DENSE_RATES else None
+
+    def solve(self, pool_means: Array, likely: Array) -> Mixture:
+        """The best mixture.
+
+        Parameters
+        ----------
+        pool_means : (n_members, n_cells) array
+            It may have grown since the last call.
+        likely : int array
+            At least one member. HiGHS gets these first.
+        """
+        if self._dense is not None:
+            if len(added := pool_means[self._dense.n_members :]):
+                excesses = self._constraints.excesses(added).reshape(len(added), -1)
+                self._dense.add_members(self._constraints.errors(added), excesses)
+            if (optimum := self._dense.solve()) is not None:
+                return _mixture(pool_means, np.arange(len(pool_means)), optimum.weights, optimum.multipliers)
+            self._dense = None
+        return self._generated.solve(pool_means, likely)
+
+    @cached_property
+    def _generated(self) -> "_GeneratedMaster":
+        return _GeneratedMaster(self._constraints, self._bound)
+
+
+def _mixture(pool_means: Array, members: Array, weights: Array, multipliers: Array) -> Mixture:
+    """`weights` are those of `members`, and `multipliers` those of all sides."""
+    used = members[weights > 0]
+    shares = weights[weights > 0] / weights.sum()
+    return Mixture(used, shares, shares @ pool_means[used], multipliers.reshape(2, -1))
+
+
+class _GeneratedMaster:
+    """The master problem by column and row generation.
+
     The best mixture has few members, and about as few sides bind, however many groups there are. So the LP gets only
     the members that can lower its value and the sides that its answers break. A side is a position in the
     flattened (2, m) excesses.
@@ -39,20 +84,11 @@ class MasterProblem:
         self._start_lp()
 
     def solve(self, pool_means: Array, likely: Array) -> Mixture:
-        """The best mixture.
-
-        Parameters
-        ----------
-        pool_means : (n_members, n_cells) array
-            It may have grown since the last call.
-        likely : int array
-            The members that enter first. The first call needs at least one.
-        """
         self._drop_idle(pool_means)
         self._add_members(pool_means, np.setdiff1d(likely, self._members))
         while True:
             optimum = self._lp.solve()
-            mixture = self._mixture(pool_means, optimum.weights, optimum.multipliers)
+            mixture = self._mixture(pool_means, optimum)
             if len(broken := self._broken_sides(mixture.means, optimum.slack)):
                 self._add_sides(broken)
             elif len(helpful := self._helpful_members(pool_means, mixture)):
@@ -94,12 +130,10 @@ class MasterProblem:
             self._lp.add_sides(sides, self._excesses[:, sides])
             self._sides = np.concatenate([self._sides, sides])
 
-    def _mixture(self, pool_means: Array, weights: Array, duals: Array) -> Mixture:
-        members = self._members[weights > 0]
-        shares = weights[weights > 0] / weights.sum()
+    def _mixture(self, pool_means: Array, optimum: MasterOptimum) -> Mixture:
         multipliers = np.zeros(2 * len(self._constraints))
-        multipliers[self._sides] = duals
-        return Mixture(members, shares, shares @ pool_means[members], multipliers.reshape(2, -1))
+        multipliers[self._sides] = optimum.multipliers
+        return _mixture(pool_means, self._members, optimum.weights, multipliers)
 
     def _broken_sides(self, means: Array, slack: float) -> Array:
         """The worst upper and lower sides that the mixture breaks and the LP has not seen."""
