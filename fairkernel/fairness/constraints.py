@@ -256,7 +256,18 @@ class Constraints:
 
     def excesses(self, means: Array) -> Array:
         """(..., 2, m): how far each side is broken. A pair's excess is one upper plus one lower side."""
-        return self.sides.excesses(self.rates(means))
+        if self._excess_slopes is None:
+            return self.sides.excesses(self.rates(means))
+        shape = (*means.shape[:-1], 2, len(self))
+        return np.asarray((means @ self._excess_slopes).reshape(shape) + self._excesses_at_zero)
+
+    @cached_property
+    def _excess_slopes(self) -> Array | None:
+        """(n_cells, 2 m): the excesses per unit of each cell's mean, if the rates are few enough to be dense."""
+        by_cell = self.rate_set.by_cell
+        if not isinstance(by_cell, np.ndarray):
+            return None
+        return replace(self.sides, allowances=np.zeros(1)).excesses(by_cell).reshape(len(by_cell), -1)
 
     def worst_excess(self, means: Array) -> Array:
         """(...): at most 0 if every limit is met."""
@@ -293,6 +304,8 @@ class Constraints:
 
     def multiplier_prices(self, multipliers: Array) -> Array:
         """(n_cells,): what the multipliers add to the Lagrangian per unit of each cell's mean."""
+        if self._excess_slopes is not None:
+            return np.asarray(self._excess_slopes @ multipliers.ravel())
         return np.asarray(self.rate_set.by_cell @ self.sides.rate_prices(multipliers, self.rate_set.n_events))
 
     def lagrangian_prices(self, multipliers: Array) -> Array:

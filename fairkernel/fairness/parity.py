@@ -1,6 +1,7 @@
 """A user's fairness settings, applied to their groups."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -125,6 +126,19 @@ class Parity:
 
     def constraints(self, table: CellTable) -> Constraints:
         """The problem on these cells, with errors in units of `cost_scale`."""
+        # The checks, the choice of folds and the solver ask in turn, mostly about one table.
+        for known, constraints in self._built:
+            if known is table:
+                return constraints
+        constraints = self._constraints(table)
+        self._built.append((table, constraints))
+        return constraints
+
+    @cached_property
+    def _built(self) -> list[tuple[CellTable, Constraints]]:
+        return []
+
+    def _constraints(self, table: CellTable) -> Constraints:
         tolerance = number("tolerance", self.tolerance, 0)
         checked_confidence(self.confidence)
         error_costs = self.error_costs / self.cost_scale

@@ -1,12 +1,12 @@
 """The classifiers found so far, as cell means, and the multipliers that the oracle was asked with."""
 
 from collections.abc import Callable
+from itertools import repeat
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.fairness.constraints import Constraints
-from fairkernel.fairness.criteria import divide
 
 Oracle = Callable[[Array], Array]
 
@@ -59,7 +59,7 @@ class Pool:
         first = len(self.means)
         call = len(self.asked)
         self.asked.append(multipliers)
-        self.sources += [(call, row) for row in range(len(means))]
+        self.sources += zip(repeat(call), range(len(means)))
         self.means = np.concatenate([self.means, means])
 
         values = self.means @ prices
@@ -98,7 +98,7 @@ def _checked_means(answer: Array, constraints: Constraints) -> Array:
     sums = np.asarray(answer, float)
     if totals.shape not in (sums.shape, sums.shape[1:]) or not sums.size:
         raise ValueError(f"The oracle must return sums of shape {totals.shape}, or a stack of them; got {sums.shape}.")
-    means = divide(sums, totals).reshape(-1, totals.size)
+    means = sums.reshape(-1, totals.size) / np.where(totals > 0, totals, 1.0).ravel()
     means[:, totals.ravel() == 0] = 0.0
     highest = constraints.objective.largest_mean + _SUM_ROUNDING
     if not (np.isfinite(means).all() and means.min() >= -_SUM_ROUNDING and means.max() <= highest):

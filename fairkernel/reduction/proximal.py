@@ -4,6 +4,7 @@ A multiplier may move in proportion to its rate's share of the rows, so each ste
 amount in every group. A learning rate is that shift per unit of excess.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -36,8 +37,8 @@ def _grain(gap: float) -> float:
 
     What a step loses by it grows with the square of the unit, so the unit follows the root of the gap.
     """
-    wanted = np.clip(_GRAIN_PER_ROOT_GAP * np.sqrt(gap), _FINEST_GRAIN, _COARSEST_GRAIN)
-    return float(2.0 ** np.round(np.log2(wanted)))
+    wanted = min(max(_GRAIN_PER_ROOT_GAP * math.sqrt(gap), _FINEST_GRAIN), _COARSEST_GRAIN)
+    return 2.0 ** round(math.log2(wanted))
 
 
 class DualModel:

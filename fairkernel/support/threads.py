@@ -37,11 +37,22 @@ class _Shared:
         self.pool = ThreadPoolExecutor(max(config.NUMBA_NUM_THREADS - 1, 1), "fairkernel")
         self.lock = threading.Lock()
         self.blas_users = 0
-        self.blas_limit: Any = None
+        self.blas_threads: list[tuple[Any, int]] = []  # each library that is held, and the threads that it had
+
+    def hold_blas(self) -> None:
+        # threadpoolctl's own `limit` also describes every library, which takes as long as a step of a small fit.
+        libraries = _blas().lib_controllers
+        self.blas_threads = [(library, count) for library in libraries if (count := library.num_threads or 1) > 1]
+        for library, _ in self.blas_threads:
+            library.set_num_threads(1)
+
+    def release_blas(self) -> None:
+        for library, count in self.blas_threads:
+            library.set_num_threads(count)
 
     def after_fork(self) -> None:
         if self.blas_users:
-            self.blas_limit.restore_original_limits()
+            self.release_blas()
         _Shared.__init__(self)
 
 
@@ -80,7 +91,7 @@ def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread. Its spinning workers would starve ours, and its sums depend on their number."""
     with _shared.lock:
         if not _shared.blas_users:
-            _shared.blas_limit = _blas().limit(limits=1)
+            _shared.hold_blas()
         _shared.blas_users += 1
     try:
         yield
@@ -88,7 +99,7 @@ def serial_blas() -> Iterator[None]:
         with _shared.lock:
             _shared.blas_users -= 1
             if not _shared.blas_users:
-                _shared.blas_limit.restore_original_limits()
+                _shared.release_blas()
 
 
 def map_blocks(work: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:

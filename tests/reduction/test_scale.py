@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 import fairkernel as fk
 from fairkernel.datasets import make_biased
 from fairkernel.fairness.constraints import Constraints
+from fairkernel.kernels.simplex import UNFINISHED, simplex_pivots
 from fairkernel.linear.logloss import LogLoss
 from fairkernel.lp.highs import Entries, Model
 from fairkernel.lp.mixture import MixtureLP
@@ -38,8 +39,9 @@ PROBLEMS = {
 
 @pytest.mark.parametrize("problem", PROBLEMS.values(), ids=PROBLEMS)
 @pytest.mark.parametrize("bound", [0.3, 1e4])
-def test_generated_rows_and_columns_reach_the_optimum_of_the_whole_lp(rng, problem, bound):
-    constraints = problem(rng.integers(20, 200, size=(2, 80, 2)))
+@pytest.mark.parametrize("n_groups", [2, 14, 80])
+def test_the_master_problem_reaches_the_optimum_of_the_whole_lp(rng, problem, bound, n_groups):
+    constraints = problem(rng.integers(20, 200, size=(2, n_groups, 2)))
     totals = constraints.totals
 
     def oracle(_):
@@ -55,6 +57,30 @@ def test_generated_rows_and_columns_reach_the_optimum_of_the_whole_lp(rng, probl
         prices = constraints.error_prices + constraints.multiplier_prices(mixture.multipliers)
         dual_value = (pool.means @ prices).min() + constraints.lagrangian_offset(mixture.multipliers)
         assert_allclose(dual_value, value, atol=1e-5)
+
+
+@pytest.mark.parametrize("tolerance", [0.0, 0.01])
+@pytest.mark.parametrize("compare", ["pairwise", "overall"])
+def test_few_rates_need_no_call_of_highs(monkeypatch, tolerance, compare):
+    monkeypatch.delattr(Model, "solve")
+    data = make_biased(8000, 6, 10)
+    model = fk.ExponentiatedGradient(None, "equalized_odds", tolerance, compare=compare, validation=None)
+    model.fit(data.X, data.y, sensitive_features=data.sensitive["group"])
+    assert model.status_ == "converged" and model.violation_ <= tolerance + 1e-9
+
+
+@pytest.mark.parametrize("fault", ["unfinished", "spoilt inverse"])
+def test_highs_takes_over_when_the_pivots_fail(monkeypatch, rng, fault):
+    def faulty(columns, costs, basis, inverse, *others):
+        inverse += 1e-4
+        return UNFINISHED if fault == "unfinished" else simplex_pivots(columns, costs, basis, inverse, *others)
+
+    monkeypatch.setattr("fairkernel.reduction.dense_master.simplex_pivots", faulty)
+    constraints = PROBLEMS["overall"](rng.integers(20, 200, size=(2, 4, 2)))
+    means = 0.5 * rng.random((60, 8)) + 0.5 * (constraints.unit_costs.ravel() < 0)
+    mixture = MasterProblem(constraints, 5.0).solve(means, np.zeros(1, int))
+    value = constraints.errors(mixture.means) + 5 * max(constraints.worst_excess(mixture.means), 0)
+    assert_allclose(value, least_penalised_error(constraints, means, 5.0), atol=1e-7)
 
 
 @pytest.mark.filterwarnings("ignore::fairkernel.FairnessWarning")

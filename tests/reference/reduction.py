@@ -48,3 +48,8 @@ def best_mixture_error(classifiers, y, tolerance, criterion, groups, weights, **
         [moments.excesses(criterion, y, decisions, groups, weights=weights, **options) for decisions in classifiers]
     ).T
     return linprog(errors, rows, np.full(len(rows), tolerance), np.ones((1, len(errors))), [1]).fun
+
+
+def least_cost(columns, costs):
+    """What `simplex_pivots` minimises."""
+    return linprog(costs, A_eq=columns.T, b_eq=np.eye(columns.shape[1])[0]).fun
