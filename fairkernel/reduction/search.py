@@ -20,8 +20,8 @@ _NEIGHBOURS = np.array([-16, -8, -4, -2, -1, 0, 1, 2, 4, 8, 16])  # cut-offs aro
 _BOUND_PER_DUALS = 2.0  # an exact penalty: any bound above the optimal duals' sum gives the constrained optimum
 _LEAST_BOUND = 1e-3  # where no limit binds; the classic multipliers could never grow from 0
 _PRECISION_PER_BOUND = 0.1  # a broken limit's penalty grows with the bound, so its gap need only close in proportion
-_STALL_SHARE = 0.5  # of the precision: a smaller shortfall of the oracle, or fall in the error, is noise
-_STALL_FITS = 2  # one fit without progress is common by chance
+_HARMLESS_SHORTFALL = 0.5  # of the precision: an oracle that misses the best answer by less counts as exact
+_FEWEST_INEXACT_FITS = 3  # the plain fit and one step say too little of an oracle that has missed
 
 
 class Record(TypedDict):
@@ -141,6 +141,7 @@ class Search:
         error = float(constraints.errors(mixture.means))
         excess = float(constraints.worst_excess(mixture.means))
         self._update_gap(error, excess)
+        self._state.saved = self._history[-1]["error"] - error if self._history else np.inf
         return Solution(
             members=[self._pool.sources[member] for member in mixture.members],
             weights=mixture.weights,
@@ -149,7 +150,7 @@ class Search:
             violation=constraints.violation(mixture.means),
             gap=self._state.gap,
             bound=self._state.bound,
-            status=self._status(optimum, error, is_met=excess <= ROUNDING),
+            status=self._status(optimum, is_met=excess <= ROUNDING),
             history=self._history,
         )
 
@@ -180,9 +181,9 @@ class Search:
         best_dual = float(self._pool.lagrangians(self._constraints).max())
         self._state.gap = max(error + penalty - best_dual, 0.0)
 
-    def _status(self, optimum: Mixture, error: float, is_met: bool) -> str:
+    def _status(self, optimum: Mixture, is_met: bool) -> str:
         """It is "max_iter" for as long as the search should go on."""
-        if not self._is_gap_closed(is_met) or self._may_still_improve(error) or self._steps.wants_another_fit(optimum):
+        if not self._is_gap_closed(is_met) or self._may_still_improve() or self._steps.wants_another_fit(optimum):
             return "max_iter"
         if is_met:
             return "converged"
@@ -193,12 +194,12 @@ class Search:
         scale = 1.0 if is_met else max(1.0, _PRECISION_PER_BOUND * self._state.bound)
         return self._state.gap < self._settings.precision * scale
 
-    def _may_still_improve(self, error: float) -> bool:
-        """If the oracle has proved inexact, so is the gap: then the error must also have stalled."""
-        noise = _STALL_SHARE * self._settings.precision
-        if self._is_resumed or self._pool.shortfall() <= noise:
+    def _may_still_improve(self) -> bool:
+        """If the oracle has proved inexact, so is the gap: then the latest fit must also have saved next to nothing."""
+        precision = self._settings.precision
+        if self._is_resumed or self._pool.shortfall() <= _HARMLESS_SHORTFALL * precision:
             return False
-        return len(self._history) < _STALL_FITS or self._history[-_STALL_FITS]["error"] - error > noise
+        return len(self._state.iterates) < _FEWEST_INEXACT_FITS or self._state.saved > precision
 
 
 def solve_reduction(

@@ -18,6 +18,9 @@ _ADAGRAD_RATE = 0.7  # the first step then about doubles a typical multiplier
 _FIRST_SQUARES = 1e-3  # so that rates which start within about 0.03 of each other get no huge first step
 _RETRY_FACTORS = (1.25, 0.5, 1.5)  # on the LP's duals, in turn: near enough to help, and varied enough to differ
 _PROBE_FACTORS = (2.0, 4.0)  # on the LP's duals, once each: enough to flip the labels of a whole cell
+_SETTLED = 0.05  # of the gap: a fit that saves less has only raised the bound
+_SMALL_GAP = 10  # times the precision; the step across a wider gap is so long that the learner's answer proves nothing
+_GAP_LEFT = 0.7  # of the precision, so that a fit which falls a little short still closes the gap
 _MUCH_CONSTANT = 0.2  # a mixture with more weight on constants may come from a learner that ignores mild weights
 
 
@@ -29,6 +32,7 @@ class SearchState:
     largest_bound: float
     optimum: Mixture | None = None  # the pool's best mixture, or None before any fit
     gap: float = np.inf  # the optimality gap
+    saved: float = np.inf  # the error that the latest fit took off the mixture's
     iterates: list[int] = field(default_factory=list)  # the best member of each of this search's fits
 
 
@@ -120,11 +124,16 @@ class PooledSteps(StepRule):
         if state.optimum is None:
             return np.zeros((2, len(self._constraints)))
         if state.gap >= self._precision or not state.iterates:
-            return self._ascent.next(state.optimum, state.gap, state.largest_bound)
+            return self._ascent.next(state.optimum, state.gap, state.largest_bound, self._share_to_close(state))
         # Only the oracle's inexactness holds us back. It may answer larger or smaller multipliers better.
         factor = self._probe_factors.pop(0) if self.wants_another_fit(state.optimum) else next(self._retry_factors)
         duals = self._constraints.reduced(state.optimum.multipliers)
         return self._constraints.within(duals * factor, state.largest_bound)
+
+    def _share_to_close(self, state: SearchState) -> float:
+        """Once fits only narrow a small gap, one is aimed to close it. It does that, or finds a better mixture."""
+        is_settled = abs(state.saved) < _SETTLED * state.gap and state.gap < _SMALL_GAP * self._precision
+        return 1 - _GAP_LEFT * self._precision / state.gap if is_settled else 0.0
 
     def wants_another_fit(self, optimum: Mixture) -> bool:
         """Before settling for much of a constant, probe with multipliers well past the LP's.
