@@ -8,7 +8,7 @@ import lazy_loader
 
 __version__ = "0.1.0"
 
-_SUBMODULES = ("datasets", "integrations", "kernels", "plot")
+_SUBMODULES = ("bench", "datasets", "integrations", "kernels", "plot")
 
 _load, _, _names = lazy_loader.attach_stub(__name__, __file__)
 

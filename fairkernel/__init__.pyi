@@ -1,5 +1,6 @@
 # The one list of public names. Type checkers read it, and so does lazy_loader when the package is imported.
 
+from . import bench as bench
 from . import datasets as datasets
 from . import integrations as integrations
 from . import kernels as kernels

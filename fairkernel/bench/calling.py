@@ -1,0 +1,57 @@
+"""How the groups reach other people's estimators and functions."""
+
+from collections.abc import Callable
+from inspect import Parameter, signature
+from typing import Any
+
+from fairkernel.arrays import Array
+
+_KEYWORD = "sensitive_features"
+_WRAPPER_LIBRARIES = "sklearn", "imblearn"
+_POSITIONAL = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD
+
+
+def library_of(value: Any) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def _parameters(function: Callable[..., Any]) -> list[Parameter]:
+    try:
+        return list(signature(function).parameters.values())
+    except ValueError:  # some compiled functions have no signature
+        return []
+
+
+def _group_parameter(function: Callable[..., Any], n_before: int) -> Parameter | None:
+    """The one that is named for the groups, or else a required one that follows the other arguments."""
+    later = _parameters(function)[n_before:]
+    named = [parameter for parameter in later if parameter.name in (_KEYWORD, "groups")]
+    required = [
+        parameter for parameter in later if parameter.kind in _POSITIONAL and parameter.default is Parameter.empty
+    ]
+    return next(iter(named + required), None)
+
+
+def call_with_groups(function: Callable[..., Any], *arguments: Any, groups: Array) -> Any:
+    """Call it, with the groups if it takes them."""
+    parameter = _group_parameter(function, len(arguments))
+    if parameter is None:
+        return function(*arguments)
+    if parameter.kind is Parameter.POSITIONAL_ONLY:
+        return function(*arguments, groups)
+    return function(*arguments, **{parameter.name: groups})
+
+
+def fit_keywords(estimator: Any) -> list[str]:
+    """The keywords of `fit` that carry the groups to each part that takes them."""
+    if not hasattr(estimator, "fit"):  # such as a Pipeline's "passthrough"
+        return []
+    if hasattr(estimator, "steps"):
+        return [f"{name}__{keyword}" for name, step in estimator.steps for keyword in fit_keywords(step)]
+    if library_of(estimator) in _WRAPPER_LIBRARIES:  # their own `groups` are for cross-validation
+        return fit_keywords(getattr(estimator, "estimator", None))
+    if parameter := _group_parameter(estimator.fit, 2):
+        return [parameter.name]
+    takes_any = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in _parameters(estimator.fit))
+    is_transformer = not hasattr(estimator, "predict")
+    return [_KEYWORD] if takes_any and not is_transformer else []  # Fairlearn's reductions take them so
