@@ -10,9 +10,9 @@ from bench.methods.repair import Scored
 from bench.problems import Rows
 
 
-def reduction(learner: Any, criterion: str, train: Rows) -> Callable[[], Fitted]:
+def reduction(learner: Any, criterion: str, train: Rows, validation: str | None = None) -> Callable[[], Fitted]:
     def call() -> Fitted:
-        model = fk.ExponentiatedGradient(learner, criterion, 0.01, compare="overall", validation=None)
+        model = fk.ExponentiatedGradient(learner, criterion, 0.01, compare="overall", validation=validation)
         model.fit(train.X, train.y, sensitive_features=train.groups)
         return Fitted(lambda rows: model.decision_proba(rows.X), model.n_fits_)
 

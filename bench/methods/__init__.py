@@ -1,6 +1,9 @@
-"""One file per method. Each has `cases(options)`; an adapter joins in by having a function of the file's name."""
+"""One file per method. Each has `cases(options)`; an adapter joins in by having a function of the file's name.
 
-from collections.abc import Callable, Iterator
+A file that only selects another's cases names that one as `SELECTS_FROM`.
+"""
+
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +12,10 @@ import numpy as np
 
 from bench import problems
 from bench.problems import Problem, Rows
+from fairkernel.bench.judge import Fitted as Fitted
+from fairkernel.bench.judge import error
+from fairkernel.bench.judge import gap as gap
+from fairkernel.bench.report import Record
 
 
 @dataclass(frozen=True)
@@ -16,52 +23,48 @@ class Options:
     quick: bool
     data: Path | None
     skipped: dict[str, str] = field(default_factory=dict)
+    only_problems: Collection[str] = ()  # empty for all
+    only_learners: Collection[str] = ()
+
+    def wants_problem(self, *names: str) -> bool:
+        """Whether the problem that goes by these names was asked for."""
+        return not self.only_problems or any(name in self.only_problems for name in names)
+
+    def wants_learner(self, name: str) -> bool:
+        return not self.only_learners or name in self.only_learners
 
     def problems(self, *names: str) -> Iterator[tuple[str, Problem]]:
-        for name in names:
+        for name in filter(self.wants_problem, names):
             try:
                 yield name, problems.load(name, self.data)
-            except FileNotFoundError as error:
-                self.skipped[name] = str(error)
+            except FileNotFoundError as missing:
+                self.skipped[name] = str(missing)
+
+
+class Tuning(NamedTuple):
+    """The setting at which an implementation is fastest."""
+
+    threads: int | None  # for BLAS and OpenMP; None for all
+    inputs: dict[str, Any]  # in place of the case's own
+    labels: Record
 
 
 @dataclass(frozen=True)
 class Case:
-    labels: dict[str, Any]
+    labels: Record
     inputs: dict[str, Any]  # for the adapter, which returns the call to time
-    quality: Callable[[Any], dict[str, Any]]  # of that call's result
-    family: Any = None  # cases of one family share the choice of thread setting
+    quality: Callable[[Any], Record]  # of that call's result
+    family: Any = None  # cases of one family share their tuning
     leave_out: tuple[str, ...] = ()
+    tune: Callable[[str], Tuning | None] = lambda adapter: None  # None has whole runs choose the threads
 
 
-class Fitted(NamedTuple):
-    chances: Callable[[Rows], np.ndarray]
-    n_fits: int | None = None
-
-
-def gap(criterion: str, rows: Rows, chances: np.ndarray, compare: str = "pairwise") -> float:
-    """In plain NumPy, so that no contestant is its own judge."""
-    events = {
-        "demographic_parity": [rows.y >= 0],
-        "equal_opportunity": [rows.y == 1],
-        "equalized_odds": [rows.y == 0, rows.y == 1],
-    }
-    gaps = []
-    for event in events[criterion]:
-        rates = np.array([chances[event & (rows.groups == group)].mean() for group in np.unique(rows.groups[event])])
-        gaps.append(np.ptp(rates) if compare == "pairwise" else abs(rates - chances[event].mean()).max())
-    return float(max(gaps))
-
-
-def judge(criterion: str, train: Rows, test: Rows, compare: str = "pairwise") -> Callable[[Fitted], dict[str, Any]]:
-    def quality(fitted: Fitted) -> dict[str, Any]:
-        figures = {} if fitted.n_fits is None else {"fits": fitted.n_fits}
+def judge(criterion: str, train: Rows, test: Rows, compare: str = "pairwise") -> Callable[[Fitted], Record]:
+    def quality(fitted: Fitted) -> Record:
+        figures: Record = {} if fitted.n_fits is None else {"fits": fitted.n_fits}
         for name, rows in (("train", train), ("test", test)):
             chances = np.asarray(fitted.chances(rows), float)
-            figures |= {
-                f"{name} error": float(abs(chances - rows.y).mean()),
-                f"{name} gap": gap(criterion, rows, chances, compare),
-            }
+            figures |= {f"{name} error": error(rows, chances), f"{name} gap": gap(criterion, rows, chances, compare)}
         return figures
 
     return quality

@@ -8,12 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-
-@dataclass(frozen=True)
-class Rows:
-    X: Any
-    y: np.ndarray
-    groups: np.ndarray
+from fairkernel.bench.judge import Rows as Rows
 
 
 @dataclass(frozen=True)
@@ -47,6 +42,13 @@ def encode(frame: pd.DataFrame) -> np.ndarray:
     numeric = frame.select_dtypes("number")
     one_hot = pd.get_dummies(frame.drop(columns=numeric.columns))
     return np.ascontiguousarray(np.hstack([(numeric - numeric.mean()) / numeric.std(), one_hot]), dtype=float)
+
+
+def standardised(problem: Problem) -> Problem:
+    """With each column's mean 0 and spread 1 on the training rows."""
+    train = problem.X[problem.is_train]
+    spread = train.std(axis=0)
+    return replace(problem, X=(problem.X - train.mean(axis=0)) / np.where(spread > 0, spread, 1))
 
 
 def codes(*columns: Any) -> np.ndarray:

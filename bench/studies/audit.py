@@ -17,7 +17,7 @@ import pandas as pd
 
 import fairkernel as fk
 from bench.methods import Options
-from bench.runner import Record
+from fairkernel.bench.report import Record
 
 SIZES = {"sex": 2, "race": 7, "age": 4}
 KINDS = "codes", "categories", "categories with unknowns", "strings"

@@ -12,9 +12,9 @@ from joblib import Parallel, delayed
 import fairkernel as fk
 from bench.methods import Options
 from bench.problems import Rows
-from bench.runner import Record
 from bench.studies import promises
 from bench.studies.promises import CLASSIFIERS, CONFIDENCE, CRITERIA, FIRST_SEED, chances_of, fitted, learner_of
+from fairkernel.bench.report import Record
 
 METHODS = "reduction", "postprocessor"
 LEARNERS = "narrow linear", "tree", "LightGBM"

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 
 import fairkernel as fk
-from bench import measure
 from bench.methods import Options
-from bench.runner import Record
+from fairkernel.bench import measure
+from fairkernel.bench.report import Record
 from fairkernel.datasets import make_biased
 
 # Rows, dense columns, one-hot columns.

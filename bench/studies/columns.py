@@ -8,9 +8,9 @@ import polars as pl
 import pyarrow as pa
 
 import fairkernel as fk
-from bench import measure
 from bench.methods import Options, random_rows
-from bench.runner import Record
+from fairkernel.bench import measure
+from fairkernel.bench.report import Record
 
 
 def run(options: Options) -> Iterator[Record]:

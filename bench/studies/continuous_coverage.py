@@ -8,8 +8,8 @@ from scipy.stats import norm
 
 import fairkernel as fk
 from bench.methods import Options
-from bench.runner import Record
 from fairkernel.arrays import Array
+from fairkernel.bench.report import Record
 
 SIZES = (5, 30, 100, 500)
 METRICS = ("mean_prediction", "mean_error", "mean_absolute_error", "mean_squared_error")  # the root covers as the last

@@ -20,7 +20,7 @@ from xgboost import XGBClassifier
 import fairkernel as fk
 from bench.methods import Options, gap
 from bench.problems import Rows
-from bench.runner import Record
+from fairkernel.bench.report import Record
 
 TOLERANCE = 0.01
 COMPARE = "overall"

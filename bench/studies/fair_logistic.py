@@ -1,23 +1,22 @@
 """One fair logistic model beside Fairlearn's reduction and our mixture, at 0.01 against the overall rate.
 
-Fairlearn gets its faster solver and one thread. It runs on the smallest cases first, until its time is spent.
+Fairlearn gets its faster solver and thread setting. It runs on the smallest cases first, until its time is spent.
 """
 
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import product
 
-from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 import fairkernel as fk
-from bench import measure
 from bench.adapters import fairlearn
 from bench.methods import Fitted, Options, judge
+from bench.methods.reduction import fastest_plain_fit
 from bench.problems import Problem, Rows
 from bench.problems.heavy_tailed import generate
-from bench.runner import Record
+from fairkernel.bench import measure
+from fairkernel.bench.report import Record
 
 _SHAPES = (20_000, 13), (30_000, 24), (20_000, 54), (60_000, 40), (20_000, 134)
 _CRITERIA = "demographic_parity", "equalized_odds"
@@ -51,12 +50,6 @@ def _timed(call: Callable[[], Fitted]) -> tuple[Fitted, float]:
     return call(), time.perf_counter() - started
 
 
-def _fastest_learner(train: Rows) -> LogisticRegression:
-    """On unscaled columns the default solver is many times slower than it need be."""
-    learners = [LogisticRegression(solver=solver, max_iter=1000) for solver in ("lbfgs", "newton-cholesky")]
-    return min(learners, key=lambda learner: measure.once(partial(learner.fit, train.X, train.y))[1])
-
-
 def _compare(criterion: str, train: Rows, test: Rows, fairlearn_seconds: float) -> Iterator[Record]:
     own_seconds = measure.seconds(lambda: _one_model(criterion, train), budget=0.1)
     runs = {
@@ -64,8 +57,9 @@ def _compare(criterion: str, train: Rows, test: Rows, fairlearn_seconds: float) 
         "mixture": _timed(lambda: _mixture(criterion, train)),
     }
     if _FAIRLEARN_SLOWDOWN * own_seconds < fairlearn_seconds:
-        with threadpool_limits(1):
-            runs["fairlearn"] = _timed(fairlearn.reduction(_fastest_learner(train), criterion, train))
+        tuning = fastest_plain_fit("logistic", train)
+        with threadpool_limits(tuning.threads):
+            runs["fairlearn"] = _timed(fairlearn.reduction(tuning.inputs["learner"], criterion, train))
     for method, (fitted, seconds) in runs.items():
         figures = judge(criterion, train, test, "overall")(fitted._replace(n_fits=None))
         is_met = figures["train gap"] <= _TOLERANCE + 1e-9

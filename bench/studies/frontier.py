@@ -9,7 +9,7 @@ import fairkernel as fk
 from bench import problems
 from bench.methods import Options
 from bench.methods.reduction import LEARNERS
-from bench.runner import Record
+from fairkernel.bench.report import Record
 
 
 def run(options: Options) -> Iterator[Record]:

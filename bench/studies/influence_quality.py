@@ -15,7 +15,7 @@ import fairkernel as fk
 from bench.methods import Options, gap
 from bench.methods.influence import C, published_split
 from bench.problems import Rows
-from bench.runner import Record
+from fairkernel.bench.report import Record
 
 SETTINGS = list(product(("equal_opportunity", "demographic_parity"), (0.0, None)))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import fairkernel as fk
 from bench.methods import Options
-from bench.runner import Record
+from fairkernel.bench.report import Record
 
 LARGE_GROUP = 1000
 SIZES = (1, 3, 8, 30, 100, 1000)

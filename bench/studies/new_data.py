@@ -13,7 +13,7 @@ from bench import problems
 from bench.adapters import fairlearn
 from bench.methods import Options, gap
 from bench.problems import Rows
-from bench.runner import Record
+from fairkernel.bench.report import Record
 
 CRITERIA = "demographic_parity", "equalized_odds"
 COMPARE = "overall"  # as Fairlearn always does

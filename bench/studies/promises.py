@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import fairkernel as fk
 from bench.methods import Options, gap
 from bench.problems import Rows
-from bench.runner import Record
+from fairkernel.bench.report import Record
 
 CONFIDENCE = 0.9
 FRESH_ROWS = 60_000

@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeClassifier
 import fairkernel as fk
 from bench import problems
 from bench.methods import Options, gap
-from bench.runner import Record
+from fairkernel.bench.report import Record
 
 
 def run(options: Options) -> Iterator[Record]:

@@ -11,7 +11,7 @@ import numpy as np
 
 import fairkernel as fk
 from bench.methods import Options
-from bench.runner import Record
+from fairkernel.bench.report import Record
 
 SIZES = (5, 10, 30, 200)
 N_STRATA = 4

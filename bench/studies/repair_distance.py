@@ -11,7 +11,7 @@ import numpy as np
 import fairkernel as fk
 from bench.methods import Options
 from bench.methods.repair import SCORES, distance, scored_rows
-from bench.runner import Record
+from fairkernel.bench.report import Record
 
 N_GROUPS = 3
 SIZES = (100, 1000, 10_000)  # of a group in the fit, on average

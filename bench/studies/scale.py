@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 import fairkernel as fk
-from bench import measure
 from bench.methods import Options
-from bench.runner import Record
+from fairkernel.bench import measure
+from fairkernel.bench.report import Record
 
 
 def fitted(title: str, model: Any, X: Any, y: np.ndarray, groups: np.ndarray) -> Record:

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 import fairkernel as fk
 from bench.methods import Options
-from bench.runner import Record
+from fairkernel.bench.report import Record
 
 ADULT_LABELS = ["workclass", "education", "marital_status", "occupation", "relationship", "race", "sex"]
 ADULT_COLUMNS = [*ADULT_LABELS, "native_country", "age", "hours_per_week"]
