@@ -26,7 +26,7 @@ PROBLEMS = "adult", "compas", "bank", "census", "gaussian", "gaussian_float32", 
 # Each family's generator and first seed. The solvers are tuned only on seeds below 100.
 DENSE = {
     "heavy_tailed": (heavy_tailed.generate, 100),
-    "heavy_tailed_standardised": (heavy_tailed_standardised.generate, 300),
+    "heavy_tailed_standardised": (heavy_tailed_standardised.generate, 200),
     "counts": (counts.generate, 500),
 }
 SHAPES = (20_000, 13), (30_000, 24), (60_000, 40), (20_000, 134)

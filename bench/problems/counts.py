@@ -22,13 +22,14 @@ def generate(n_rows: int, n_columns: int, seed: int = 0) -> Problem:
         levels[:, column] = _NEIGHBOURS * levels[:, column - 1] + np.sqrt(1 - _NEIGHBOURS**2) * levels[:, column]
     activity = rng.gamma(3.0, np.exp(0.6 * standing) / 3)  # it scales all of a row's columns
     rates = activity[:, None] * np.exp(0.7 * levels + rng.uniform(-1.5, 2, n_columns))
-    rates *= np.exp(np.outer(standing, rng.normal(0, 0.6, n_columns)))
+    effects = rng.laplace(0.2, 1, n_columns)
+    # The groups differ most in the columns that matter, so a plain model is far from fair.
+    rates *= np.exp(np.outer(standing, 2 * effects / np.linalg.norm(effects) + rng.normal(0, 0.2, n_columns)))
 
     X = rng.poisson(rates).astype(float)
     amounts = X[:, 1::2]  # a count times a price, so 0 for many rows
     amounts *= rng.lognormal(0, 0.6, amounts.shape)
 
-    effects = rng.laplace(0.2, 1, n_columns)
     signal = np.sqrt(X / X.mean(axis=0)) @ effects
     log_odds = 2 * (signal - signal.mean()) / signal.std() + standing - rng.uniform(3, 3.8)
     y = (rng.random(n_all) < expit(log_odds)).astype(int)

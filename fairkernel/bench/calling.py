@@ -4,7 +4,10 @@ from collections.abc import Callable
 from inspect import Parameter, signature
 from typing import Any
 
+from sklearn import config_context
+
 from fairkernel.arrays import Array
+from fairkernel.learners.copies import estimators_within
 
 _KEYWORD = "sensitive_features"
 _WRAPPER_LIBRARIES = "sklearn", "imblearn"
@@ -42,16 +45,30 @@ def call_with_groups(function: Callable[..., Any], *arguments: Any, groups: Arra
     return function(*arguments, **{parameter.name: groups})
 
 
-def fit_keywords(estimator: Any) -> list[str]:
+def _fit_keywords(estimator: Any) -> list[str]:
     """The keywords of `fit` that carry the groups to each part that takes them."""
     if not hasattr(estimator, "fit"):  # such as a Pipeline's "passthrough"
         return []
     if hasattr(estimator, "steps"):
-        return [f"{name}__{keyword}" for name, step in estimator.steps for keyword in fit_keywords(step)]
+        return [f"{name}__{keyword}" for name, step in estimator.steps for keyword in _fit_keywords(step)]
     if library_of(estimator) in _WRAPPER_LIBRARIES:  # their own `groups` are for cross-validation
-        return fit_keywords(getattr(estimator, "estimator", None))
+        return _fit_keywords(getattr(estimator, "estimator", None))
     if parameter := _group_parameter(estimator.fit, 2):
         return [parameter.name]
     takes_any = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in _parameters(estimator.fit))
     is_transformer = not hasattr(estimator, "predict")
     return [_KEYWORD] if takes_any and not is_transformer else []  # Fairlearn's reductions take them so
+
+
+def fitter(estimator: Any) -> Callable[[Any, Array, Array], Any]:
+    """A function of X, y and the groups, which fits the estimator and returns it."""
+    # imbalanced-learn's Pipeline hands keywords to a sampler only by metadata routing. Others go by the steps' names.
+    is_routed = any(hasattr(part, "fit_resample") and _fit_keywords(part) for part in estimators_within(estimator))
+    keywords = [_KEYWORD] if is_routed else _fit_keywords(estimator)
+
+    def fit(X: Any, y: Array, groups: Array) -> Any:
+        with config_context(enable_metadata_routing=is_routed):
+            estimator.fit(X, y, **dict.fromkeys(keywords, groups))
+        return estimator
+
+    return fit

@@ -5,7 +5,7 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from fairkernel.bench.calling import call_with_groups, fit_keywords
+from fairkernel.bench.calling import call_with_groups, fitter
 from fairkernel.bench.judge import Fitted, Rows
 from fairkernel.bench.problem import checked_name
 from fairkernel.bench.reading import count_fits, read_model
@@ -47,13 +47,7 @@ class Method:
             return partial(call_with_groups, self.estimator, rows.X, rows.y, groups=rows.groups)
         model = fresh_copy(self.estimator)
         set_seeds(model, seed)
-        groups = dict.fromkeys(fit_keywords(model), rows.groups)
-
-        def fit() -> Any:
-            model.fit(rows.X, rows.y, **groups)
-            return model
-
-        return fit
+        return partial(fitter(model), rows.X, rows.y, rows.groups)
 
     def read(self, model: Any) -> Fitted:
         # From what the prepared call returned.

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 
 from fairkernel.arrays import Array
@@ -35,7 +36,8 @@ def _seeded_copy(estimator: Any) -> Any:
 
 def _reweighed(estimator: Any, keyword: str, X: Any, y: Array, groups: Array) -> Any:
     model = _seeded_copy(estimator)
-    model.fit(X, y, **{keyword: reweigh(y, sensitive_features=groups)})
+    with config_context(enable_metadata_routing=False):  # the keyword names a Pipeline's step
+        model.fit(X, y, **{keyword: reweigh(y, sensitive_features=groups)})
     model.n_fits_ = 1
     return model
 
@@ -91,7 +93,9 @@ def our_methods(
         raise ValueError("tolerances is empty.")
     estimator = LogisticRegression(max_iter=_PLAIN_ITERATIONS) if estimator is None else estimator
     learner = Learner(estimator, None)
-    kinds: dict[type, dict[str, Any]] = {ExponentiatedGradient: {"compare": compare}}
+    kinds: dict[type, dict[str, Any]] = {}
+    if weight_route(learner.last) is not None:
+        kinds[ExponentiatedGradient] = {"compare": compare}
     kinds[FairPostprocessor] = {"compare": compare}
     if engine_for(learner) is not None:
         kinds[FairClassifier] = {"compare": compare}

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn import config_context
 from tqdm.auto import tqdm
 
 from fairkernel.bench import judge, measure
@@ -192,9 +191,6 @@ def run(
     contests = list(map(partial(_Contest.of, settings=settings), all_problems))
     described = environment() | {"memory": "resident" if measure.has_resident_peak() else "traced"}
     n_trials = len(contests) * settings.n_splits * len(all_methods)
-    with (
-        tqdm(total=n_trials, desc="fairkernel.bench", unit=" trials", leave=False, disable=is_hidden) as bar,
-        config_context(enable_metadata_routing=False),  # the groups go to a Pipeline's steps by their names
-    ):
+    with tqdm(total=n_trials, desc="fairkernel.bench", unit=" trials", leave=False, disable=is_hidden) as bar:
         records, was_interrupted = gather(record for each in contests for record in each.records(all_methods, bar))
     return Results(records, asdict(settings), described, was_interrupted)

@@ -12,12 +12,14 @@ import pyarrow as pa
 import pytest
 from fairlearn import reductions
 from fairlearn.postprocessing import ThresholdOptimizer
+from imblearn.pipeline import make_pipeline as sampling_pipeline
 from scipy.sparse import csr_matrix
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -120,6 +122,18 @@ def test_the_groups_reach_a_search_and_an_estimator_that_asks_for_them():
     for one, other in (("own", "function"), ("searched", "bare"), ("plain search", "no groups")):
         np.testing.assert_allclose(figures(results, one), figures(results, other))
     assert {record["fits"] for record in results.records} == {None}
+
+
+def test_the_groups_reach_a_sampler_in_a_pipeline():
+    ready = our_methods(LogisticRegression())[-1]
+    piped = Method("piped", sampling_pipeline(fk.PreferentialSampler(LogisticRegression()), LogisticRegression()))
+    results = run([ready, piped], n_splits=1)
+    np.testing.assert_allclose(figures(results, "piped"), figures(results, "PreferentialSampler"))
+
+
+def test_only_methods_that_suit_the_learner_and_the_constraint_are_listed():
+    methods = our_methods(KNeighborsClassifier(), "equalized_odds", [0.1, 0.02])
+    assert [method.name for method in methods] == ["plain", "FairPostprocessor 0.02", "FairPostprocessor 0.1"]
 
 
 def test_containers_spellings_and_row_order_change_nothing():
