@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
 
 import fairkernel as fk
 from bench import measure
@@ -17,6 +18,7 @@ from bench.runner import Record
 from fairkernel.arrays import Array
 
 _TOLERANCE = 0.01
+_MOST_SECONDS = 30
 _PARITY = "demographic_parity"
 _CASES = (  # rows, classes, groups and criterion
     (500, 5, 4, _PARITY),
@@ -36,8 +38,21 @@ def _generate(n_rows: int, n_classes: int, n_groups: int) -> tuple[Array, Array,
     return softmax(logits, axis=1), (logits + rng.gumbel(size=logits.shape)).argmax(axis=1), groups
 
 
-def _whole_lp(scores: Array, groups: Array) -> Array:
-    """Each row's chances. Every group's share of a class lies within half the tolerance of a free level."""
+def _adult_hours() -> tuple[Array, Array, Array]:
+    """Five bands of weekly hours, as logistic regression predicts them, for each sex among White and other people."""
+    train, _ = fk.datasets.load_adult()
+    column = train.feature_names.index("hours_per_week")
+    hours = train.X[:, column]
+    usual = np.median(hours)
+    edges = [np.median(hours[hours < usual]), usual, np.nextafter(usual, np.inf), np.quantile(hours, 0.9)]
+    y = np.digitize(hours, edges)
+    X = np.delete(train.X, column, axis=1)
+    groups = 2 * (train.sensitive["sex"] == "Male") + (train.sensitive["race"] == "White")
+    return LogisticRegression(max_iter=1000).fit(X, y).predict_proba(X), y, groups
+
+
+def _whole_lp(scores: Array, groups: Array, method: str) -> Array | None:
+    """Each row's chances, unless time ran out. Each group's share lies within half the tolerance of a free level."""
     n_rows, n_classes = scores.shape
     sizes = np.bincount(groups)
     means = sparse.csr_array((n_rows / sizes[groups], (groups, np.arange(n_rows))))
@@ -50,9 +65,10 @@ def _whole_lp(scores: Array, groups: Array) -> Array:
         b_ub=np.full(2 * gaps.shape[0], n_rows * _TOLERANCE / 2),
         A_eq=sparse.hstack([ones, sparse.csr_array((n_rows, n_classes))]),
         b_eq=np.ones(n_rows),
-        method="highs-ipm",
+        method=method,
+        options={"time_limit": _MOST_SECONDS},
     )
-    return np.asarray(result.x[: scores.size].reshape(scores.shape))
+    return np.asarray(result.x[: scores.size].reshape(scores.shape)) if result.success else None
 
 
 def _ours(scores: Array, y: Array, groups: Array, criterion: str) -> Record:
@@ -71,22 +87,23 @@ def _ours(scores: Array, y: Array, groups: Array, criterion: str) -> Record:
     }
 
 
+def _beside_highs(name: str, scores: Array, y: Array, groups: Array) -> Iterator[Record]:
+    names = {"data": name, "rows": len(y), "classes": scores.shape[1], "groups": int(groups.max()) + 1}
+    ours = _ours(scores, y, groups, _PARITY)
+    yield names | {"criterion": _PARITY} | ours
+    for method in ("highs-ipm", "highs-ds"):
+        started = time.perf_counter()
+        chances = _whole_lp(scores, groups, method)
+        seconds = time.perf_counter() - started
+        error = None if chances is None else float(1 - chances[np.arange(len(y)), y].mean())
+        yield names | {"method": method, "seconds": seconds, "error": error, "times ours": seconds / ours["seconds"]}
+
+
 def run(options: Options) -> Iterator[Record]:
-    compared = (2000 if options.quick else 30_000), 5, 4, _PARITY
-    for case in [compared] if options.quick else [compared, *_CASES]:
-        n_rows, n_classes, n_groups, criterion = case
-        scores, y, groups = _generate(n_rows, n_classes, n_groups)
-        names = dict(zip(("rows", "classes", "groups", "criterion"), case, strict=True))
-        ours = _ours(scores, y, groups, criterion)
-        yield names | ours
-        if case == compared:
-            started = time.perf_counter()
-            chances = _whole_lp(scores, groups)
-            seconds = time.perf_counter() - started
-            error = float(1 - chances[np.arange(n_rows), y].mean())
-            yield names | {
-                "method": "HiGHS",
-                "seconds": seconds,
-                "error": error,
-                "times ours": seconds / ours["seconds"],
-            }
+    yield from _beside_highs("generated", *_generate(2000 if options.quick else 30_000, 5, 4))
+    if options.quick:
+        return
+    yield from _beside_highs("adult", *_adult_hours())
+    for *shape, criterion in _CASES:
+        names = dict(zip(("rows", "classes", "groups"), shape, strict=True))
+        yield {"data": "generated"} | names | {"criterion": criterion} | _ours(*_generate(*shape), criterion)

@@ -159,3 +159,19 @@ def test_a_fitted_model_agrees_with_its_scores(pos_label):
     for estimator, features in (FrozenEstimator(learner), X), (learner, X), ("precomputed", table):
         model = fk.FairPostprocessor(estimator, prefit=estimator is learner, pos_label=pos_label)
         assert_allclose(model.fit(features, y, **rows).decision_proba(features, **rows), expected)
+
+
+@pytest.mark.filterwarnings("error::fairkernel.FairnessWarning")
+def test_only_a_constant_is_called_one():
+    logits, y, groups = people(4000)
+    precomputed().fit(logits, y, sensitive_features=groups)
+    with pytest.warns(fk.FairnessWarning, match="constant classifier"):
+        precomputed().fit(np.tile([0.0, 1, 2, 3], (4000, 1)), y, sensitive_features=groups)
+
+
+def test_the_number_of_threads_changes_no_bit():
+    logits, y, groups = people(45_000)
+    both = precomputed().fit(logits, y, sensitive_features=groups)
+    with fk.thread_limit(1):
+        one = precomputed().fit(logits, y, sensitive_features=groups)
+    assert_array_equal(*(model.decision_proba(logits, sensitive_features=groups) for model in (one, both)))

@@ -8,8 +8,9 @@ from scipy.sparse import csr_array
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen
 from fairkernel.kernels.choices import rank_classes
-from fairkernel.postprocessing.classes.measured import Placed
+from fairkernel.postprocessing.classes.measured import Placed, rows_per_block
 from fairkernel.support.errors import checked
+from fairkernel.support.threads import fill_blocks
 
 _GROWTH = 1.5  # of each band over the one before: a split band then holds at most half as many rows as were moved
 _SAME_KEY = 1e-9  # rows whose keys differ only by rounding stay in one band
@@ -20,7 +21,12 @@ _BLOCK_SHARE = 0.02  # unless they are under this share of the rows between them
 def keys_of(chances: Array, parts: Array, tables: Array) -> Array:
     """(n,): each row's place among the bands, as `rank_classes` gives it."""
     keys = np.empty(len(chances))
-    checked(rank_classes(chances, frozen(parts), frozen(tables), keys))
+    fixed = frozen(tables)
+
+    def rank(own_chances: Array, own_parts: Array, out: Array) -> int:
+        return rank_classes(own_chances, own_parts, fixed, out)
+
+    checked(fill_blocks(rank, chances, frozen(parts), keys, size=rows_per_block(chances)))
     return keys
 
 

@@ -8,6 +8,8 @@ from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen
 
+_BLOCK_ENTRIES = 80_000  # of chances: most of a millisecond's work, which repays a thread
+
 
 class Placed(NamedTuple):
     """Where the rows truly are. A part is a run of d cells that prediction cannot tell apart.
@@ -32,3 +34,7 @@ class Placed(NamedTuple):
 def as_tables(by_cell: Array, n_parts: int) -> Array:
     """From the axes of `Constraints`, (chosen class, ...cells), to the kernels' (part, chosen class, cell)."""
     return frozen(by_cell.reshape(len(by_cell), n_parts, -1).swapaxes(0, 1))
+
+
+def rows_per_block(chances: Array) -> int:
+    return int(_BLOCK_ENTRIES // chances.shape[1]) + 1

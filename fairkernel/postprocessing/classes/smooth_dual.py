@@ -10,9 +10,10 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen
 from fairkernel.kernels.choices import choice_curvature, smooth_choices
-from fairkernel.postprocessing.classes.measured import Placed, as_tables
+from fairkernel.postprocessing.classes.measured import Placed, as_tables, rows_per_block
 from fairkernel.postprocessing.classes.rate_limits import RateLimits
 from fairkernel.support.errors import checked
+from fairkernel.support.threads import map_blocks, private_table, row_blocks
 
 
 class Response(NamedTuple):
@@ -39,9 +40,16 @@ class SmoothDual:
 
     def respond(self, prices: Array, width: float) -> Response:
         tables = self.tables(prices)
-        sums = np.zeros(tables.shape)
         placed = self._placed
-        value = smooth_choices(self._chances, placed.parts, tables, width, placed.weights, self._choices, sums)
+
+        def choose(rows: slice) -> tuple[float, Array]:
+            sums = private_table(tables.shape)
+            own = self._chances[rows], placed.parts[rows]
+            return smooth_choices(*own, tables, width, placed.weights[rows], self._choices[rows], sums), sums
+
+        values, block_sums = zip(*map_blocks(choose, self._blocks(tables.size)), strict=True)
+        value = sum(values)
+        sums = np.sum(block_sums, axis=0)
         checked(-int(np.isnan(value)))
         return Response(value, self._effects @ sums.swapaxes(0, 1).ravel())
 
@@ -49,11 +57,21 @@ class SmoothDual:
         """(m, m): how fast the last response's rates fall as their prices rise."""
         starts, rates, effects = self._terms
         n_rates = self._effects.shape[0]
-        out = np.zeros((n_rates, n_rates))
-        rows = self._chances, self._placed.parts, self._choices, self._placed.weights
-        checked(choice_curvature(*rows, starts, rates, effects, np.empty_like(rates), np.empty(len(rates)), out))
-        out /= width
-        return out
+        columns = self._chances, self._placed.parts, self._choices, self._placed.weights
+
+        def add_up(rows: slice) -> Array:
+            out = private_table((n_rates, n_rates))
+            chances, parts, choices, weights = (column[rows] for column in columns)
+            scratch = np.empty_like(rates), np.empty(len(rates))
+            checked(choice_curvature(chances, parts, choices, weights, starts, rates, effects, *scratch, out))
+            return out
+
+        first, *others = map_blocks(add_up, self._blocks(n_rates**2))
+        return np.asarray(sum(others, first) / width)
+
+    def _blocks(self, table_size: int) -> list[slice]:
+        """Each block fills a table of its own, so it must have more rows than that has entries."""
+        return row_blocks(len(self._chances), max(rows_per_block(self._chances), table_size))
 
     def true_rates(self) -> Array:
         """(m,): the last response's rates by the rows' true cells."""
