@@ -18,6 +18,7 @@ from fairkernel.kernels import cell_counts, cell_sums
 from fairkernel.kernels.encoding import pair_codes
 from fairkernel.support.arguments import choice
 from fairkernel.support.errors import warn
+from fairkernel.support.lookup import looked_up
 from fairkernel.support.threads import fill_blocks, sum_blocks
 
 MAX_SLOTS = 250_000  # tables are dense, so their memory grows with strata times groups
@@ -235,7 +236,7 @@ def _compact(coded: Coded, name: str, weights: Array | None = None) -> Coded:
     labels, lookup = renumber(coded, present, name)
     if np.array_equal(lookup, np.arange(len(lookup))):
         return Coded(coded.codes, labels)
-    return Coded(frozen(lookup.take(coded.codes)), labels)
+    return Coded(frozen(looked_up(lookup, coded.codes)), labels)
 
 
 def encode_features(value: Any, name: str, *, guess: bool = False) -> Coded:

@@ -25,6 +25,7 @@ from fairkernel.data.vocabulary import (
     require_yes_or_no,
 )
 from fairkernel.kernels.encoding import match_labels
+from fairkernel.support.lookup import looked_up
 from fairkernel.support.threads import fill_blocks
 
 _KERNEL_TYPES = tuple(map(np.dtype, (np.int8, np.int32, np.int64, np.float64)))
@@ -139,7 +140,7 @@ class LabelColumn(NamedTuple):
         return self._looked_up([position.get(own, 0) for own in self.coded.labels])
 
     def _looked_up(self, per_label: list[Any]) -> Array:
-        return frozen(np.array(per_label, np.int8).take(self.coded.codes))
+        return frozen(looked_up(np.array(per_label, np.int8), self.coded.codes))
 
 
 class Outcomes(NamedTuple):

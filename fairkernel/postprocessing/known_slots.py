@@ -9,6 +9,7 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.columns import check_rows, frozen
 from fairkernel.data.groups import NO_STRATA, UNKNOWN, Layout, encode_slots
 from fairkernel.support.errors import listing
+from fairkernel.support.lookup import looked_up
 
 
 def without_groups(cells: Cells) -> Cells:
@@ -39,7 +40,8 @@ class KnownSlots(NamedTuple):
         if not is_known.all() and (unknown := np.intersect1d(np.flatnonzero(~is_known), own).tolist()):
             names = [layout.describe(*divmod(slot, len(layout.groups))) for slot in unknown]
             raise ValueError(f"There is no cut-off for {listing(names)}, which fit did not see.")
-        return frozen(lookup.astype(np.int32).take(own))
+        is_as_fitted = np.array_equal(lookup, np.arange(len(lookup)))
+        return frozen(own.astype(np.int32, copy=False) if is_as_fitted else looked_up(lookup.astype(np.int32), own))
 
     def _pooled_slots(self, layout: Layout) -> Array:
         """For each slot of `layout`, the pooled slot that may stand in for it, or -1."""

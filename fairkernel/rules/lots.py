@@ -11,8 +11,13 @@ _OUTPUT_SALT = np.uint64(0x9E3779B97F4A7C15)  # far from the small numbers by wh
 
 def is_by_lot(chances: Array) -> Array:
     """(n,), from the chances of a positive decision (n,) or of each class (n, k)."""
-    is_open = (chances > 0) & (chances < 1)
-    return is_open if chances.ndim == 1 else np.asarray(is_open.any(axis=1))
+    is_open = chances > 0
+    is_open &= chances < 1
+    if chances.ndim == 1:
+        return is_open
+    by_row = np.zeros(len(chances), bool)
+    by_row[np.flatnonzero(is_open) // chances.shape[1]] = True  # few are open, and `any` is slow along short rows
+    return by_row
 
 
 class Lots(NamedTuple):

@@ -9,8 +9,9 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen
 from fairkernel.kernels.choices import scaled_logits, scaling_sums
-from fairkernel.postprocessing.classes.measured import Placed
+from fairkernel.postprocessing.classes.measured import Placed, rows_per_block
 from fairkernel.support.errors import checked
+from fairkernel.support.threads import map_blocks, row_blocks
 
 _PRIOR_ROWS = 1.0  # the pull toward the scores as they are, which keeps a tiny or separable part's scaling finite
 _WIDEST_SPREAD = 5.0  # logits whose standard deviation is larger are in another unit, and are shrunk to it first
@@ -22,9 +23,14 @@ _MOST_STEPS = 30
 def calibrated(logits: Array, parts: Array, scalings: Array) -> Array:
     """(n, d) chances. `scalings` is (n_parts, d + 1): the offsets and then the factor."""
     chances = np.empty(logits.shape)
-    checked(scaled_logits(frozen(logits), frozen(parts), frozen(scalings), chances))
-    np.exp(chances, out=chances)
-    chances /= np.einsum("ij->i", chances)[:, None]
+
+    def fill(rows: slice) -> None:
+        own = chances[rows]
+        checked(scaled_logits(frozen(logits[rows]), frozen(parts[rows]), frozen(scalings), own))
+        np.exp(own, out=own)
+        own /= np.einsum("ij->i", own)[:, None]
+
+    map_blocks(fill, row_blocks(len(logits), rows_per_block(logits)))
     return frozen(chances)
 
 

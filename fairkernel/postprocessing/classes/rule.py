@@ -7,6 +7,8 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.postprocessing.classes.bands import cheapest, keys_of
 from fairkernel.postprocessing.classes.calibration import calibrated
+from fairkernel.postprocessing.classes.measured import rows_per_block
+from fairkernel.support.threads import map_blocks, row_blocks
 
 
 class CostRule(NamedTuple):
@@ -29,7 +31,14 @@ class CostRule(NamedTuple):
     def chances(self, logits: Array, parts: Array) -> Array:
         """(n, k), from logits (n, d)."""
         n_classes = self.tables.shape[1]
-        keys = keys_of(calibrated(logits, parts, self.scalings), parts, self.tables)
-        bands, is_inside = np.divmod(self.band_edges.ravel().searchsorted(keys, side="right"), 2)
-        lines = np.where(is_inside, n_classes + bands, cheapest(keys, n_classes))
-        return np.concatenate([np.eye(n_classes), self.band_shares]).take(lines, axis=0)
+        choices = np.concatenate([np.eye(n_classes), self.band_shares])
+        out = np.empty((len(logits), n_classes))
+
+        def fill(rows: slice) -> None:
+            keys = keys_of(calibrated(logits[rows], parts[rows], self.scalings), parts[rows], self.tables)
+            edges_passed = self.band_edges.ravel().searchsorted(keys, side="right")
+            lines = np.where(edges_passed & 1, n_classes + (edges_passed >> 1), cheapest(keys, n_classes))
+            choices.take(lines, axis=0, out=out[rows], mode="clip")
+
+        map_blocks(fill, row_blocks(len(logits), rows_per_block(logits)))
+        return out
