@@ -11,7 +11,7 @@ import fairkernel as fk
 HERE = Path(__file__).parent
 
 # Results are made by the library, so their constructors are not shown; nor are those of errors.
-RESULTS = ("Report", "Frontier", "Solution", "Constraints", "Dataset")
+RESULTS = ("Report", "Frontier", "Solution", "Constraints", "Dataset", "Results")
 
 
 def _signature(function) -> str:
@@ -98,6 +98,7 @@ def api_reference() -> str:
     for title, module, names in [
         ("fairkernel", fk, fk.__all__),
         ("Plots", fk.plot, plots),
+        ("Comparing methods", fk.bench, fk.bench.__all__),
         ("Data sets", fk.datasets, fk.datasets.__all__),
         ("Fairlearn", fairlearn, ["ExponentiatedGradient"]),
         ("Kernels", fk.kernels, fk.kernels.__all__),

@@ -12,10 +12,10 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 import fairkernel as fk
-from bench import measure
 from bench.methods import Options
-from bench.runner import Record
 from fairkernel.arrays import Array
+from fairkernel.bench import measure
+from fairkernel.bench.report import Record
 
 _TOLERANCE = 0.01
 _MOST_SECONDS = 30

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bench import measure
 from bench.kernel_calls import kernel_calls
 from bench.methods import Options
-from bench.runner import Record
+from fairkernel.bench import measure
+from fairkernel.bench.report import Record
 
 
 def run(options: Options) -> Iterator[Record]:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 
 from bench.methods import Options
-from bench.runner import Record
+from fairkernel.bench.report import Record
 
 PROGRAMS = {
     "python alone": "pass",

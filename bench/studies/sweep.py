@@ -19,7 +19,7 @@ from bench import baselines, measure, problems
 from bench.adapters import numpy as tuned
 from bench.methods import Options
 from bench.methods.repair import Scored
-from bench.runner import Record
+from fairkernel.bench.report import Record
 
 _N_COLUMNS = 12
 _N_CLASSES = 5
