@@ -1,5 +1,3 @@
-import os
-import signal
 import warnings
 from itertools import pairwise
 
@@ -9,7 +7,6 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.model_selection import KFold
@@ -22,15 +19,7 @@ from fairkernel.learners.folds import split_rows
 
 CHUNKS = (2500, 0, 100, 3400)
 
-
-@pytest.fixture(scope="module", autouse=True)
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
-        Client(cluster) as connected,
-    ):
-        yield connected
+pytestmark = pytest.mark.usefixtures("client")
 
 
 @pytest.fixture(scope="module")
@@ -193,18 +182,16 @@ def test_a_splitter_is_refused(validation):
         fit_in_two(*noise(400, 2), validation=validation)
 
 
-def test_losing_a_worker_loses_nothing(table, client):
+def test_losing_a_worker_loses_nothing(table, kill_a_worker):
     def column(name):
         return da.from_array(table[name].to_numpy(), 1500)
 
     def kill_one(record):
         if record["iteration"] == 0:
-            os.kill(next(iter(client.run(os.getpid).values())), signal.SIGKILL)
+            kill_a_worker()
 
-    before, undisturbed = set(client.run(os.getpid).values()), fit(column)
+    undisturbed = fit(column)
     assert fit(column, callback=kill_one).error_ == undisturbed.error_
-    client.wait_for_workers(2)
-    assert set(client.run(os.getpid).values()) != before
 
 
 def test_errors_name_the_partition():

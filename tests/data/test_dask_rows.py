@@ -6,7 +6,6 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import fairkernel as fk
@@ -18,19 +17,12 @@ PADDING = [f"padding_{number}" for number in range(12)]  # so wide that Dask bat
 GROUPS = ["group", "senior"]
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as started:
-        yield started
-
-
 @pytest.fixture
 def scheduler(request):
     name = getattr(request, "param", "threads")
     if name == "workers":
-        with Client(request.getfixturevalue("cluster")):
-            yield
+        request.getfixturevalue("client")
+        yield
     else:
         with dask.config.set(scheduler=name, num_workers=4):
             yield
