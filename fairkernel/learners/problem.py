@@ -27,10 +27,12 @@ def read_for(
     *,
     target: Target = Target.YES_OR_NO,
     takes_dask: bool = False,
+    is_sharded: bool = False,
     missing_groups: str = "error",
 ) -> Rows:
-    """The rows in the form that this learner needs. Only the compiled one can work shard by shard.
+    """The rows in the form that this learner needs. The compiled one can work shard by shard.
 
+    `is_sharded` says that the caller uses this one in that way too.
     If one class is set against the rest, so it is in the learner's evaluation sets.
     """
     is_compiled = is_bare_logistic(learner)
@@ -40,7 +42,7 @@ def read_for(
         weights_are,
         target,
         as_matrix=as_matrix,
-        takes_dask=takes_dask and is_compiled,
+        takes_dask=takes_dask and (is_compiled or is_sharded),
         missing_groups=missing_groups,
     )
     rows = read_rows(arguments._replace(sample_weight=learner.row_weights(arguments.sample_weight)), reading)

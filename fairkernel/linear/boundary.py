@@ -1,6 +1,8 @@
 """The rows near a linear model's boundary, which say how its decisions answer to its coefficients."""
 
-from typing import Any, NamedTuple
+import copy
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +16,16 @@ from fairkernel.linear.logloss import LogLoss
 _LARGEST_DENSE_TABLE = 1 << 22  # entries, or 34 MB. Slopes for more cells times columns are built a few cells at a time
 
 
-class Band(NamedTuple):
+@dataclass(frozen=True)
+class Band:
     """Sums over each of k cells."""
 
     selected: Array  # (k,): the weight with a margin above 0
     counts: Array  # (k,): the rows near the boundary
     slopes: Any  # (k, d + 1), sparse if large: the derivative of `selected` by the coefficients, when it is smoothed
+
+    def __add__(self, other: "Band") -> "Band":
+        return Band(self.selected + other.selected, self.counts + other.counts, self.slopes + other.slopes)
 
 
 class CellDesign:
@@ -28,17 +34,11 @@ class CellDesign:
     def __init__(self, design: Design, cells: Cells) -> None:
         self.design = design
         self.cells = cells
-        self.totals = cells.totals.ravel()
         self._weights = frozen(np.ones(len(cells)) if cells.weights is None else cells.weights)
-        self._inverse_totals = 1 / np.where(self.totals > 0, self.totals, np.inf)
 
-    def per_weight(self, sums: Array) -> Array:
-        """From sums (..., k) to means, which are 0 for an empty cell."""
-        return np.asarray(sums * self._inverse_totals)
-
-    def means(self, margins: Array) -> Array:
-        """(k,): the share of each cell that is selected."""
-        return self.per_weight(self.cells.sums(margins > 0).ravel())
+    def selected(self, margins: Array) -> Array:
+        """(k,): the weight in each cell with a margin above 0."""
+        return self.cells.sums(margins > 0).ravel()
 
     def band(self, margins: Array, widths: Array) -> Band:
         """Rows count as near if their margin is within their cell's width of 0."""
@@ -52,8 +52,8 @@ class CellDesign:
             own_widths = widths[first : first + at_once]
             codes = self.cells.codes - first
             codes[(codes < 0) | (codes >= at_once)] = len(own_widths)  # a spare cell, in which no row is near
-            selected, counts, slopes = self._dense_band(margins, frozen(codes), np.append(own_widths, 0.0))
-            parts.append(Band(selected[:-1], counts[:-1], csr_array(slopes[:-1])))
+            part = self._dense_band(margins, frozen(codes), np.append(own_widths, 0.0))
+            parts.append((part.selected[:-1], part.counts[:-1], csr_array(part.slopes[:-1])))
         all_selected, all_counts, all_slopes = zip(*parts, strict=True)
         return Band(np.concatenate(all_selected), np.concatenate(all_counts), csr_array(vstack(all_slopes)))
 
@@ -64,27 +64,28 @@ class CellDesign:
             check_columns(boundary_sums(rows, margins[span], codes[span], self._weights[span], widths, slopes, tallies))
         return Band(tallies[0], tallies[1], slopes)
 
-    def mean_changes(self, margins: Array, changes: Array, n_points: int) -> Array:
-        """(n_points, k): how the means move at evenly spaced points, up to `margins + changes`."""
+    def gains(self, margins: Array, changes: Array, n_points: int) -> Array:
+        """(n_points, k): the selected weight that is gained at evenly spaced points, up to `margins + changes`."""
         crossing = np.flatnonzero((margins > 0) != (margins > -changes))
         moves = changes[crossing]
         points = np.minimum((-n_points * margins[crossing] / moves).astype(np.int64), n_points - 1)
-        n_cells = len(self.totals)
+        n_cells = self.cells.size
         places = points * n_cells + self.cells.codes[crossing]
         gains = np.bincount(places, np.copysign(self._weights[crossing], moves), n_points * n_cells)
-        return self.per_weight(gains.reshape(n_points, n_cells).cumsum(axis=0))
+        return gains.reshape(n_points, n_cells).cumsum(axis=0)
 
 
 class BoundaryLoss(LogLoss):
     """A log-loss that keeps its margins. Its Hessians have `gain` more curvature within `width` of the boundary.
 
-    `draws`, (n,) from 0 to 1, choose the rows of a sampled Hessian.
+    `draws`, (n,) from 0 to 1, choose the rows of a sampled Hessian. The rows at `sample` show the size of the margins.
     """
 
-    def __init__(self, design: Design, signed_weights: Array, draws: Array) -> None:
+    def __init__(self, design: Design, signed_weights: Array, draws: Array, sample: Array) -> None:
         super().__init__(design, signed_weights)
         self.margins = np.empty(design.n_rows)
         self.draws = draws
+        self.sample = sample
         self.width = 1.0
         self.gain = 0.0
 
@@ -97,6 +98,18 @@ class BoundaryLoss(LogLoss):
         self._coef = coef
         self.margins = margins
         return self.design.total(work, len(coef) + 1)
+
+    def margins_at(self, coef: Array) -> Array:
+        self.move_to(coef)
+        return self.margins
+
+    def with_band(self, coef: Array, width: float, gain: float) -> "BoundaryLoss":
+        """A view of this loss at these coefficients. It shares the residuals, so it serves until either moves."""
+        self.move_to(coef)
+        banded = copy.copy(self)
+        banded.width = width
+        banded.gain = gain
+        return banded
 
     def curvatures(self) -> Array:
         """(n,): at the latest coefficients."""

@@ -1,6 +1,6 @@
 """Each row reduced to one number, by a fixed direction that has no pattern."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fairkernel.linear.design import Design
 _GOLDEN_FRACTION = 0.6180339887498949  # its multiples spread evenly, and stand in for random numbers
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # 2 ** 64 times that fraction
 _ROUNDED_BITS = np.uint64(20)  # the last bits of a sum may depend on where its row lies in a block
-_SAMPLE_ROWS = 128  # enough to judge a column's range
+RANGE_ROWS = 128  # enough to judge a column's range
 _FAR = 30.0  # in ranges of a column. One row out there has the curvature of 20,000 ordinary ones
 _TYPICAL_RANK = 0.9  # many columns add up to more than one range, so far is judged against this quantile too
 _FAR_BEYOND_TYPICAL = 10.0  # which sums of ordinary columns never reach
@@ -35,13 +35,27 @@ def drawn_rows(draws: Array, n_rows: int) -> Array:
     return np.argpartition(draws, min(n_rows, len(draws) - 1))[:n_rows]
 
 
-def far_rows(matrix: Any, design: Design, draws: Array) -> Array:
-    """The positions of rows that lie so far from the rest that one of them could pin a coefficient."""
-    sample = drawn_rows(draws, _SAMPLE_ROWS)
-    ranges = _ranges(matrix[sample])
-    keys = design.margins(np.append(_direction(design.n_columns) / np.where(ranges > 0, ranges, np.inf), 0.0))
-    distances = np.abs(keys - _ranked(keys[sample], 0.5))
-    return np.flatnonzero(distances > max(_FAR, _FAR_BEYOND_TYPICAL * _ranked(distances[sample], _TYPICAL_RANK)))
+class UsualRange(NamedTuple):
+    """Where the rows of a sample lie along the direction, with each column in units of its own range."""
+
+    direction: Array
+    centre: float
+    reach: float
+
+    @classmethod
+    def of(cls, sample: Any) -> "UsualRange":
+        with np.errstate(invalid="ignore", over="ignore"):  # the solver refuses values that are not finite
+            ranges = _ranges(sample)
+            direction = _direction(sample.shape[1]) / np.where(ranges > 0, ranges, np.inf)
+            keys = sample @ direction
+            centre = _ranked(keys, 0.5)
+            typical = _ranked(np.abs(keys - centre), _TYPICAL_RANK)
+        return cls(direction, centre, max(_FAR, _FAR_BEYOND_TYPICAL * typical))
+
+    def far_rows(self, design: Design) -> Array:
+        """The positions of rows that lie so far from the rest that one of them could pin a coefficient."""
+        distances = design.margins(np.append(self.direction, self.direction @ design.shift - self.centre))
+        return np.flatnonzero(np.abs(distances) > self.reach)
 
 
 def _ranked(values: Array, share: float) -> float:
@@ -53,5 +67,5 @@ def _ranges(sample: Any) -> Array:
     if is_sparse(sample):
         return np.asarray(abs(sample).max(axis=0).toarray().ravel(), float)
     ordered = np.sort(sample.astype(float), axis=0)
-    trim = int(len(ordered) >= _SAMPLE_ROWS)
+    trim = int(len(ordered) >= RANGE_ROWS)
     return np.asarray(ordered[-1 - trim] - ordered[trim])

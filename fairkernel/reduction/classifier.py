@@ -338,7 +338,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
 
     def _engine(self, problem: Problem) -> Engine | None:
         """FairClassifier's training, if one model is wanted and nothing asks for the search in particular."""
-        if self.randomized or self._fixed_cutoff(problem.parity) is not None or not problem.rows.shards.is_local:
+        if self.randomized or self._fixed_cutoff(problem.parity) is not None:
             return None
         has_both_labels = not problem.rows.layout.has_several_classes and problem.rows.table.class_totals.all()
         return engine_for(problem.learner.learner) if has_both_labels else None

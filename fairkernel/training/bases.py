@@ -1,15 +1,16 @@
 """Directions for a step of the coefficients, scaled so that the Hessian is the identity among them."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from fairkernel.arrays import Array
-from fairkernel.linear.boundary import BoundaryLoss
 from fairkernel.linear.newton import ALWAYS_FACTORISE
 from fairkernel.linear.penalised import Hessian, Objective
 from fairkernel.linear.preconditioners import block_jacobi
+from fairkernel.training.sharded_loss import ShardedLoss
 
 _RIDGE = 1e-9  # on a unit diagonal. It keeps steps out of the directions in which columns are collinear
 _RIDGE_GROWTH = 100  # few retries, since each is a factorisation
@@ -27,10 +28,10 @@ class Bases(Protocol):
         """`slopes` (n_cells, d + 1) and `gradient` are by the coefficients. `gradient` is the Lagrangian's."""
 
 
-def bases_at(objective: Objective, loss: BoundaryLoss, parameters: Array, threshold: float) -> Bases:
+def bases_at(objective: Objective, loss: ShardedLoss, parameters: Array, threshold: float) -> Bases:
     """From the Hessian at these parameters, in which rows with less curvature than `threshold` are sampled."""
-    hessian = Hessian(objective, parameters, threshold)
-    if loss.design.n_columns <= ALWAYS_FACTORISE:
+    hessian = Hessian(replace(objective, loss=loss), parameters, threshold)
+    if len(parameters) - 1 <= ALWAYS_FACTORISE:
         return _WholeSpace(hessian)
     return _Subspaces(objective, loss, hessian)
 
@@ -62,10 +63,9 @@ class _WholeSpace:
 class _Subspaces:
     """For a wide X: preconditioned gradients and the last step, as in conjugate gradients, with exact curvature."""
 
-    def __init__(self, objective: Objective, loss: BoundaryLoss, hessian: Hessian) -> None:
+    def __init__(self, objective: Objective, loss: ShardedLoss, hessian: Hessian) -> None:
         self._objective = objective
-        self._design = loss.design
-        self._roots = np.sqrt(loss.curvatures())
+        self._curvature_among = loss.curvature_among()
         diagonal = hessian.diagonal() + hessian.penalty
         self._diagonal = np.where(diagonal > 0, diagonal, np.inf)
         self._precondition = block_jacobi(loss.column_counts(), _EXACT_COLUMNS, hessian)
@@ -75,8 +75,8 @@ class _Subspaces:
         gradients = intercept.pull_back(np.vstack([gradient, _bundles(cell_prices) @ slopes]).T).T
         descents = [self._precondition(self._diagonal, one) for one in gradients]
         spanning = np.array([parameters, last_step, *descents])
-        changes = np.array([self._roots * self._design.margins(intercept.coef(one)) for one in spanning])
-        matrix = changes @ changes.T + (spanning * self._objective.penalty) @ spanning.T
+        matrix = self._curvature_among(list(map(intercept.coef, spanning)))
+        matrix = matrix + (spanning * self._objective.penalty) @ spanning.T
         whitening = _whitening(matrix)
         return Basis(spanning.T @ whitening, whitening.T @ matrix[0])
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.features import take_rows
+from fairkernel.data.scored import ScoredRows
 from fairkernel.learners.learner import Learner
 from fairkernel.training.job import Job, Trained
 from fairkernel.training.lightgbm_run import LightGBMRun
@@ -40,7 +41,8 @@ def train_booster(job: Job) -> Trained:
     candidate, constraints = run.outcome()
     model = training.export(candidate)
     margins = _as_the_model_decides(candidate.margins, training, model)
-    return Trained(model, margins, constraints, run.history, None, run.multipliers.shifts)
+    measured = ScoredRows.in_memory(job.part.measured.whole().cells, margins)
+    return Trained(model, measured, constraints, run.history, None, run.multipliers.shifts)
 
 
 def _as_the_model_decides(margins: Array, training: LightGBMRun | XGBoostRun, model: Any) -> Array:

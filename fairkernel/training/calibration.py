@@ -12,6 +12,7 @@ from scipy.special import expit
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
+from fairkernel.data.scored import ScoredRows, ScoredShard
 
 _N_BINS = 256  # the rows are first summed in this many even bins, each narrow enough to have one risk
 _BIN_REACH = 5.0  # times the mean size of the log-odds. The two outer bins take the rest
@@ -45,9 +46,9 @@ class _Bins(NamedTuple):
     positives: Array
 
 
-def calibrate(cells: Cells, margins: Array) -> Calibration:
-    """`margins` are the model's log-odds of the positive label for these rows."""
-    bins = _binned(cells, margins)
+def calibrate(margins: ScoredRows) -> Calibration:
+    """`margins` are the model's log-odds of the positive label."""
+    bins = _binned(margins)
     knots = _knots(bins)
     # A column for each piece, which rises along it and is level elsewhere.
     pieces = np.clip(bins.centres[:, None], knots[:-1], knots[1:]) - knots[:-1]
@@ -55,12 +56,23 @@ def calibrate(cells: Cells, margins: Array) -> Calibration:
     return Calibration(knots, start + np.append(0.0, np.cumsum(slopes * np.diff(knots))))
 
 
-def _binned(cells: Cells, margins: Array) -> _Bins:
-    sizes = np.abs(margins)
-    reach = min(sizes.max(), _BIN_REACH * np.minimum(sizes, _OUTLYING).mean()) or 1.0
+def _sizes(shard: ScoredShard) -> tuple[float, float]:
+    """The largest size of a margin, and the sum of the sizes."""
+    sizes = np.abs(shard.scores)
+    return sizes.max(), np.minimum(sizes, _OUTLYING).sum()
+
+
+def _bins_by_label(cells: Cells, margins: Array, edges: Array) -> Array:
+    return np.asarray(cells.bins(margins, edges).reshape(-1, 2, _N_BINS).sum(axis=0))
+
+
+def _binned(margins: ScoredRows) -> _Bins:
+    table = margins.table
+    largest, sums = zip(*margins.shards.map(_sizes).collect(), strict=True)
+    reach = min(max(largest), _BIN_REACH * (sum(sums) / table.n_rows)) or 1.0
     centres = np.linspace(-reach, reach, _N_BINS)
-    by_label = cells.bins(margins, (centres[1:] + centres[:-1]) / 2).reshape(-1, 2, _N_BINS).sum(axis=0)
-    by_label *= cells.totals.sum() / cells.squares.sum()
+    by_label = margins.total(_bins_by_label, (centres[1:] + centres[:-1]) / 2)
+    by_label = by_label * (table.totals.sum() / table.squares.sum())
     shares = by_label.sum(axis=0) / by_label.sum()
     negatives, positives = by_label + _PRIOR_ROWS * shares
     return _Bins(centres, negatives + positives, positives)

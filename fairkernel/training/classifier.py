@@ -20,6 +20,7 @@ from fairkernel.training.calibration import Calibration, calibrate
 from fairkernel.training.engines import engine_for
 from fairkernel.training.job import Step
 from fairkernel.training.log_odds import last_class_log_odds
+from fairkernel.training.logistic import is_logistic
 from fairkernel.training.runs import Run, Runner
 
 
@@ -119,11 +120,11 @@ class FairClassifier(ConstrainedClassifier):
         row_ids: Any = None,
         **fit_params: Any,
     ) -> "FairClassifier":
-        """As `ExponentiatedGradient.fit`."""
+        """As `ExponentiatedGradient.fit`. Dask collections need a `LogisticRegression` outside any Pipeline."""
         row_ids, fit_params = ids_among(self.validation, row_ids, fit_params, self.estimator)
         arguments = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
         with thread_limit(self.n_jobs):
-            runner = self._runner(arguments, fit_params)
+            runner = self._runner(arguments, fit_params, takes_dask=True)
             run = runner.run(runner.problem.parity)
             run.require_bounds_met()
             self._store(runner.problem, run)
@@ -131,7 +132,7 @@ class FairClassifier(ConstrainedClassifier):
         run.remark()
         return self
 
-    def _runner(self, arguments: RowArguments, fit_params: dict[str, Any]) -> Runner:
+    def _runner(self, arguments: RowArguments, fit_params: dict[str, Any], *, takes_dask: bool = False) -> Runner:
         model_seed = seed(self.random_state)
         parity = self._parity()
         learner = Learner(or_logistic(self.estimator), model_seed, fit_params)
@@ -145,7 +146,15 @@ class FairClassifier(ConstrainedClassifier):
             )
         if parity.of_scores:
             raise ValueError("FairClassifier constrains decisions. For mean_score_parity, use ExponentiatedGradient.")
-        rows = read_for(learner, arguments, self.pos_label, self.weights_are, missing_groups=self.missing_groups)
+        rows = read_for(
+            learner,
+            arguments,
+            self.pos_label,
+            self.weights_are,
+            takes_dask=takes_dask,
+            is_sharded=learner.is_bare and is_logistic(learner),
+            missing_groups=self.missing_groups,
+        )
         if not rows.table.class_totals.all():
             raise ValueError("y has one class only, and a model needs both.")
         has_ids = arguments.row_ids is not None
@@ -153,7 +162,7 @@ class FairClassifier(ConstrainedClassifier):
         return Runner(Problem.of(learner, score_method(learner), rows, parity, validation), engine)
 
     def _store(self, problem: Problem, run: Run) -> None:
-        calibration = calibrate(run.cells, run.trained.margins)
+        calibration = calibrate(run.trained.measured)
         interval = run.constraints.violation_interval(run.means)
         scale = run.parity.cost_scale
 

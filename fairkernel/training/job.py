@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict
 
 from fairkernel.arrays import Array
+from fairkernel.data.scored import ScoredRows
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.learners.binary import BinaryLearner
 from fairkernel.learners.learner import Part
@@ -37,8 +38,13 @@ class Job:
 
 class Trained(NamedTuple):
     model: Any  # an ordinary fitted copy of the learner's last step, whose own `predict` is the decision
-    margins: Array  # that model's log-odds of the positive label, for each measured row. Those above 0 are selected
+    measured: ScoredRows  # by that model's log-odds of the positive label. Those above 0 are selected
     constraints: Constraints  # with the margins that the confidence needed
     history: list[Step]
     plain_means: Array | None  # the cell means without any limit, if the run learned them
     warm_start: Any
+
+    @property
+    def margins(self) -> Array:
+        """The log-odds of measured rows that lie in memory."""
+        return self.measured.whole().scores

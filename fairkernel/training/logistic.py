@@ -8,23 +8,21 @@ from sklearn.pipeline import Pipeline
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
-from fairkernel.data.rows import Rows
+from fairkernel.data.scored import ScoredRows
 from fairkernel.fairness.confidence import solve_confidently
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.learners.learner import Learner
-from fairkernel.learners.logistic_trainer import LOSS_PRECISION
-from fairkernel.linear.boundary import BoundaryLoss, CellDesign
-from fairkernel.linear.design import Design, choose_shift
-from fairkernel.linear.matrix import design_matrix, not_finite
+from fairkernel.learners.logistic_trainer import LOSS_PRECISION, common_shift
 from fairkernel.linear.newton import LogisticSettings, Newton
 from fairkernel.linear.objective import SELECTING_COSTS, Objective
-from fairkernel.linear.sketch import far_rows, row_draws
 from fairkernel.support.arguments import number
 from fairkernel.support.threads import serial_blas
 from fairkernel.support.versions import inverse_strength
 from fairkernel.training.job import Job, Step, Trained
 from fairkernel.training.linearised import LinearisedLimits
 from fairkernel.training.operating_point import bounded_cutoff
+from fairkernel.training.sharded import ShardedDesign, as_matrices
+from fairkernel.training.sharded_loss import TrainingRows
 from fairkernel.training.sqp import Iterate, LinearProblem, Search
 
 _START_PRECISION = 1e-3  # of the loss. The limits move the model much further than that
@@ -32,7 +30,6 @@ _LEAST_COST = 1e-3  # of the other mistake's, in the loss: with a free mistake i
 _FURTHEST_CUTOFF = 5.0  # in log-odds. Labels weighted more unevenly would leave few rows that count
 _NEAR_MISS = 0.02  # a search that ends this near to the limits was often only unlucky
 _MOST_RESTARTS = 3  # after a near miss, each from where the last search ended
-_MOST_LEFT_OUT = 0.03  # of a label's weight: what the other rows can well do without
 _LARGEST_MEDIAN = 12.0  # of the margins' sizes. Even a label of one in 10,000 gives less
 _TEMPERED_MEDIAN = 4.0  # the loss then has curvature on about half of the rows
 _CLEARANCE = 1e-10  # of the terms in a margin: far above their rounding, and too little to move any other row
@@ -76,16 +73,16 @@ class _Run:
         self._job = job
         last = job.learner.learner.last
         settings = LogisticSettings(_strength(last), bool(last.fit_intercept))
-        matrix = design_matrix(job.part.X)
-        shift = choose_shift(matrix) if settings.fit_intercept else np.zeros(matrix.shape[1])
-        train = CellDesign(Design(matrix, shift), job.part.cells)
-        measured = train if job.part.measured is job.part.train else _cell_design(job.part.measured, shift)
-        self._train = train
-        self._measured = measured
+        part = job.part
+        matrices = as_matrices(part.train)
+        shift = common_shift(matrices) * settings.fit_intercept
+        self._train = ShardedDesign(matrices, shift, part.train.table)
+        self._measured = self._train
+        if part.measured is not part.train:
+            self._measured = ShardedDesign(as_matrices(part.measured), shift, part.measured.table)
+        self._rows = TrainingRows(matrices, self._train)
         self._reached = np.empty(0)  # where the latest search ended
-        self._newton = Newton(settings, shift, train.design.sparse)
-        self._draws = row_draws(train.design)
-        self._far_rows = _dispensable(far_rows(matrix, train.design, self._draws), train.cells)
+        self._newton = Newton(settings, shift, self._rows.sparse)
         self._plain_problem = self._problem_at(cutoff=0.0)
         self._history: list[Step] = []
         self._stopped_at: Iterate | None = None
@@ -98,9 +95,7 @@ class _Run:
 
         Far rows are left out of the loss, though they count in the rates and in the error like any other.
         """
-        signed_weights = _cost_weighted(self._job, cutoff).packed(self._train.cells)
-        signed_weights[self._far_rows] = 0.0
-        loss = BoundaryLoss(self._train.design, signed_weights, self._draws)
+        loss = self._rows.usual_loss(_cost_weighted(self._job, cutoff))
         return LinearProblem(self._newton.objective(loss), loss, self._train, self._measured)
 
     def _fit(self, problem: LinearProblem, start: Array | None) -> Array:
@@ -109,13 +104,10 @@ class _Run:
     def _keep_plain(self, parameters: Array) -> None:
         self._plain = parameters
         self._plain_margins = self._margins(parameters)
-        self.plain_means = self._measured.means(self._plain_margins)
+        self.plain_means = self._plain_margins.selected_shares()
 
-    def _margins(self, parameters: Array) -> Array:
-        margins = self._measured.design.margins(self._newton.coef(parameters))
-        if not np.isfinite(margins).all():
-            raise not_finite()
-        return margins
+    def _margins(self, parameters: Array) -> ScoredRows:
+        return self._measured.scored(self._newton.coef(parameters))
 
     def solve(self, constraints: Constraints) -> Iterate:
         if self._stopped_at is not None:
@@ -124,7 +116,7 @@ class _Run:
             plain = Iterate(self._plain, self.plain_means, 0.0, float(constraints.errors(self.plain_means)))
             self._record(plain, np.zeros((2, len(constraints))))
             return plain
-        cutoff = bounded_cutoff(constraints, self._measured, self._plain_margins)
+        cutoff = bounded_cutoff(constraints, self._plain_margins)
         problem = self._problem_at(cutoff) if cutoff else self._plain_problem
         if self._start is None:
             self._start = self._start_at(cutoff, problem, constraints) if cutoff else self._tempered_plain()
@@ -146,7 +138,7 @@ class _Run:
 
     def _tempered_plain(self) -> Array:
         """The plain fit, scaled down if separable labels have left no row near its boundary."""
-        size = float(np.median(np.abs(self._plain_margins)))
+        (size,) = self._plain_margins.rescored(np.abs).quantiles(1)
         return self._plain if size <= _LARGEST_MEDIAN else self._plain * (_TEMPERED_MEDIAN / size)
 
     def _start_at(self, cutoff: float, problem: LinearProblem, constraints: Constraints) -> Array:
@@ -154,16 +146,16 @@ class _Run:
         if not self._newton.settings.fit_intercept:
             return self._fit(problem, self._plain)
         start = self._fit(problem, _cut_at(self._plain, cutoff))
-        return _cut_at(start, bounded_cutoff(constraints, self._measured, self._margins(start)))
+        return _cut_at(start, bounded_cutoff(constraints, self._margins(start)))
 
     def _plain_is_enough(self, constraints: Constraints) -> bool:
         """Only a plain fit that may be delivered is solved exactly, and on all rows."""
         if constraints.worst_excess(self.plain_means) > 0:
             return False
-        signed_weights = _cost_weighted(self._job, cutoff=0.0).packed(self._train.cells)
-        start = None if len(self._far_rows) else self._plain  # their loss there may be huge
-        exact = self._newton.fit(BoundaryLoss(self._train.design, signed_weights, self._draws), start, LOSS_PRECISION)
-        if constraints.worst_excess(self._measured.means(self._margins(exact))) > 0:
+        loss = self._rows.whole_loss(_cost_weighted(self._job, cutoff=0.0))
+        start = None if self._rows.leaves_rows_out else self._plain  # their loss there may be huge
+        exact = self._newton.fit(loss, start, LOSS_PRECISION)
+        if constraints.worst_excess(self._margins(exact).selected_shares()) > 0:
             return False
         self._keep_plain(exact)
         return True
@@ -185,20 +177,7 @@ class _Run:
         if isinstance(model, Pipeline):
             model = model[-1]
         warm_start = _WarmStart(self._plain, parameters)
-        return Trained(model, margins + nudge, constraints, self._history, self.plain_means, warm_start)
-
-
-def _cell_design(rows: Rows, shift: Array) -> CellDesign:
-    shard = rows.whole()
-    return CellDesign(Design(design_matrix(shard.X), shift), shard.cells)
-
-
-def _dispensable(positions: Array, cells: Cells) -> Array:
-    """These rows, or none if they hold so much of one label that they are signal, as very large frauds can be."""
-    if not len(positions):
-        return positions
-    is_minor = cells.take(positions).table.class_totals <= _MOST_LEFT_OUT * cells.table.class_totals
-    return positions if is_minor.all() else positions[:0]
+        return Trained(model, margins.rescored(np.add, nudge), constraints, self._history, self.plain_means, warm_start)
 
 
 def _cut_at(parameters: Array, cutoff: float) -> Array:
@@ -210,15 +189,19 @@ def _cost_weighted(job: Job, cutoff: float) -> Objective:
     costs = np.abs(job.constraints.unit_costs)
     costs = np.maximum(costs, _LEAST_COST * costs.max())
     costs[..., 0] *= np.exp(np.clip(cutoff, -_FURTHEST_CUTOFF, _FURTHEST_CUTOFF))
-    objective = Objective.priced(SELECTING_COSTS * costs, job.part.cells.totals, job.learner.mean_weight)
+    objective = Objective.priced(SELECTING_COSTS * costs, job.part.train.table.totals, job.learner.mean_weight)
     if objective is None:
         raise ValueError("y has one class only in the rows that the estimator is trained on.")
     return objective
 
 
-def _nudge(margins: Array, clearance: float) -> float:
+def _nudge(margins: ScoredRows, clearance: float) -> float:
     """What to add to the intercept so that no row lies within `clearance` of the boundary. It is nearly always 0."""
     nudge = 0.0
-    while (np.abs(margins + nudge) < clearance).any():
+    while margins.total(_count_near, nudge, clearance):
         nudge -= 2 * clearance
     return nudge
+
+
+def _count_near(cells: Cells, margins: Array, nudge: float, clearance: float) -> int:
+    return int(np.count_nonzero(np.abs(margins + nudge) < clearance))

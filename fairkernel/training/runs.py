@@ -28,7 +28,6 @@ _ROUNDING = 1e-9  # of rates, which are sums of shares
 class Run:
     classifier: CutoffClassifier  # the whole learner, at its own cut-off
     trained: Trained
-    cells: Cells  # of the measured rows
     parity: Parity
     seconds: float
     was_stopped: bool
@@ -37,9 +36,14 @@ class Run:
     def constraints(self) -> Constraints:
         return self.trained.constraints
 
+    @property
+    def cells(self) -> Cells:
+        """Of measured rows that lie in memory."""
+        return self.trained.measured.whole().cells
+
     @cached_property
     def means(self) -> Array:
-        return self.cells.selected_shares(self.trained.margins)
+        return self.trained.measured.selected_shares()
 
     @property
     def status(self) -> str:
@@ -59,7 +63,7 @@ class Run:
     def remark(self) -> None:
         """Warn of a result that may not be what its user hopes."""
         if self.trained.plain_means is None:
-            warn_if_constant(self.means, self.cells.totals, bool(np.any(self.trained.history[-1]["multipliers"])))
+            warn_if_constant(self.means, self.constraints.totals, bool(np.any(self.trained.history[-1]["multipliers"])))
         else:
             remark_on(self.means, self.trained.plain_means, self.constraints)
 
@@ -88,4 +92,4 @@ class Runner:
         seconds = time.perf_counter() - started
         self._warm_start = trained.warm_start
         classifier = learner.classifier(self.part.front, trained.model)
-        return Run(classifier, trained, self.part.held.whole().cells, parity, seconds, was_stopped)
+        return Run(classifier, trained, parity, seconds, was_stopped)

@@ -12,12 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.linear.boundary import BoundaryLoss, CellDesign
-from fairkernel.linear.design import Design
 from fairkernel.linear.penalised import Objective
-from fairkernel.linear.sketch import drawn_rows
 from fairkernel.training.bases import Bases, bases_at
 from fairkernel.training.linearised import LinearisedLimits
+from fairkernel.training.sharded import Margins, ShardedDesign, moved
+from fairkernel.training.sharded_loss import ShardedLoss
 
 # The objective: the log-loss plus a multiple of the error.
 _ERROR_WEIGHT = 8.0  # more follows the noise of the rows near the boundary; less loses where the limits bind hard
@@ -32,7 +31,6 @@ _WIDEST_SHARE = 0.5  # of the rows: the most that the first band holds, if a wea
 _FEWEST_NEAR = 12  # rows of each cell, or its band is widened
 _AMPLE = 3  # times those rows: half the width will then still hold enough
 _MOST_WIDENINGS = 8  # doublings in one step
-_WIDTH_SAMPLE = 1024  # rows that show the size of the margins
 
 # The length of a step, as the typical change in the margins near the boundary over the band's width.
 _RADIUS = 0.5  # beyond it, other rows are in the band
@@ -73,9 +71,9 @@ _ROUNDING = 1e-12  # of an excess
 @dataclass(frozen=True)
 class LinearProblem:
     objective: Objective
-    loss: BoundaryLoss
-    train: CellDesign
-    measured: CellDesign
+    loss: ShardedLoss
+    train: ShardedDesign
+    measured: ShardedDesign
 
     @property
     def holds_out(self) -> bool:
@@ -100,24 +98,23 @@ class Search:
     """One run from one start. `best` is the iterate of least error among those nearest to the limits."""
 
     _latest: Iterate
-    _margins: Array  # of the measured rows
-    _train_margins: Array
+    _margins: Margins  # of the measured rows
+    _train_margins: Margins
 
     def __init__(self, problem: LinearProblem, limits: LinearisedLimits, start: Array, observe: Observer) -> None:
         self._problem = problem
         self._limits = limits
         self._observe = observe
         self._intercept = problem.objective.intercept
-        self._total_weight = float(np.abs(problem.loss.signed_weights).sum())
-        self._error_weight = _error_weight(problem.train.design)
+        self._total_weight = problem.loss.total_weight
+        self._error_weight = _error_weight(problem.train)
         self.parameters = start
         self._value, self._gradient = problem.objective.value_and_gradient(start)
         self._find_margins()
-        self._sample = drawn_rows(problem.loss.draws, _WIDTH_SAMPLE)
         self._width = _FIRST_WIDTH
         self._unit = self._margin_unit()
         self._widenings = np.ones(len(problem.train.totals))
-        self._fewest_near = np.minimum(_FEWEST_NEAR, problem.train.cells.counts.ravel() / 2)
+        self._fewest_near = np.minimum(_FEWEST_NEAR, problem.train.table.counts.ravel() / 2)
         self._bases: Bases | None = None
         self._sampling = 1.0
         self._distance = 0.0  # since the Hessian was made
@@ -172,7 +169,7 @@ class Search:
         step, _ = self._direction(0.0, depth)
         step = step * _LINE_REACH
         measured = self._problem.measured
-        changes = measured.design.margins(self._intercept.coef(step))
+        changes = measured.margins(self._intercept.coef(step))
         means = self._latest.means + measured.mean_changes(self._margins, changes, _LINE_POINTS)
         shortfalls = self._limits.shortfalls(means)
         meets = shortfalls <= _ROUNDING
@@ -183,10 +180,10 @@ class Search:
         share = (point + 1) / _LINE_POINTS
         self._last_step = share * step
         self.parameters = self.parameters + self._last_step
-        self._margins = self._margins + share * changes
+        self._margins = moved(self._margins, changes, share)
         self._train_margins = self._margins
         if self._problem.holds_out:
-            self._train_margins = self._problem.train.design.margins(self._intercept.coef(self.parameters))
+            self._train_margins = self._problem.train.margins(self._intercept.coef(self.parameters))
         self._width = max(self._width * _NARROWING, _REPAIR_WIDTH)
         before = self._latest.shortfall
         self._measure()
@@ -256,24 +253,24 @@ class Search:
 
     def _margin_unit(self) -> float:
         """1, or less for a model whose margins are all small."""
-        sizes = np.abs(self._problem.loss.margins[self._sample])
+        sizes = np.abs(self._problem.loss.sampled_margins)
         rank = int(_WIDEST_SHARE * len(sizes))
         return min(float(np.partition(sizes, rank)[rank]) / _FIRST_WIDTH, 1.0) or 1.0
 
     def _find_margins(self) -> None:
         problem = self._problem
-        self._train_margins = problem.loss.margins
+        coef = self._intercept.coef(self.parameters)
+        self._train_margins = problem.loss.margins(coef)
         self._margins = self._train_margins
         if problem.holds_out:
-            self._margins = problem.measured.design.margins(self._intercept.coef(self.parameters))
+            self._margins = problem.measured.margins(coef)
 
     def _renew_hessian(self) -> None:
-        loss = self._problem.loss
-        loss.width = self._band_width
-        loss.gain = self._error_weight * _ERROR_CURVATURE
-        total = max(float(loss.curvatures().sum()), _ROUNDING * self._total_weight)
+        coef = self._intercept.coef(self.parameters)
+        loss = self._problem.loss.with_band(coef, self._band_width, self._error_weight * _ERROR_CURVATURE)
+        total = max(loss.total_curvature(), _ROUNDING * self._total_weight)
         threshold = self._sampling * total / (_ROWS_PER_COLUMN * len(self.parameters))
-        is_cheap = loss.design.sparse  # and a sample would miss its rare columns
+        is_cheap = loss.sparse  # and a sample would miss its rare columns
         self._bases = bases_at(self._problem.objective, loss, self.parameters, 0.0 if is_cheap else threshold)
         self._mean_curvature = total / self._total_weight
         self._distance = 0.0
@@ -306,8 +303,8 @@ class Search:
         self.is_stopped = self._observe(self._latest, self._limits.multipliers)
 
 
-def _error_weight(design: Design) -> float:
-    return float(_ERROR_WEIGHT / (1 + (_ROWS_TO_HALVE * design.n_columns / design.n_rows) ** 2))
+def _error_weight(design: ShardedDesign) -> float:
+    return float(_ERROR_WEIGHT / (1 + (_ROWS_TO_HALVE * design.n_columns / design.table.n_rows) ** 2))
 
 
 def _across(slopes: Array, position: Array) -> Array:

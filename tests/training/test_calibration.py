@@ -6,13 +6,14 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from fairkernel.data.rows import Reading, RowArguments, read_rows
+from fairkernel.data.scored import ScoredRows
 from fairkernel.training.calibration import calibrate
 from tests.helpers import generators
 
 
 def calibrated(y, margins, weights=None):
     arguments = RowArguments(margins[:, None], y, np.arange(len(y)) % 2, None, weights, None)
-    return calibrate(read_rows(arguments, Reading()).whole().cells, margins)
+    return calibrate(ScoredRows.in_memory(read_rows(arguments, Reading()).whole().cells, margins))
 
 
 @pytest.mark.parametrize("truth", [lambda m: m, lambda m: 0.3 * m - 2, lambda m: np.where(m > 0, 2 * m, 0.5 * m)])
