@@ -6,13 +6,14 @@ comes from a copy without the settings that speak of labels.
 
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen
+from fairkernel.data.scored import ScoredRows
 from fairkernel.learners.arguments import bare_name, is_about_evaluation
 from fairkernel.learners.binary import BinaryLearner
 from fairkernel.learners.class_weights import NEUTRAL_SETTINGS
@@ -20,15 +21,14 @@ from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.copies import settings_of
 from fairkernel.learners.learner import Part
 from fairkernel.learners.logistic import fitted_logistic
-from fairkernel.learners.logistic_trainer import LOSS_PRECISION
+from fairkernel.learners.logistic_trainer import LOSS_PRECISION, SummedLoss, common_shift, designs_of
 from fairkernel.learners.problem import Problem
-from fairkernel.linear.design import Design, numeric_matrix
-from fairkernel.linear.logloss import LogLoss
 from fairkernel.linear.newton import LogisticSettings, Newton
 from fairkernel.linear.objective import Objective
 from fairkernel.rules.cutoff_classifier import CutoffClassifier, Visit, front_and_last
 from fairkernel.rules.offset_classifier import OffsetClassifier
 from fairkernel.support.threads import serial_blas
+from fairkernel.training.sharded import as_matrices
 
 _MOST_CHANCES = 1 << 28  # rows times cells in a model of the cells: 2 GB
 _LEAST_CHANCE = 1e-30  # where a tree rules out a whole label, its groups share that label evenly
@@ -101,25 +101,24 @@ class ExpectedGains:
                 position += 1
 
 
-def cell_chances(problem: Problem) -> tuple[Cells, list[CellModel], Array]:
-    """The measured rows' cells, each fold's model, and those rows' chances (n, n_cells) by their own fold's."""
-    cells = problem.plan.measured_cells()
-    if len(cells) * cells.size > _MOST_CHANCES:
+def cell_chances(problem: Problem) -> tuple[list[CellModel], ScoredRows]:
+    """Each fold's model, and the measured rows with their chances (n, n_cells) by their own fold's."""
+    n_cells = problem.rows.table.totals.size
+    if max(problem.plan.measured_shards().map(len).collect()) * n_cells > _MOST_CHANCES:
         raise ValueError(f"With use_groups=False, rows times cells is past the limit of {_MOST_CHANCES:,}.")
-    models, chances = problem.plan.out_of_fold(
-        partial(_fit_cell_model, problem.learner), lambda model, X: model.all_chances(X, cells.size)
-    )
-    return cells, models, chances
+    fit = partial(_fit_cell_model, problem.learner)
+    return problem.plan.scored(fit, partial(CellModel.all_chances, n_cells=n_cells))
 
 
 def _fit_cell_model(learner: BinaryLearner | ClassLearner, part: Part) -> CellModel:
     of_labels = learner.fit_own(part)
-    known_cells, classes = np.unique(part.cells.codes, return_inverse=True)
+    known_cells = np.flatnonzero(part.train.table.counts).astype(np.int32)
     if learner.logistic is not None:
         last = _logistic_cells(learner.learner.last, learner.logistic, part, known_cells)
     else:
         params = {key: value for key, value in part.fit_params.items() if not _steers_stopping(key)}
         changes = _without_labels(learner.learner.last) | _rounds_kept(front_and_last(of_labels.learner)[1])
+        classes = known_cells.searchsorted(part.cells.codes)
         last = learner.learner.fit_last(replace(part, fit_params=params), classes, part.cells.weights, changes)
     return CellModel(learner.learner.whole(part.front, last), known_cells, of_labels)
 
@@ -150,20 +149,23 @@ def _rounds_kept(fitted: Any) -> dict[str, Any]:
 
 def _logistic_cells(template: Any, settings: LogisticSettings, part: Part, known_cells: Array) -> Any:
     """Each cell's log-odds against the largest cell of its label. Newton's method does not mind unscaled columns."""
-    design = Design(numeric_matrix(part.X))
-    n_classes = part.cells.layout.n_classes
-    totals = part.cells.totals.reshape(-1, n_classes)
-    coefs = np.zeros((len(known_cells), design.n_columns + 1))
+    matrices = as_matrices(part.train)
+    shift = common_shift(matrices)
+    designs = designs_of(matrices, shift)
+    is_sparse = any(designs.map(attrgetter("design.sparse")).collect())
+    n_classes = part.train.layout.n_classes
+    totals = part.train.table.totals.reshape(-1, n_classes)
+    coefs = np.zeros((len(known_cells), len(shift) + 1))
     for row, cell in enumerate(known_cells.tolist()):
         label = cell % n_classes
         largest = n_classes * int(totals[:, label].argmax()) + label
         if cell == largest:
             continue
-        cell_numbers = np.arange(part.cells.size)
+        cell_numbers = np.arange(totals.size)
         objective = Objective(labels=cell_numbers == cell, weights=np.isin(cell_numbers, [largest, cell]) * 1.0)
-        newton = Newton(settings, design.shift, design.sparse)
+        newton = Newton(settings, shift, is_sparse)
         with serial_blas():
-            parameters = newton.fit(LogLoss(design, objective.packed(part.cells)), None, LOSS_PRECISION)
+            parameters = newton.fit(SummedLoss(designs, objective), None, LOSS_PRECISION)
         coefs[row] = newton.original(parameters)
     if len(coefs) == 2:  # scikit-learn keeps one row for two classes
         coefs = coefs[1:] - coefs[:1]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
+from fairkernel.data.scored import ScoredRows
 from fairkernel.learners.problem import Problem
 from fairkernel.postprocessing.cell_model import cell_chances
 from fairkernel.postprocessing.form import Form
@@ -29,32 +29,36 @@ class _PlugInTrainer:
 
     log_odds = True
 
-    def __init__(self, cells: Cells, chances: Array) -> None:
-        self._cells = cells
+    def __init__(self, chances: ScoredRows, untilt: Array) -> None:
+        self._untilt = untilt
         self._chances = chances
         self.fit_seconds: list[float] = []
 
     def fit(self, costs: Array) -> list[Any]:
-        gains = -costs.ravel()
-        self._scores = np.einsum("ij,j->i", self._chances, gains)
+        gains = -costs.ravel() * self._untilt
+        self._scores = self._chances.rescored(_expected_gains, gains)
         return [gains]
 
     def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
-        return function(self._cells, self._scores, *arguments)
+        return np.asarray(self._scores.total(function, *arguments))
+
+
+def _expected_gains(chances: Array, gains: Array) -> Array:
+    return np.asarray(np.einsum("ij,j->i", chances, gains))
 
 
 def fit_plug_in(problem: Problem) -> PostResult:
     plan = problem.plan
-    cells, models, chances = cell_chances(problem)
+    models, chances = cell_chances(problem)
+    n_cells = chances.table.totals.size
     # Class weights tilt the learner's chances, and the costs would count them a second time.
     class_weights = problem.learner.class_weights
-    untilt = np.resize(1 / np.where(class_weights > 0, class_weights, 1.0), cells.size)
-    chances *= untilt
+    untilt = np.resize(1 / np.where(class_weights > 0, class_weights, 1.0), n_cells)
 
-    oracle = CutoffOracle(_PlugInTrainer(cells, chances), plan.measured, shares=np.ones(1))
+    oracle = CutoffOracle(_PlugInTrainer(chances, untilt), plan.measured, shares=np.ones(1))
     with Progress() as progress:
         result = DecisionTask(oracle, problem.parity, plan.measured).driver(_SETTINGS).fit(progress)
-    gains = [np.zeros(cells.size) if member.model is None else member.model * untilt for member in result.members]
+    gains = [np.zeros(n_cells) if member.model is None else member.model for member in result.members]
     form = Form(
         estimators=[model.of_cells for model in models],
         scorers=[model.of_labels for model in models],

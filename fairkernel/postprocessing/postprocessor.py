@@ -11,11 +11,12 @@ from fairkernel.data.cells import Target
 from fairkernel.data.columns import row_count
 from fairkernel.data.group_columns import Names
 from fairkernel.data.groups import Layout
-from fairkernel.data.rows import Reading, RowArguments, read_rows
+from fairkernel.data.rows import Reading, RowArguments, Rows, read_rows
 from fairkernel.fairness.feasibility import missed_bounds
 from fairkernel.fairness.notes import remark_on
 from fairkernel.learners.base import ROUTED, ConstrainedClassifier, or_logistic
 from fairkernel.learners.binary import score_method
+from fairkernel.learners.copies import is_fitted
 from fairkernel.learners.folds import ids_among
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import Problem, read_for
@@ -37,6 +38,14 @@ from fairkernel.rules.row_sample import sample_rows
 from fairkernel.support.arguments import flag, seed
 from fairkernel.support.errors import warn
 from fairkernel.support.stored import State
+
+
+def _require_two_classes_on_dask(rows: Rows) -> None:
+    if rows.layout.has_several_classes and not rows.shards.is_local:
+        raise TypeError(
+            f"Dask input needs two classes, and y has {rows.layout.n_classes}. Pass pos_label for one class against "
+            "the rest, or compute the rows first."
+        )
 
 
 class FairPostprocessor(ConstrainedClassifier):
@@ -164,7 +173,10 @@ class FairPostprocessor(ConstrainedClassifier):
         row_ids: Any = None,
         **fit_params: Any,
     ) -> "FairPostprocessor":
-        """As `ExponentiatedGradient.fit`. With "precomputed", X has shape (n_rows,) or (n_rows, n_classes)."""
+        """As `ExponentiatedGradient.fit`. With "precomputed", X has shape (n_rows,) or (n_rows, n_classes).
+
+        Dask collections need two classes, and precomputed scores, a fitted model or the built-in logistic learner.
+        """
         row_ids, fit_params = ids_among(self.cv, row_ids, fit_params, self.estimator)
         arguments = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
         model_seed = seed(self.random_state)
@@ -233,18 +245,26 @@ class FairPostprocessor(ConstrainedClassifier):
                 "nor precomputed scores."
             )
         if learner is None:
-            reading = Reading(self.pos_label, self.weights_are, Target.CLASSES, missing_groups=self.missing_groups)
-            return self._by_slot(from_given_scores(read_rows(arguments, reading), arguments.y, parity))
+            reading = Reading(
+                self.pos_label, self.weights_are, Target.CLASSES, takes_dask=True, missing_groups=self.missing_groups
+            )
+            rows = read_rows(arguments, reading)
+            _require_two_classes_on_dask(rows)
+            return self._by_slot(from_given_scores(rows, arguments.y, parity))
+        is_ready = self.prefit or (learner.is_frozen and is_fitted(self.estimator))
         rows = read_for(
             learner,
             arguments,
             self.pos_label,
             self.weights_are,
             target=Target.CLASSES,
+            takes_dask=True,
+            is_sharded=is_ready,
             missing_groups=self.missing_groups,
         )
+        _require_two_classes_on_dask(rows)
         if learner.is_frozen or self.prefit:
-            return self._by_slot(from_fitted_model(self.estimator, self.prefit, learner, rows, arguments.y, parity))
+            return self._by_slot(from_fitted_model(self.estimator, is_ready, learner, rows, arguments.y, parity))
         has_ids = arguments.row_ids is not None
         validation = Validation(self.cv, "cv", model_seed, has_ids, guaranteed=parity.confidence is not None)
         problem = Problem.of(learner, score_method(learner, probabilities=not use_groups), rows, parity, validation)
@@ -253,7 +273,7 @@ class FairPostprocessor(ConstrainedClassifier):
         return fit_one_table(problem) if rows.layout.has_several_classes else fit_plug_in(problem)
 
     def _by_slot(self, scored: Scored) -> PostResult:
-        fit = fit_slot_tables if scored.cells.layout.has_several_classes else fit_slot_cutoffs
+        fit = fit_slot_tables if scored.rows.layout.has_several_classes else fit_slot_cutoffs
         return fit(scored, takes_unknown=self.missing_groups == "unknown")
 
     def __sklearn_tags__(self) -> Any:

@@ -1,14 +1,18 @@
 """What one score can do in each slot (stratum and group): the corners of its ROC curve there."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
+from fairkernel.data.cell_table import CellTable
+from fairkernel.data.columns import frozen
+from fairkernel.data.scored import ScoredRows, ScoredShard
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.curves import corner_positions, roc_curves, rounding_dust
 from fairkernel.postprocessing.known_slots import without_groups
+from fairkernel.postprocessing.merged_curves import merged_curves
 
 _AREA_POINTS = 2048  # of a curve, which give its area to three digits
 _OUTLINE_POINTS = 512  # of a curve, so that the ends of a band are placed to about 0.2% of its rows
@@ -23,28 +27,33 @@ class SlotCurves(NamedTuple):
     auc: float  # over the pairs of a positive and a negative row in one slot
 
 
-def slot_curves(cells: Cells, scores: Array) -> SlotCurves:
+def _curves(rows: ScoredRows) -> Iterable[Array]:
+    if not rows.shards.is_local:
+        return merged_curves(rows)
+    cells, scores = rows.whole()
+    return roc_curves(cells.codes, cells.size // 2, frozen(scores), cells.weights, rounding_dust(scores))
+
+
+def slot_curves(rows: ScoredRows) -> SlotCurves:
     """The ROC curves of scores (n_rows,) against two classes."""
     hulls = []
     outlines = []
     ordered_pairs = 0.0
-    for curve in roc_curves(
-        cells.codes, cells.size // cells.layout.n_classes, scores, cells.weights, rounding_dust(scores)
-    ):
+    for curve in _curves(rows):
         corners = corner_positions(curve)
         hulls.append(curve[corners])
         outlines.append(curve[np.union1d(corners, np.arange(0, len(curve), len(curve) // _OUTLINE_POINTS + 1))])
         thinned = np.concatenate([curve[:: len(curve) // _AREA_POINTS + 1], curve[-1:]])
         ordered_pairs += np.diff(thinned[:, 1]) @ (thinned[1:, 2] + thinned[:-1, 2]) / 2
-    pairs = cells.totals.prod(axis=-1).sum()
+    pairs = rows.table.totals.prod(axis=-1).sum()
     return SlotCurves(hulls, outlines, float(ordered_pairs / pairs) if pairs else _CHANCE_AUC)
 
 
-def refuse_backwards(curves: SlotCurves, cells: Cells, outcomes: Array) -> None:
+def refuse_backwards(curves: SlotCurves, table: CellTable, outcomes: Array) -> None:
     """Cut-offs select high scores, so a score that falls toward the positive label could only give a constant."""
     if curves.auc >= _CHANCE_AUC:
         return
-    counts = cells.counts.reshape(-1, cells.layout.n_classes)
+    counts = table.counts.reshape(-1, table.layout.n_classes)
     pairs = counts.prod(axis=1, dtype=float)
     standard_error = np.sqrt(pairs @ (counts.sum(axis=1) + 1) / 12) / pairs.sum()  # van Elteren's, for no signal
     evidence = (_CHANCE_AUC - curves.auc) / standard_error
@@ -56,16 +65,20 @@ def refuse_backwards(curves: SlotCurves, cells: Cells, outcomes: Array) -> None:
         )
 
 
-def pooled_cutoffs(cells: Cells, scores: Array, error_costs: Array) -> Array:
+def pooled_cutoffs(rows: ScoredRows, error_costs: Array) -> Array:
     """(n_strata,): the least-error cut-off for all of a stratum's rows together."""
-    pooled = without_groups(cells)
+    pooled = ScoredRows.of(rows.shards.map(_pooled))
     false_positive, false_negative = error_costs
-    hulls = slot_curves(pooled, scores).hulls
+    hulls = slot_curves(pooled).hulls
     return np.array([hull[(hull[:, 1:] @ [false_positive, -false_negative]).argmin(), 0] for hull in hulls])
 
 
-def unconstrained_means(curves: SlotCurves, cells: Cells, constraints: Constraints) -> Array:
+def _pooled(shard: ScoredShard) -> ScoredShard:
+    return ScoredShard(without_groups(shard.cells), shard.scores)
+
+
+def unconstrained_means(curves: SlotCurves, table: CellTable, constraints: Constraints) -> Array:
     """The cell means when each slot takes its own least-error cut-off."""
-    costs = constraints.unit_costs.reshape(-1, cells.layout.n_classes)
+    costs = constraints.unit_costs.reshape(-1, table.layout.n_classes)
     selected = [hull[(hull[:, 1:] @ own).argmin(), 1:] for hull, own in zip(curves.hulls, costs, strict=True)]
-    return np.asarray(np.ravel(selected) / np.where(cells.totals > 0, cells.totals, 1.0).ravel())
+    return np.asarray(np.ravel(selected) / np.where(table.totals > 0, table.totals, 1.0).ravel())

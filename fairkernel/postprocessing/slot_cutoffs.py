@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from fairkernel.data.columns import frozen
 from fairkernel.fairness.confidence import better_constant, solve_confidently
 from fairkernel.fairness.feasibility import require_met
 from fairkernel.postprocessing.form import Form
@@ -17,35 +16,34 @@ from fairkernel.reduction.search import ROUNDING
 
 def fit_slot_cutoffs(scored: Scored, takes_unknown: bool) -> PostResult:
     """With `takes_unknown`, rows without a group get a cut-off even in strata that have none of them."""
-    cells = scored.cells
-    constraints = scored.parity.constraints(cells.table)
-    curves = slot_curves(cells, frozen(scored.scores))
+    measured = scored.measured
+    table = measured.table
+    constraints = scored.parity.constraints(table)
+    curves = slot_curves(measured)
     if scored.measured_on == GIVEN:  # our own fits cannot run backwards
         assert scored.rows.outcomes is not None
-        refuse_backwards(curves, cells, scored.rows.outcomes)
-    plain_means = unconstrained_means(curves, cells, constraints)
-    solve = partial(best_thresholds, cells, curves)
+        refuse_backwards(curves, table, scored.rows.outcomes)
+    plain_means = unconstrained_means(curves, table, constraints)
+    solve = partial(best_thresholds, table, curves)
     best, tightened = solve_confidently(constraints, scored.parity.confidence, lambda: plain_means, solve)
     if better_constant(tightened, best.means) is not None:
-        no_signal = slot_curves(cells, frozen(np.zeros(len(cells))))
+        no_signal = slot_curves(measured.rescored(np.zeros_like))
         tightened = constraints
-        best = best_thresholds(cells, no_signal, constraints)
+        best = best_thresholds(table, no_signal, constraints)
     form = Form(
         estimators=[scorer.learner for scorer in scored.scorers],
         scorers=scored.scorers,
         fold_shares=scored.fold_shares,
-        cutoffs=best.cutoffs.reshape(*cells.layout.shape, -1),
-        weights=best.weights.reshape(*cells.layout.shape, -1),
+        cutoffs=best.cutoffs.reshape(*table.layout.shape, -1),
+        weights=best.weights.reshape(*table.layout.shape, -1),
         score_sign=scored.sign,
-        pooled_cutoffs=pooled_cutoffs(cells, frozen(scored.scores), scored.parity.error_costs)
-        if takes_unknown
-        else None,
+        pooled_cutoffs=pooled_cutoffs(measured, scored.parity.error_costs) if takes_unknown else None,
         table_format=scored.table_format,
         score_column=scored.column,
     )
     status = "converged" if tightened.worst_excess(best.means) <= ROUNDING else "infeasible"
     if status == "infeasible":
-        require_met(tightened, best.means, reach_of(cells, curves))
+        require_met(tightened, best.means, reach_of(table, curves))
     return PostResult(
         form, status, best.means, plain_means, constraints, scored.parity, scored.rows, scored.measured_on
     )

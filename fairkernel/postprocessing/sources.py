@@ -1,20 +1,22 @@
 """The three ways to the scores that a rule is chosen on: given, from a fitted model, or out of fold."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
 from fairkernel.data.columns import numbers
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.labels import LabelColumn
-from fairkernel.data.rows import Rows
+from fairkernel.data.reading import labels_of_all
+from fairkernel.data.rows import Rows, Shard
+from fairkernel.data.scored import ScoredRows, ScoredShard
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import BinaryLearner, score_method
 from fairkernel.learners.classes import ClassLearner
-from fairkernel.learners.copies import is_fitted
 from fairkernel.learners.given import given_scorer
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import Problem, checked_parity
@@ -29,10 +31,9 @@ GIVEN = "given"
 
 
 class Scored(NamedTuple):
-    """The measured rows' cells and scores, and where they came from."""
+    """The measured rows, and where their scores came from."""
 
-    cells: Cells
-    scores: Array  # (n,), or for several classes their logits (n, k)
+    measured: ScoredRows  # with a score (n,), or for several classes their logits (n, k)
     scorers: list[Any]
     fold_shares: Array
     parity: Parity
@@ -43,22 +44,38 @@ class Scored(NamedTuple):
     column: int | None = None  # the positive one among several classes' scores
 
 
-def _given(rows: Rows, scores: Array, scorers: list[Any], parity: Parity) -> Scored:
-    cells = with_people(rows, thorough=False).whole().cells
-    return Scored(cells, scores, scorers, np.ones(1), parity, rows, GIVEN)
+def _given(rows: Rows, score: Callable[[Any], Array], scorers: list[Any], parity: Parity) -> Scored:
+    """`score` gets each shard's X, where that lies."""
+    measured = ScoredRows.of(with_people(rows, thorough=False).shards.map(_scored, score))
+    return Scored(measured, scorers, np.ones(1), parity, rows, GIVEN)
+
+
+def _scored(shard: Shard, score: Callable[[Any], Array]) -> ScoredShard:
+    return ScoredShard(shard.cells, score(shard.X))
 
 
 def from_given_scores(rows: Rows, y: Any, parity: Parity) -> Scored:
     parity = checked_parity(parity, rows)
     assert rows.outcomes is not None
-    shard = rows.whole()
     if rows.layout.has_several_classes:
-        return _from_table(rows, shard.cells.labels, rows.outcomes.tolist(), parity)
-    if score_tables.is_table(shard.X) and len((labels := _read_labels(y, rows)).labels) > 2:
-        classes = sorted(labels.labels)
-        return _from_table(rows, labels.positions(classes), classes, parity)
-    scores = numbers(shard.X, "X (the scores)")
-    return _given(_with_scores(rows, scores, FeatureColumns(None, None)), scores, [], parity)
+        return _from_table(rows, rows.whole().cells.labels, rows.outcomes.tolist(), parity)
+    if rows.total(_holds_table) and len(classes := sorted(_all_labels(y, rows))) > 2:
+        if not rows.shards.is_local:
+            raise TypeError(f"With Dask collections, X must be one column: the score of {_positive(rows)!r}.")
+        return _from_table(rows, _read_labels(y, rows).positions(classes), classes, parity)
+    return _given(replace(rows.map(_as_numbers), columns=FeatureColumns(None, None)), np.asarray, [], parity)
+
+
+def _holds_table(shard: Shard) -> bool:
+    return score_tables.is_table(shard.X)
+
+
+def _as_numbers(shard: Shard) -> Shard:
+    return replace(shard, X=numbers(shard.X, "X (the scores)"))
+
+
+def _all_labels(y: Any, rows: Rows) -> set[Any]:
+    return labels_of_all(y, _positive(rows)) or _read_labels(y, rows).labels
 
 
 def _read_labels(y: Any, rows: Rows) -> LabelColumn:
@@ -83,15 +100,17 @@ def _from_table(rows: Rows, labels: Array, classes: list[Any], parity: Parity) -
     logits = score_tables.as_logits(table, table_format["are_probabilities"])
     refuse_shuffled(logits, labels, classes)
     if rows.layout.has_several_classes:
-        return _given(_with_scores(rows, table, columns), logits, [], parity)._replace(table_format=table_format)
+        return _given(_with_scores(rows, table, columns), lambda _: logits, [], parity)._replace(
+            table_format=table_format
+        )
     column = classes.index(_positive(rows))
     scores = score_tables.against_the_rest(table, table_format["are_probabilities"], column)
-    scored = _given(_with_scores(rows, scores, columns), scores, [], parity)
+    scored = _given(_with_scores(rows, scores, columns), np.asarray, [], parity)
     return scored._replace(table_format=table_format, column=column)
 
 
-def from_fitted_model(model: Any, is_prefit: bool, learner: Learner, rows: Rows, y: Any, parity: Parity) -> Scored:
-    is_ready = is_prefit or is_fitted(model)  # a calibration around a frozen model is not, say
+def from_fitted_model(model: Any, is_ready: bool, learner: Learner, rows: Rows, y: Any, parity: Parity) -> Scored:
+    """A model that is not ready, such as a calibration around a frozen one, is first fitted to these rows."""
     if rows.layout.has_several_classes:
         return _from_model_of_classes(model, is_ready, learner, rows, parity)
     if is_ready and len(model_classes(model) or ()) > 2:
@@ -101,7 +120,11 @@ def from_fitted_model(model: Any, is_prefit: bool, learner: Learner, rows: Rows,
     if not is_ready:
         model = binary.fit_own(binary.part(rows)).learner
     scorer, sign = given_scorer(model, binary.outcomes)
-    return _given(rows, sign * scorer.scores(rows.whole().X), [scorer], parity)._replace(sign=sign)
+    return _given(rows, partial(_signed_scores, scorer, sign), [scorer], parity)._replace(sign=sign)
+
+
+def _signed_scores(scorer: CutoffClassifier, sign: float, X: Any) -> Array:
+    return sign * scorer.scores(X)
 
 
 def _from_model_of_classes(model: Any, is_ready: bool, learner: Learner, rows: Rows, parity: Parity) -> Scored:
@@ -112,25 +135,25 @@ def _from_model_of_classes(model: Any, is_ready: bool, learner: Learner, rows: R
     shard = rows.whole()
     logits = model_logits(scorer, shard.X)
     refuse_shuffled(logits, shard.cells.labels, classes)
-    return _given(rows, logits, [scorer], parity)
+    return _given(rows, lambda _: logits, [scorer], parity)
 
 
 def _from_one_class(model: Any, rows: Rows, y: Any, parity: Parity) -> Scored:
     """A model of several classes, for one against the rest. y need not hold all the others."""
     own = sorted(model_classes(model) or ())
-    labels = _read_labels(y, rows).labels
+    labels = _all_labels(y, rows)
     is_yes_or_no = labels <= {0, 1}  # which would not say what class the 1 stands for
     classes = own if labels <= set(own) and not is_yes_or_no else sorted(labels)
     scorer = fitted_scorer(model, classes)
     column = classes.index(_positive(rows))
-    return _given(rows, ClassColumn(scorer, column).scores(rows.whole().X), [scorer], parity)._replace(column=column)
+    return _given(rows, ClassColumn(scorer, column).scores, [scorer], parity)._replace(column=column)
 
 
 def from_folds(problem: Problem) -> Scored:
     plan = problem.plan
     scorers: list[Any]
     if problem.rows.layout.has_several_classes:
-        scorers, scores = plan.out_of_fold(problem.several.fit_own, model_logits)
+        scorers, measured = plan.scored(problem.several.fit_own, model_logits)
     else:
-        scorers, scores = plan.out_of_fold(problem.binary.fit_own, CutoffClassifier.scores)
-    return Scored(plan.measured_cells(), scores, scorers, plan.shares, problem.parity, plan.rows, plan.measured_on)
+        scorers, measured = plan.scored(problem.binary.fit_own, CutoffClassifier.scores)
+    return Scored(measured, scorers, plan.shares, problem.parity, plan.rows, plan.measured_on)

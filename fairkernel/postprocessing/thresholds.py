@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
+from fairkernel.data.cell_table import CellTable
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.feasibility import Reach
@@ -96,30 +96,30 @@ def _optimum(corners: _Points, n_slots: int, constraints: Constraints) -> _Optim
     return _Optimum(corners.means(optimum.weights), lp.cell_prices, optimum.slack == 0)
 
 
-def reach_of(cells: Cells, curves: SlotCurves) -> Reach:
+def reach_of(table: CellTable, curves: SlotCurves) -> Reach:
     """All the cell means that cut-offs on this score can give."""
-    corners = _Points.of(curves.hulls, cells.totals.reshape(-1, 2))
+    corners = _Points.of(curves.hulls, table.totals.reshape(-1, 2))
     return Reach(corners.entries(), corners.slots)
 
 
-def best_thresholds(cells: Cells, curves: SlotCurves, constraints: Constraints) -> Thresholds:
+def best_thresholds(table: CellTable, curves: SlotCurves, constraints: Constraints) -> Thresholds:
     """Each slot's mixture of cut-offs with the least error under the limits, or the nearest to them if none exists.
 
     Parameters
     ----------
-    cells : Cells
+    table : CellTable
         With two classes.
     curves : SlotCurves
         Of the same rows.
     constraints : Constraints
         On decisions, with limits of any kinds.
     """
-    totals = cells.totals.reshape(-1, 2)
+    totals = table.totals.reshape(-1, 2)
     corners = _Points.of(curves.hulls, totals)
     optimum = _optimum(corners, len(totals), constraints)
     most_noise = max(_NOISE_PER_TOLERANCE * constraints.tolerance, _HARMLESS_NOISE)
     points = _Points.of(curves.outlines, totals)
-    rule = _rule_for(optimum.means, corners, points, cells, most_noise)
+    rule = _rule_for(optimum.means, corners, points, table, most_noise)
     if not optimum.is_feasible or rule.lottery < _WORTHWHILE:
         return rule.thresholds
 
@@ -133,7 +133,7 @@ def best_thresholds(cells: Cells, curves: SlotCurves, constraints: Constraints) 
         means = _least_spread_means(rule.thresholds.means, candidates, totals, constraints)
         if np.allclose(means, rule.thresholds.means, rtol=0, atol=_SAME_PRICE):
             break
-        other = _rule_for(means, corners, points, cells, most_noise)
+        other = _rule_for(means, corners, points, table, most_noise)
         if other.lottery > rule.lottery - _WORTHWHILE:
             break
         rule = other
@@ -161,10 +161,10 @@ def _least_spread_means(means: Array, candidates: _Points, totals: Array, constr
         return means
 
 
-def _rule_for(means: Array, corners: _Points, points: _Points, cells: Cells, most_noise: float) -> _Rule:
+def _rule_for(means: Array, corners: _Points, points: _Points, table: CellTable, most_noise: float) -> _Rule:
     """Each slot gets its narrowest band, unless that adds more than `most_noise` to a rate's standard error."""
-    totals = cells.totals.reshape(-1, 2)
-    counts = cells.counts.reshape(-1, 2)
+    totals = table.totals.reshape(-1, 2)
+    counts = table.counts.reshape(-1, 2)
     sizes = totals.sum(axis=1)
     cutoffs = np.full((len(totals), BAND_POINTS), np.inf)
     weights = np.zeros((len(totals), BAND_POINTS))

@@ -6,6 +6,7 @@ from scipy.optimize import linprog
 
 import fairkernel as fk
 from fairkernel.data.cells import read_cells
+from fairkernel.data.scored import ScoredRows
 from fairkernel.fairness.confidence import better_constant, solve_confidently
 from fairkernel.fairness.criteria import ERROR, FALSE_POSITIVE, SELECTION, TRUE_POSITIVE
 from fairkernel.fairness.limits import AgainstEveryone, AgainstGroup, Bound, Limit
@@ -87,7 +88,8 @@ def test_a_limit_beside_a_pairwise_one_gives_the_exact_optimum(case, solver, is_
     first = fk.Constraints(PARITY.objective, (limit, *PARITY.limits), TOLERANCE)
     constraints = first if is_first else PARITY.with_limits(limit)
     if solver == "thresholds":
-        means = best_thresholds(CELLS, slot_curves(CELLS, SCORES.astype(float)), constraints).means
+        curves = slot_curves(ScoredRows.in_memory(CELLS, SCORES.astype(float)))
+        means = best_thresholds(CELLS.table, curves, constraints).means
     else:
         means = fk.solve_reduction(oracle, constraints, method=solver, precision=1e-6, max_iter=400).means
     best = least_error([*PAIRS, *excesses])

@@ -11,12 +11,12 @@ from fairkernel.postprocessing.sources import Scored
 
 def fit_slot_tables(scored: Scored, takes_unknown: bool) -> PostResult:
     """With `takes_unknown`, rows without a group get a rule even in strata that have none of them."""
-    cells = scored.cells
+    cells, logits = scored.measured.whole()
     constraints = scored.parity.constraints(cells.table)
-    solution = best_rule(scored.scores, cells, constraints, scored.parity.confidence)
+    solution = best_rule(logits, cells, constraints, scored.parity.confidence)
     rule = solution.rule
     if takes_unknown:
-        rule = rule.with_parts_of(pooled_rule(scored.scores, cells, constraints))
+        rule = rule.with_parts_of(pooled_rule(logits, cells, constraints))
     form = ClassForm(
         [scorer.learner for scorer in scored.scorers],
         scored.scorers,
@@ -40,7 +40,8 @@ def fit_slot_tables(scored: Scored, takes_unknown: bool) -> PostResult:
 def fit_one_table(problem: Problem) -> PostResult:
     """The rule that needs no groups: its table has a cost for each class in every cell."""
     plan = problem.plan
-    cells, models, chances = cell_chances(problem)
+    models, measured = cell_chances(problem)
+    cells, chances = measured.whole()
     constraints = problem.parity.constraints(cells.table)
     logits = as_logits(chances, are_probabilities=True)
     solution = best_rule(logits, cells, constraints, problem.parity.confidence)
