@@ -1,5 +1,6 @@
 """What we do with X without interpreting it: take rows, and give each row a stable random number."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
@@ -52,6 +53,19 @@ def take_rows(X: Any, rows: Array) -> Any:
         taken = map(X.__getitem__, rows.tolist())
         return tuple(taken) if isinstance(X, tuple) else list(taken)
     return X[rows] if hasattr(X, "__getitem__") else np.asarray(X)[rows]
+
+
+def stacked_rows(parts: Sequence[Any]) -> Any:
+    """The rows of several shards' containers, one after another."""
+    if any(map(is_sparse, parts)):
+        from scipy.sparse import vstack
+
+        return vstack(parts, format="csr")
+    if library(parts[0]) == "pandas":
+        import pandas
+
+        return pandas.concat(parts)
+    return np.concatenate(parts)
 
 
 def _as_number(value: Any) -> float:

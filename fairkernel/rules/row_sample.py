@@ -3,10 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse, vstack
 
 from fairkernel.arrays import Array
-from fairkernel.data.features import take_rows
+from fairkernel.data.features import stacked_rows, take_rows
 from fairkernel.data.rows import Rows, Shard
 
 _SAMPLE_ROWS = 3000  # gives a share of 5% to about half a point
@@ -32,8 +31,7 @@ def sample_rows(rows: Rows, seed: int) -> RowSample:
     first, *others = samples = rows.shards.map(_sample_shard, seed, rows.table.n_rows).collect()
     if not others:
         return first
-    matrices = [sample.X for sample in samples]
-    X = vstack(matrices, format="csr") if any(map(issparse, matrices)) else np.concatenate(matrices)
+    X = stacked_rows([sample.X for sample in samples])
     columns = zip(*(sample.rows for sample in samples), strict=True)
     return RowSample(X, np.concatenate([sample.slots for sample in samples]), Sampled(*map(np.concatenate, columns)))
 

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse, vstack
 
 from fairkernel.arrays import Array
+from fairkernel.data.features import stacked_rows
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.shards import Shards
 from fairkernel.learners.logistic_trainer import SummedLoss
@@ -41,7 +41,7 @@ class TrainingRows:
         draws = np.sort(np.concatenate(lowest))[:_WIDTH_SAMPLE]
         self._highest_draw = draws[-1]
         samples = matrices.shards.map(_sampled_values, self._drawn, draws[:RANGE_ROWS][-1]).collect()
-        self._far = self._drawn.map(_far_rows, UsualRange.of(_stacked(samples)[:RANGE_ROWS])).keep()
+        self._far = self._drawn.map(_far_rows, UsualRange.of(stacked_rows(samples)[:RANGE_ROWS])).keep()
         self._far_totals = self._drawn.total(_totals_at, self._far)
         # Far rows that hold much of one label are signal, as very large frauds can be.
         is_minor = self._far_totals.sum(axis=(0, 1)) <= _MOST_LEFT_OUT * design.table.class_totals
@@ -114,10 +114,6 @@ def _summary(shard: _Drawn) -> tuple[bool, Array]:
 
 def _sampled_values(shard: Shard, drawn: _Drawn, highest_draw: float) -> Any:
     return shard.X[drawn.sample(highest_draw)[:RANGE_ROWS]]
-
-
-def _stacked(matrices: list[Any]) -> Any:
-    return vstack(matrices, format="csr") if any(map(issparse, matrices)) else np.concatenate(matrices)
 
 
 def _far_rows(shard: _Drawn, usual: UsualRange) -> Array:
