@@ -108,8 +108,9 @@ def row_count(value: Any, name: str) -> int:
         return len(value)
     if is_dask(value):
         raise TypeError(
-            f"{name} is a Dask collection, which only assess, reweigh, ScoreRepair and the logistic reduction's "
-            "fit and frontier accept. Call .compute() on it, or map this call over its partitions."
+            f"{name} is a Dask collection, which this call does not accept. Call .compute() on it. Dask is for "
+            "assess, audit, the sampling functions, ScoreRepair, every estimator's predictions, FairPostprocessor, "
+            "and with the logistic learner ExponentiatedGradient, frontier, FairClassifier and influence."
         )
     if is_mapping(value) and value:
         return row_count(next(iter(value.values())), name)

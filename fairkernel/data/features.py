@@ -28,6 +28,7 @@ from fairkernel.support.threads import fill_blocks
 
 _EXACT_INTEGERS = 2**53  # from here on, neighbouring integers share a float64
 _DIGEST_BYTES = 6  # the most whole bytes that a float64 holds exactly
+_SPREAD_STEP = (5**0.5 - 1) / 2  # the golden ratio's fraction, by which `spread_uniforms` steps
 _BLOCK_ENTRIES = 1 << 20  # hashed at a time: this bounds the copy that a block may need
 
 
@@ -159,3 +160,8 @@ def uniforms(hashes: Array, seed: int, *, spread: bool = True) -> Array:
     table = np.zeros(table_size if spread else 0, np.uint32)
     checked(-spread_uniforms(hashes, np.uint64(seed), table, out))
     return out
+
+
+def stepped_on(draws: Array, n_earlier: Array) -> Array:
+    """The spread `uniforms` of rows that come after so many more copies."""
+    return np.asarray((draws + n_earlier * _SPREAD_STEP % 1) % 1)

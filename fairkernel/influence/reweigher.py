@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.per_row import map_rows
 from fairkernel.data.rows import RowArguments
 from fairkernel.fairness.criteria import ERROR, MEAN_SCORE, rates_of
 from fairkernel.fairness.notes import remark_on
@@ -16,7 +17,7 @@ from fairkernel.influence.outcome import HistoryEntry, Outcome
 from fairkernel.influence.reweighing import reweigh
 from fairkernel.influence.scores import Fit
 from fairkernel.influence.trust_region import TrustRegion
-from fairkernel.learners.base import Classifier, or_logistic
+from fairkernel.learners.base import TWO_COLUMNS, Classifier, or_logistic
 from fairkernel.learners.binary import BinaryLearner, sorted_classes
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import read_for
@@ -248,14 +249,18 @@ class InfluenceReweigher(Classifier):
         remark_on(measured.means, outcome.plain.means, constraints)
         return self
 
-    def predict(self, X: Any) -> Array:
-        """The decisions of `estimator_`."""
-        self._check_input(X)
+    def predict(self, X: Any) -> Any:
+        """The decisions of `estimator_`. Dask collections give a lazy result, here and in `predict_proba`."""
+        return map_rows(self._ready_for(X)._predict, {"X": X}, self.classes_[:0])
+
+    def predict_proba(self, X: Any) -> Any:
+        """The probabilities of `estimator_`, in the order of `classes_`."""
+        return map_rows(self._ready_for(X)._predict_proba, {"X": X}, TWO_COLUMNS)
+
+    def _predict(self, X: Any) -> Array:
         return np.asarray(self.estimator_.predict(X))
 
-    def predict_proba(self, X: Any) -> Array:
-        """The probabilities of `estimator_`, in the order of `classes_`."""
-        self._check_input(X)
+    def _predict_proba(self, X: Any) -> Array:
         return np.asarray(self.estimator_.predict_proba(X))
 
 

@@ -1,7 +1,8 @@
 """What our scikit-learn estimators share."""
 
+from copy import copy
 from inspect import get_annotations, signature
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -13,12 +14,16 @@ from fairkernel.assessment.assess import assess, assess_among
 from fairkernel.data.columns import row_count
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.fitted_columns import fitted_columns, record_columns
+from fairkernel.data.per_row import map_rows, without_lazy_rows
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import sorted_classes
 from fairkernel.learners.learner import is_pairwise
 from fairkernel.support.stored import State, Stored
 
 ROUTED = {"sensitive_features": True, "control_features": True, "sample_weight": True}
+TWO_COLUMNS = np.empty((0, 2))  # as `like`, for the chances of both classes
+
+Model = TypeVar("Model", bound="Estimator")
 
 
 def or_logistic(estimator: Any) -> Any:
@@ -58,12 +63,27 @@ class Estimator(Stored, BaseEstimator):
             raise ValueError(f"X must be 2-D, as it was in fit; got shape {X.shape}. Reshape your data.")
         columns.check(X, title)
 
+    def _ready_for(self: Model, X: Any) -> Model:
+        """The model that is to predict X, once X is checked. A lazy result gets a copy, which no later fit changes."""
+        checkable = without_lazy_rows(X)
+        self._check_input(checkable)
+        if checkable is X:
+            return self
+        model = copy(self)
+        if hasattr(model, "callback"):  # it serves the fit only, and might not survive the trip to a worker
+            model.callback = None
+        return model
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = is_pairwise(getattr(self, "estimator", None))
         tags.target_tags.required = True
         return tags
+
+
+def _one_group(decisions: Any) -> Array:
+    return np.zeros(len(decisions), np.int8)
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -80,15 +100,20 @@ class Classifier(ClassifierMixin, Estimator):
         self.outcomes_ = outcomes
         self.classes_ = sorted_classes(outcomes)
 
-    def _accuracy(self, y: Any, decisions: Array, sample_weight: Any) -> float:
+    def _accuracy(self, y: Any, decisions: Any, sample_weight: Any) -> float:
         """For any labels, which scikit-learn's own function is not."""
-        everyone = np.zeros(len(decisions), np.int8)
+        everyone = map_rows(_one_group, {"decisions": decisions}, np.empty(0, np.int8))
         rows = {"y_true": y, "y_pred": decisions, "sensitive_features": everyone, "sample_weight": sample_weight}
         if len(self.outcomes_) > 2:
             report = assess_among(self.outcomes_.tolist(), **rows)
         else:
             report = assess(**rows, pos_label=self.outcomes_[1] if len(self.outcomes_) == 2 else None)
         return float(report.overall("accuracy"))
+
+    def _like_chances(self) -> Array:
+        """The type and shape of `decision_proba`, without rows."""
+        n_classes = len(self.outcomes_)
+        return np.empty((0, n_classes) if n_classes > 2 else 0)
 
     def _in_class_order(self, positive: Array) -> Array:
         """The chances of both classes, from those of the positive one."""

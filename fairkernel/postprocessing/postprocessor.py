@@ -8,9 +8,9 @@ from sklearn.frozen import FrozenEstimator
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Target
-from fairkernel.data.columns import row_count
 from fairkernel.data.group_columns import Names
 from fairkernel.data.groups import Layout
+from fairkernel.data.per_row import map_rows, row_numbers
 from fairkernel.data.rows import Reading, RowArguments, read_rows
 from fairkernel.fairness.feasibility import missed_bounds
 from fairkernel.fairness.notes import remark_on
@@ -31,7 +31,7 @@ from fairkernel.postprocessing.slot_cutoffs import fit_slot_cutoffs
 from fairkernel.postprocessing.sources import Scored, from_fitted_model, from_folds, from_given_scores
 from fairkernel.rules.batches import BatchNeeds, TooFewToSplitError
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
-from fairkernel.rules.draws import decide
+from fairkernel.rules.draws import Chances, decide
 from fairkernel.rules.lottery import study_lottery
 from fairkernel.rules.row_sample import sample_rows
 from fairkernel.support.arguments import flag, seed
@@ -273,9 +273,7 @@ class FairPostprocessor(ConstrainedClassifier):
                 state["scorers_"] = [CutoffClassifier(estimator, method, 0.0) for estimator in estimators]
         return super()._migrate(state, version)
 
-    def _chances(self, X: Any, sensitive_features: Any, control_features: Any) -> tuple[Array, Any, Array | None]:
-        """The chances, and the rows and slots that their draws follow from."""
-        self._check_input(X)
+    def _chances(self, X: Any, sensitive_features: Any = None, control_features: Any = None) -> Chances:
         form = self._form()
         slots = None
         if form.uses_groups:
@@ -283,18 +281,32 @@ class FairPostprocessor(ConstrainedClassifier):
             known = KnownSlots(layout, form.has_rows, form.has_pooled, self.missing_groups)
             slots = known.of_rows(X, sensitive_features, control_features)
         rows = form.read(X)
-        return form.chances(rows, slots), rows, slots
+        return Chances(form.chances(rows, slots), rows, slots)
 
-    def decision_proba(self, X: Any, *, sensitive_features: Any = None, control_features: Any = None) -> Array:
+    def _decision_proba(self, **columns: Any) -> Array:
+        return self._chances(**columns).values
+
+    def _row_columns(self, X: Any, sensitive_features: Any, control_features: Any) -> dict[str, Any]:
+        if not self._form().uses_groups:
+            return {"X": X}
+        return {"X": X, "sensitive_features": sensitive_features, "control_features": control_features}
+
+    def decision_proba(self, X: Any, *, sensitive_features: Any = None, control_features: Any = None) -> Any:
         """Each row's chance of a positive decision (n_rows,), or of each of several classes (n_rows, n_classes)."""
-        return self._chances(X, sensitive_features, control_features)[0]
+        model = self._ready_for(X)
+        columns = self._row_columns(X, sensitive_features, control_features)
+        return map_rows(model._decision_proba, columns, self._like_chances())
 
     def predict(
         self, X: Any, *, sensitive_features: Any = None, control_features: Any = None, row_ids: Any = None
-    ) -> Array:
-        """Decisions that depend on the seed and on each row's values and group, or on its entry in `row_ids`."""
-        chances, rows, slots = self._chances(X, sensitive_features, control_features)
-        return np.asarray(self.outcomes_.take(decide(chances, rows, row_ids, self.seed_, slots, self.batch_needs_)))
+    ) -> Any:
+        """Decisions that depend on the seed and on each row's values and group, or on its entry in `row_ids`.
+
+        Dask collections give a lazy result, here and in `decision_proba`.
+        """
+        model = self._ready_for(X)
+        columns = self._row_columns(X, sensitive_features, control_features)
+        return decide(model._chances, columns, row_ids, self.outcomes_, self.seed_, self.batch_needs_)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None, control_features: Any = None
@@ -302,7 +314,6 @@ class FairPostprocessor(ConstrainedClassifier):
         """The accuracy of `predict`. Where that needs `row_ids`, the rows' positions serve."""
         groups = {"sensitive_features": sensitive_features, "control_features": control_features}
         try:
-            decisions = self.predict(X, **groups)
+            return self._accuracy(y, self.predict(X, **groups), sample_weight)
         except TooFewToSplitError:
-            decisions = self.predict(X, **groups, row_ids=np.arange(row_count(X, "X")))
-        return self._accuracy(y, decisions, sample_weight)
+            return self._accuracy(y, self.predict(X, **groups, row_ids=row_numbers(X)), sample_weight)

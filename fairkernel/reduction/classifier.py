@@ -10,10 +10,11 @@ from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Target
 from fairkernel.data.feature_names import FeatureColumns
+from fairkernel.data.per_row import map_rows
 from fairkernel.data.rows import RowArguments, Rows
 from fairkernel.fairness.notes import remark_on
 from fairkernel.fairness.parity import Parity
-from fairkernel.learners.base import ConstrainedClassifier, or_logistic
+from fairkernel.learners.base import TWO_COLUMNS, ConstrainedClassifier, or_logistic
 from fairkernel.learners.binary import score_method
 from fairkernel.learners.class_trainers import class_trainer
 from fairkernel.learners.classes import ClassLearner
@@ -33,7 +34,7 @@ from fairkernel.reduction.search import Record
 from fairkernel.rules.batches import BatchNeeds
 from fairkernel.rules.class_rule import class_mixture_rule
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
-from fairkernel.rules.draws import decide
+from fairkernel.rules.draws import Chances, decide
 from fairkernel.rules.lottery import Lottery, study_lottery
 from fairkernel.rules.offset_classifier import OffsetClassifier
 from fairkernel.rules.row_sample import sample_rows
@@ -373,34 +374,41 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         self.lottery_share_ = lottery.share
         self.batch_needs_ = lottery.needs
 
-    def decision_proba(self, X: Any) -> Array:
+    def decision_proba(self, X: Any) -> Any:
         """Each row's chance of a positive decision, of shape (n_rows,). This is not a risk score.
 
         With several classes it is the chance of each, of shape (n_rows, n_classes) in the order of `classes_`.
         """
-        self._check_input(X)
-        with thread_limit(self.n_jobs):
-            return _rule(self.predictors_, self.weights_).chances(X)
+        return map_rows(self._ready_for(X)._decision_proba, {"X": X}, self._like_chances())
 
-    def predict(self, X: Any, row_ids: Any = None) -> Array:
+    def predict(self, X: Any, row_ids: Any = None) -> Any:
         """Decisions that depend on the seed and on each row's values, or on its entry in `row_ids`.
 
         Identical rows in one call are split in proportion. Pass `row_ids` where such rows must each keep their
-        decision from call to call.
+        decision from call to call. Dask collections give a lazy result, here and in the other predictions.
         """
-        chances = self.decision_proba(X)
+        model = self._ready_for(X)
         with thread_limit(self.n_jobs):
-            return np.asarray(self.outcomes_.take(decide(chances, X, row_ids, self.seed_, needs=self.batch_needs_)))
+            return decide(model._chances, {"X": X}, row_ids, self.outcomes_, self.seed_, self.batch_needs_)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`, for a batch of any size."""
-        decisions = decide(self.decision_proba(X), X, None, self.seed_)
-        return self._accuracy(y, self.outcomes_.take(decisions), sample_weight)
+        decisions = decide(self._ready_for(X)._chances, {"X": X}, None, self.outcomes_, self.seed_)
+        return self._accuracy(y, decisions, sample_weight)
 
     @available_if(lambda self: "mean_score_parity" in np.atleast_1d(self.constraint).tolist())
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any) -> Any:
         """With `mean_score_parity` only: the score that meets it, of shape (n_rows, 2) in the order of `classes_`."""
-        self._check_input(X)
+        return map_rows(self._ready_for(X)._predict_proba, {"X": X}, TWO_COLUMNS)
+
+    def _decision_proba(self, X: Any) -> Array:
+        with thread_limit(self.n_jobs):
+            return _rule(self.predictors_, self.weights_).chances(X)
+
+    def _chances(self, X: Any) -> Chances:
+        return Chances(self._decision_proba(X), X)
+
+    def _predict_proba(self, X: Any) -> Array:
         with thread_limit(self.n_jobs):
             return self._in_class_order(mean_probability(self.predictors_, self.weights_, X))
 

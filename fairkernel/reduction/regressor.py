@@ -10,6 +10,7 @@ from sklearn.linear_model import LinearRegression
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Target
+from fairkernel.data.per_row import map_rows
 from fairkernel.data.rows import Reading, RowArguments, Rows, read_rows
 from fairkernel.fairness.capacity import effective_rows
 from fairkernel.fairness.constraints import Constraints
@@ -17,6 +18,7 @@ from fairkernel.fairness.mean_parity import MeanParity
 from fairkernel.fairness.parity import checked_confidence
 from fairkernel.learners.folds import ids_among
 from fairkernel.learners.learner import Learner
+from fairkernel.learners.r_squared import r_squared
 from fairkernel.learners.validation import Plan, Validation
 from fairkernel.reduction.base import Reduction
 from fairkernel.reduction.driver import Driver
@@ -251,7 +253,13 @@ class ExponentiatedGradientRegressor(RegressorMixin, Reduction):
             of_losses=True,
         )
 
-    def predict(self, X: Any) -> Array:
-        """The weighted mean of the predictors, of shape (n_rows,)."""
-        self._check_input(X)
+    def predict(self, X: Any) -> Any:
+        """The weighted mean of the predictors, of shape (n_rows,). Dask collections give a lazy result."""
+        return map_rows(self._ready_for(X)._predict, {"X": X})
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of `predict`."""
+        return r_squared(y, self.predict(X), sample_weight)
+
+    def _predict(self, X: Any) -> Array:
         return mean_prediction(self.predictors_, self.weights_, X)

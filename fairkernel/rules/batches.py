@@ -4,6 +4,7 @@ Without ids, a call spreads the draws of its identical rows evenly, and every ca
 that reaches the model a few rows at a time gets the same few draws again and again, and not its share.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -119,17 +120,31 @@ def _block_effects(pulls: csr_array, blocks: _Blocks) -> tuple[csr_array, Array]
     return squares, block_pulls @ surprises
 
 
-def require_splittable(needs: BatchNeeds, lots: Lots, n_rows: int) -> None:
-    """`lots` are those of a call of `n_rows` without ids."""
-    levels = lots.chances.round(_CHANCE_DIGITS)
-    _, of_row, counts = np.unique(lots.blocks, return_inverse=True, return_counts=True)
-    if n_rows >= needs["whole"] and counts.max() > 1:
+class Repeats(NamedTuple):
+    """How often a call's rows repeat, among those decided by lot. The arrays follow the chances in `BatchNeeds`."""
+
+    largest: int  # the rows of the largest block
+    rows: Array  # with that chance
+    copies: Array  # summed over those rows
+
+    @classmethod
+    def of(cls, needs: BatchNeeds, chances: Array, counts: Array) -> "Repeats":
+        """From each block's `chances`, (m,) or (m, k), and its number of rows."""
+        levels = chances.round(_CHANCE_DIGITS)
+        sizes = [counts[np.nonzero(levels == level)[0]].astype(float) for level in needs["copies"]]
+        rows = np.array([own.sum() for own in sizes])
+        return cls(int(counts.max(initial=0)), rows, np.array([own @ own for own in sizes]))
+
+
+def require_repeats(needs: BatchNeeds, parts: Sequence[Repeats], n_rows: int) -> None:
+    """`parts` share no block, and together describe a call of `n_rows` without ids."""
+    if n_rows >= needs["whole"] and max(part.largest for part in parts) > 1:
         return
-    for level, needed in needs["copies"].items():
-        copies = counts[of_row[levels == level]]
-        if len(copies) and copies.mean() <= needed:
-            raise TooFewToSplitError(
-                "This model meets its constraint by selecting a share of rows that are identical, and this call "
-                "holds too few of them to split: they would get the same decisions in every such call. "
-                "Pass row_ids, with one id for each person, or predict all rows in one call."
-            )
+    rows = sum(part.rows for part in parts)
+    copies = sum(part.copies for part in parts)
+    if np.any((rows > 0) & (copies <= rows * np.array(list(needs["copies"].values())))):
+        raise TooFewToSplitError(
+            "This model meets its constraint by selecting a share of rows that are identical, and this call "
+            "holds too few of them to split: they would get the same decisions in every such call. "
+            "Pass row_ids, with one id for each person, or predict all rows in one call."
+        )

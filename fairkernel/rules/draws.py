@@ -1,14 +1,19 @@
 """From each row's chance to its decision."""
 
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.columns import check_rows
-from fairkernel.data.features import check_ids, row_hashes, take_rows, uniforms
-from fairkernel.rules.batches import BatchNeeds, require_splittable
-from fairkernel.rules.lots import Lots, is_by_lot
+from fairkernel.data.features import check_ids, row_hashes, stepped_on, take_rows, uniforms
+from fairkernel.data.per_row import read_lazily
+from fairkernel.data.shards import SHARD_NUMBER
+from fairkernel.rules.batches import BatchNeeds
+from fairkernel.rules.copies import EarlierCopies, earlier_copies
+from fairkernel.rules.lots import Undrawn, is_by_lot
 
 _WORTH_PICKING = 0.25  # with a larger share of the rows decided by lot, hashing them all beats copying those
 
@@ -24,30 +29,58 @@ def lot_hashes(source: Any, by_lot: Array, n_rows: int, slots: Array | None) -> 
     return np.asarray(hashes)
 
 
-def decide(
-    chances: Array, X: Any, row_ids: Any, seed: int, slots: Array | None = None, needs: BatchNeeds | None = None
-) -> Array:
-    """Draw 0/1 decisions from chances (n,), or classes from chances (n, k).
+class Chances(NamedTuple):
+    """What a rule says of some rows, and what their draws follow from if they have no ids."""
 
-    A row's draw follows from its id, or else from its values and its slot. A call without ids is refused if it falls
-    short of the model's `needs`.
+    values: Array  # of a positive decision (n,), or of each class (n, k)
+    X: Any
+    slots: Array | None = None
+
+
+def decide(
+    chances_of: Callable[..., Chances],
+    columns: Mapping[str, Any],
+    row_ids: Any,
+    outcomes: Array,
+    seed: int,
+    needs: BatchNeeds | None = None,
+) -> Any:
+    """Draw one of the `outcomes` for each row, by `chances_of(**columns)`. Dask collections give a lazy result.
+
+    A row's draw follows from its id, or else from its values, its slot and the number of its copies before it. A call
+    without ids is refused if it falls short of the model's `needs`.
     """
+    shards = read_lazily(partial(_undrawn, chances_of), {**columns, "row_ids": row_ids})
+    has_ids = row_ids is not None
+    # One shard has no earlier copies, so without needs there is nothing to count.
+    is_counted = not has_ids and (shards.n_shards > 1 or needs is not None)
+    earlier = earlier_copies(shards, needs) if is_counted else None
+    return shards.per_row(_draw, SHARD_NUMBER, earlier, has_ids, outcomes, seed, like=outcomes[:0])
+
+
+def _undrawn(chances_of: Callable[..., Chances], row_ids: Any = None, **columns: Any) -> Undrawn:
+    chances, X, slots = chances_of(**columns)
     if row_ids is not None:
         check_rows(X=X, row_ids=row_ids)
         check_ids(row_ids)
-    is_yes_or_no = chances.ndim == 1
-    decisions = (chances == 1).view(np.int8) if is_yes_or_no else chances.argmax(axis=1)
-    if len(by_lot := is_by_lot(chances).nonzero()[0]):
-        if row_ids is None:
-            hashes = lot_hashes(X, by_lot, len(chances), slots)
-            if needs is not None:
-                require_splittable(needs, Lots.of(chances, hashes), len(chances))
-        else:
-            hashes = lot_hashes(row_ids, by_lot, len(chances), None)
+        X, slots = row_ids, None
+    decisions = (chances == 1).view(np.int8) if chances.ndim == 1 else chances.argmax(axis=1)
+    by_lot = is_by_lot(chances).nonzero()[0]
+    return Undrawn(decisions, by_lot, chances[by_lot], lot_hashes(X, by_lot, len(chances), slots))
+
+
+def _draw(
+    undrawn: Undrawn, shard: int, earlier: EarlierCopies | None, has_ids: bool, outcomes: Array, seed: int
+) -> Array:
+    decisions, by_lot, chances, hashes = undrawn
+    if len(by_lot):
         # An id stands for one person, who gets one decision however often they appear.
-        draws = uniforms(hashes, seed, spread=row_ids is None)
-        decisions[by_lot] = draws < chances[by_lot] if is_yes_or_no else _drawn_classes(chances[by_lot], draws)
-    return np.asarray(decisions)
+        draws = uniforms(hashes, seed, spread=not has_ids)
+        if earlier is not None and shard > 0:
+            draws = stepped_on(draws, earlier.of_rows(shard, hashes))
+        decisions = decisions.copy()  # Dask may hand the same value to another task
+        decisions[by_lot] = draws < chances if chances.ndim == 1 else _drawn_classes(chances, draws)
+    return np.asarray(outcomes.take(decisions))
 
 
 def _drawn_classes(chances: Array, draws: Array) -> Array:

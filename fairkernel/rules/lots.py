@@ -20,6 +20,15 @@ def is_by_lot(chances: Array) -> Array:
     return by_row
 
 
+class Undrawn(NamedTuple):
+    """One shard's decisions before the draw. m of its n rows are decided by lot."""
+
+    decisions: Array  # (n,): right for the other rows
+    by_lot: Array  # (m,): their positions
+    chances: Array  # (m,) or (m, k)
+    hashes: Array  # (m,): what their draws follow from
+
+
 class Lots(NamedTuple):
     """An entry for each row and output whose chance is between 0 and 1. Yes or no is one output."""
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.per_row import map_rows
 from fairkernel.data.rows import RowArguments
-from fairkernel.learners.base import ConstrainedClassifier, or_logistic
+from fairkernel.learners.base import TWO_COLUMNS, ConstrainedClassifier, or_logistic
 from fairkernel.learners.binary import score_method
 from fairkernel.learners.folds import ids_among
 from fairkernel.learners.learner import Learner
@@ -181,22 +182,30 @@ class FairClassifier(ConstrainedClassifier):
                 f"{self.error_:.4g}. Loosen it or merge small groups; ExponentiatedGradient can meet it by lot."
             )
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any) -> Any:
         """The log-odds of `estimator_`, of shape (n_rows,). As in scikit-learn, those above 0 give `classes_[1]`."""
-        self._check_input(X)
-        with thread_limit(self.n_jobs):
-            return last_class_log_odds(self.estimator_, X)
+        return map_rows(self._ready_for(X)._decision_function, {"X": X})
 
-    def predict(self, X: Any) -> Array:
-        """The decisions, of shape (n_rows,)."""
-        is_last_class = self.decision_function(X) > 0
-        return np.asarray(self.classes_.take(is_last_class))
+    def predict(self, X: Any) -> Any:
+        """The decisions, of shape (n_rows,). Dask collections give a lazy result, here and in the other predictions."""
+        return map_rows(self._ready_for(X)._predict, {"X": X}, self.classes_[:0])
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any) -> Any:
         """The calibrated risk, of shape (n_rows, 2) in the order of `classes_`.
 
         It is in the same order as the decisions: the positive label goes to the risks above `cutoff_`, not above 0.5.
         """
-        log_odds = self.decision_function(X)
+        return map_rows(self._ready_for(X)._predict_proba, {"X": X}, TWO_COLUMNS)
+
+    def _decision_function(self, X: Any) -> Array:
+        with thread_limit(self.n_jobs):
+            return last_class_log_odds(self.estimator_, X)
+
+    def _predict(self, X: Any) -> Array:
+        is_last_class = self._decision_function(X) > 0
+        return np.asarray(self.classes_.take(is_last_class))
+
+    def _predict_proba(self, X: Any) -> Array:
+        log_odds = self._decision_function(X)
         margins = log_odds if self.classes_[1] == self.outcomes_[1] else -log_odds
         return self._in_class_order(Calibration(*self.calibration_).risks(margins))

@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 import fairkernel as fk
 from fairkernel.data.cells import Target, read_cells
 from fairkernel.reduction.offsets import OffsetRows
-from fairkernel.rules.draws import decide
+from fairkernel.rules.draws import Chances, decide
 from tests.helpers import generators
 from tests.reference import class_reduction as naive
 
@@ -96,5 +96,5 @@ def test_every_stop_of_a_line_is_measured_as_argmax_decides(rng, n_classes, n_le
 
 def test_identical_rows_are_split_among_the_classes_in_proportion():
     chances = np.tile([0.2, 0.0, 0.5, 0.3], (1000, 1))
-    drawn = decide(chances, np.zeros((1000, 1)), None, seed=1)
+    drawn = decide(lambda X: Chances(chances, X), {"X": np.zeros((1000, 1))}, None, np.arange(chances.shape[1]), 1)
     assert_allclose(np.bincount(drawn), [200, 0, 500, 300], atol=3)

@@ -13,13 +13,27 @@ from fairkernel.data.dask.shuffles import require_shared_disk_shuffles, shuffles
 class _OnPartitions:
     """Calls a function on one partition of each frame, with the columns in the order that the frames declare."""
 
-    def __init__(self, function: Callable[[list[Any]], Any], frames: dict[str, Any]) -> None:
+    def __init__(self, function: Callable[..., Any], frames: dict[str, Any]) -> None:
         self.function = function
         self.declared = {title: list(frame.columns) if frame.ndim == 2 else None for title, frame in frames.items()}
 
-    def __call__(self, *partitions: Any) -> Any:
+    def columns(self, partitions: Sequence[Any]) -> list[Any]:
         pairs = zip(partitions, self.declared.items(), strict=False)  # any further partitions are anchors
-        return self.function([_by_name(partition, title, names) for partition, (title, names) in pairs])
+        return [_by_name(partition, title, names) for partition, (title, names) in pairs]
+
+    def __call__(self, *partitions: Any) -> Any:
+        return self.function(self.columns(partitions))
+
+
+class _OnNumberedPartitions(_OnPartitions):
+    """Also passes the partition's number, and the values that all partitions share. Those come last."""
+
+    def __init__(self, function: Callable[..., Any], frames: dict[str, Any], n_shared: int) -> None:
+        super().__init__(function, frames)
+        self.n_shared = n_shared
+
+    def __call__(self, *partitions: Any, partition_info: Any = None) -> Any:
+        return self.function(self.columns(partitions), partition_info["number"], *partitions[-self.n_shared :])
 
 
 def _by_name(partition: Any, title: str, names: list[Any] | None) -> Any:
@@ -31,9 +45,16 @@ def _by_name(partition: Any, title: str, names: list[Any] | None) -> Any:
 
 
 def map_together(
-    function: Callable[[list[Any]], Any], frames: dict[str, Any], meta: Any, anchors: Sequence[Any] = ()
+    function: Callable[..., Any],
+    frames: dict[str, Any],
+    meta: Any,
+    anchors: Sequence[Any] = (),
+    shared: Sequence[Any] = (),
 ) -> Any:
-    """A Dask series whose partitions are `function([one partition of each frame])`."""
+    """A Dask series whose partitions are `function([one partition of each frame])`.
+
+    With `shared`, which are delayed values, they are `function([...], the partition's number, *shared)`.
+    """
     import dask.dataframe
 
     if len({frame.npartitions for frame in frames.values()}) > 1:
@@ -43,9 +64,10 @@ def map_together(
             "Take them from one dataframe."
         )
     return dask.dataframe.map_partitions(
-        _OnPartitions(function, frames),
+        _OnNumberedPartitions(function, frames, len(shared)) if shared else _OnPartitions(function, frames),
         *frames.values(),
         *anchors,
+        *shared,
         meta=meta,
         enforce_metadata=False,
         align_dataframes=False,

@@ -1,12 +1,14 @@
 """Dask collections as aligned partitions, over which a function is mapped. Dask is imported only on use."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 
+from fairkernel.arrays import Array
 from fairkernel.data.columns import is_dask, is_mapping, row_count
 from fairkernel.data.dask.alignment import (
     Source,
@@ -17,7 +19,12 @@ from fairkernel.data.dask.alignment import (
     read_sources,
 )
 from fairkernel.data.dask.joining import anchors_of, is_shuffled, map_together
-from fairkernel.data.shards import Shards
+from fairkernel.data.dask.shuffles import LOOKED_UP
+from fairkernel.data.shards import FLOATS, SHARD_NUMBER, Shards
+
+# In an exchange, one task merges about as much as this many partitions send.
+_PARTITIONS_PER_PIECE = 4
+_MOST_PIECES = 32  # each piece costs a task in every partition
 
 
 def any_dask(*values: Any) -> bool:
@@ -54,11 +61,19 @@ class _Reader:
             name: columns[name] if keys is None else {key: columns[_title(name, key)] for key in keys}
             for name, keys in self.keys.items()
         }
-        return _apply(self.call, arguments)
+        return self.call.function(arguments, *self.call.extra)
 
 
 class _Uneven:
     """Stands for the value of a partition whose sources turned out to hold different numbers of rows."""
+
+    @staticmethod
+    def error() -> ValueError:
+        return ValueError(
+            "The Dask partitions do not hold the numbers of rows that their chunks declare, or that the other "
+            "arguments' partitions hold. Take the arguments from one dataframe, or call .compute_chunk_sizes() on "
+            "arrays and .to_dask_array(lengths=True) on frames."
+        )
 
 
 def _read_partition(reader: _Reader, titles: list[str], number: int, *parts: Any) -> Any:
@@ -76,7 +91,7 @@ def _read_sources(reader: _Reader, sources: list[Source]) -> list[Any]:
     import dask
 
     task = dask.delayed(_read_partition)
-    shared_reader = dask.delayed(reader, traverse=False)
+    shared_reader = _sent_once(reader)
     titles = [title for source in sources for title in source.titles]
     partitions = zip(*(source.parts for source in sources), strict=True)
     return [task(shared_reader, titles, number, *parts) for number, parts in enumerate(partitions)]
@@ -88,31 +103,59 @@ def are_shuffled_frames(arguments: dict[str, Any]) -> bool:
     return all(map(is_dask_frame, collections)) and any(map(is_shuffled, collections))
 
 
-def map_to_series(function: Callable[..., Any], arguments: dict[str, Any], *extra: Any) -> Any:
-    """`function(arguments of one partition, *extra)`, a float per row, as a lazy Dask series.
+class _Origin(NamedTuple):
+    arguments: dict[str, Any]
+    reader: _Reader
+
+
+def _to_frame(origin: _Origin, function: Callable[..., Any], extra: tuple[Any, ...], like: Array) -> Any:
+    """`function(one partition as it is read, *extra)` as a lazy Dask series, or a dataframe for several columns.
 
     Unlike an array, it stays part of the frames' own expression, so it shares their shuffle when computed with them.
     """
-    frames = _collections(arguments)
-    as_series = partial(_as_series, _Reader(function, arguments, extra), list(frames))
-    return map_together(as_series, frames, meta=(None, float), anchors=anchors_of(frames))
+    frames = _collections(origin.arguments)
+    summaries = [each.value for each in extra if isinstance(each, _Summary)]
+    if any(isinstance(each, Partitions) for each in extra):
+        raise TypeError(
+            "Rows of a shuffled Dask dataframe cannot be matched with values from an earlier pass. "
+            "Call .persist() on the dataframe first."
+        )
+    work = _FrameWork(origin.reader, list(frames), _Call.of(function, extra), like)
+    return map_together(_as_frame, frames, _with_index(like, None), anchors_of(frames), [_sent_once(work), *summaries])
 
 
-def _as_series(reader: _Reader, titles: list[str], columns: list[Any]) -> Any:
+@dataclass(frozen=True)
+class _FrameWork:
+    reader: _Reader
+    titles: list[str]
+    call: "_Call"
+    like: Array
+
+
+def _as_frame(columns: list[Any], number: int, work: _FrameWork, *summaries: Any) -> Any:
+    value = work.reader.read(dict(zip(work.titles, columns, strict=True)))
+    values = _as_like(_apply(work.call, number, value, *summaries), work.like)
+    return _with_index(values, getattr(columns[0], "index", columns[0]))  # the column can itself be an index
+
+
+def _with_index(values: Array, index: Any) -> Any:
     import pandas
 
-    values = reader.read(dict(zip(titles, columns, strict=True)))
-    index = getattr(columns[0], "index", columns[0])  # the column can itself be an index
-    return pandas.Series(_or_empty(values), index=index)
+    kind = pandas.Series if values.ndim == 1 else pandas.DataFrame
+    return kind(values, index=index, dtype=object if values.dtype.kind in "OU" else None)
 
 
-class _Origin(NamedTuple):
-    arguments: dict[str, Any]
-    read: "_Call"
+def _sent_once(value: Any) -> Any:
+    """One task holds the value, so each worker gets one copy however many partitions it has."""
+    import dask
+
+    return dask.delayed(value, name=f"{LOOKED_UP}{uuid4().hex}", traverse=False)
 
 
-def _read_and_apply(arguments: dict[str, Any], read: "_Call", call: "_Call") -> Any:
-    return _apply(call, _apply(read, arguments))
+class _Summary(NamedTuple):
+    """The lazy result of an exchange."""
+
+    value: Any
 
 
 @dataclass(frozen=True)
@@ -124,6 +167,7 @@ class Partitions(Shards[Any]):
     # Set while it is only presumed that the arguments are cut alike. It counts their rows and cuts them so.
     recut: Callable[[], "Partitions"] | None = None
     origin: _Origin | None = None  # set while the values are as they were read
+    is_shuffled: bool = False
     is_local = False
 
     @classmethod
@@ -137,16 +181,27 @@ class Partitions(Shards[Any]):
         reader = _Reader(function, arguments, extra)
         sources = read_sources(_collections(arguments), keep_partitions=keep_partitions)
 
-        origin = _Origin(arguments, reader.call)
+        origin = _Origin(arguments, reader)
+        is_shuffled = any(source.shuffles for source in sources)
 
         @cache
         def recut() -> Partitions:
             aligned = cut_alike(sources)
-            return cls(_read_sources(reader, aligned), aligned[0].lengths, None, origin)
+            return cls(_read_sources(reader, aligned), aligned[0].lengths, None, origin, is_shuffled)
 
         if may_match_unmeasured(sources):  # they nearly always do, and `collect` then saves a pass over the rows
-            return cls(_read_sources(reader, sources), sources[0].lengths, recut, origin)
+            return cls(_read_sources(reader, sources), sources[0].lengths, recut, origin, is_shuffled)
         return recut()
+
+    @property
+    def n_shards(self) -> int:  # type: ignore[override]
+        return len(self.parts)
+
+    def presumed_aligned(self) -> "Partitions":
+        return replace(self, recut=None)
+
+    def repeatable(self) -> "Partitions":
+        return self.keep() if self.is_shuffled else self
 
     def _aligned(self) -> "Partitions":
         return self if self.recut is None else self.recut()
@@ -156,10 +211,24 @@ class Partitions(Shards[Any]):
 
         aligned = self._aligned()
         task = dask.delayed(_apply)
-        paired = [each.parts for each in extra if isinstance(each, Partitions)]
-        shared = tuple(_Paired if isinstance(each, Partitions) else each for each in extra)
-        call = dask.delayed(_Call(function, shared), traverse=False)
-        return Partitions([task(call, *parts) for parts in zip(aligned.parts, *paired, strict=True)], aligned.lengths)
+        call = _sent_once(_Call.of(function, extra))
+        paired = [
+            each.parts if isinstance(each, Partitions) else [each.value] * len(aligned.parts)
+            for each in extra
+            if isinstance(each, Partitions | _Summary)
+        ]
+        rows = enumerate(zip(aligned.parts, *paired, strict=True))
+        parts = [task(call, number, *own) for number, own in rows]
+        return Partitions(parts, aligned.lengths, is_shuffled=self.is_shuffled)
+
+    def exchange(self, split: Callable[..., Any], merge: Callable[..., Any], finish: Callable[..., Any]) -> _Summary:
+        import dask
+
+        n_pieces = min(-(-self.n_shards // _PARTITIONS_PER_PIECE), _MOST_PIECES)
+        cut = self.map(split, SHARD_NUMBER, n_pieces).parts
+        pick, gather = dask.delayed(_piece), dask.delayed(_gather)
+        merged = [gather(_Call(merge, ()), *(pick(part, place) for part in cut)) for place in range(n_pieces)]
+        return _Summary(gather(_Call(finish, ()), *merged, dask_key_name=f"{LOOKED_UP}{uuid4().hex}"))
 
     def only(self) -> Any:
         raise TypeError(
@@ -167,11 +236,11 @@ class Partitions(Shards[Any]):
             "list. Call .compute() on them first."
         )
 
-    def per_row(self, function: Callable[..., Any], *extra: Any) -> Any:
+    def per_row(self, function: Callable[..., Any], *extra: Any, like: Array = FLOATS) -> Any:
         """A lazy array, or after a shuffle a lazy series, since an array could not follow the order of the rows."""
         if self.origin is not None and are_shuffled_frames(self.origin.arguments):
-            return map_to_series(_read_and_apply, self.origin.arguments, self.origin.read, _Call(function, extra))
-        return self.map(function, *extra)._to_array()
+            return _to_frame(self.origin, function, extra, like)
+        return self.map(function, *extra)._to_array(like)
 
     def keep(self) -> "Partitions":
         import dask
@@ -179,18 +248,18 @@ class Partitions(Shards[Any]):
         aligned = self._aligned()
         return Partitions(list(dask.persist(*aligned.parts)), aligned.lengths)
 
-    def _to_array(self) -> Any:
-        """The partitions' float vectors as one lazy Dask array."""
+    def _to_array(self, like: Array) -> Any:
+        """The partitions' arrays as one lazy Dask array."""
         import dask.array
+        from dask.highlevelgraph import HighLevelGraph
 
+        # Built by hand, since concatenating drops empty blocks, after which the others would not match the input's.
         aligned = self._aligned()
-        vectors = map(dask.delayed(_or_empty), aligned.parts)
-        return dask.array.concatenate(
-            [
-                dask.array.from_delayed(vector, (length,), float)
-                for vector, length in zip(vectors, aligned.lengths, strict=True)
-            ]
-        )
+        name = f"per-row-{uuid4().hex}"
+        further_axes = (0,) * (like.ndim - 1)
+        tasks = {(name, number, *further_axes): (_as_like, part.key, like) for number, part in enumerate(aligned.parts)}
+        graph = HighLevelGraph.from_collections(name, tasks, dependencies=aligned.parts)
+        return dask.array.Array(graph, name, (aligned.lengths, *((size,) for size in like.shape[1:])), meta=like)
 
     def collect(self) -> list[Any]:
         """The values of the partitions that are not empty, in order."""
@@ -199,7 +268,7 @@ class Partitions(Shards[Any]):
         results = [result for result in dask.compute(*self.parts) if result is not None]
         if any(isinstance(result, _Uneven) for result in results):
             if self.recut is None:
-                raise ValueError("The Dask partitions do not hold the numbers of rows that their chunks declare.")
+                raise _Uneven.error()
             return self.recut().collect()
         if not results:
             raise ValueError("There are no rows: every Dask partition is empty.")
@@ -213,17 +282,35 @@ class _Call:
         self.function = function
         self.extra = extra
 
+    @classmethod
+    def of(cls, function: Callable[..., Any], extra: tuple[Any, ...]) -> "_Call":
+        return cls(function, tuple(_Paired if isinstance(each, Partitions | _Summary) else each for each in extra))
+
 
 class _Paired:
-    """Holds the place of an argument that has a value of its own in each partition."""
+    """Holds the place of an argument that Dask computes."""
 
 
-def _apply(call: _Call, value: Any, *paired: Any) -> Any:
+def _apply(call: _Call, number: int, value: Any, *paired: Any) -> Any:
     if value is None or isinstance(value, _Uneven):
         return value
     own = iter(paired)
-    return call.function(value, *(next(own) if each is _Paired else each for each in call.extra))
+    extra = [next(own) if each is _Paired else number if each is SHARD_NUMBER else each for each in call.extra]
+    return call.function(value, *extra)
 
 
-def _or_empty(vector: Any) -> Any:
-    return np.empty(0) if vector is None else vector
+def _piece(pieces: Any, place: int) -> Any:
+    if isinstance(pieces, _Uneven):
+        raise _Uneven.error()
+    return None if pieces is None else pieces[place]
+
+
+def _gather(call: _Call, *values: Any) -> Any:
+    present = [value for value in values if value is not None]
+    return call.function(present) if present else None
+
+
+def _as_like(values: Any, like: Array) -> Array:
+    if isinstance(values, _Uneven):
+        raise _Uneven.error()
+    return like if values is None else np.asarray(values, like.dtype)

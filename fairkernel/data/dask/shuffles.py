@@ -11,6 +11,7 @@ from typing import Any
 _DISK_STORE = "zpartd-"  # one for each run of a disk shuffle
 _DISK = (_DISK_STORE, "diskshuffle-")
 _ORDERED = ("simpleshuffle-", "taskshuffle-", "p2pshuffle-", "hashjoinp2p-")
+LOOKED_UP = "fairkernel-shared-"  # starts the names of our values that every partition reads, which order no rows
 
 Shuffles = frozenset[str]
 
@@ -48,7 +49,7 @@ def _wrapped_graph(step: Any) -> Any:
     kind = type(step).__name__
     if kind == "FromGraph":
         return step.operand("layer")
-    return step.obj.dask if kind == "_DelayedExpr" else None
+    return step.obj.dask if kind == "_DelayedExpr" and not str(step.obj.key).startswith(LOOKED_UP) else None
 
 
 def _row_sources(step: Any) -> list[Any]:
