@@ -10,12 +10,15 @@ from fairkernel.data.vocabulary import check_columns, has_several_classes, rest_
 from fairkernel.support.errors import listing
 
 
-def merged_classes(y: Any, layout: Layout, pos_label: Any) -> set[Any] | None:
-    """All the classes of `y`, if `pos_label` made two of several when it was read into this layout."""
+def merged_classes(y: Any, layout: Layout, pos_label: Any, labels: set[Any] | None = None) -> set[Any] | None:
+    """All the classes of `y`, if `pos_label` made two of several when it was read into this layout.
+
+    If `y` is one shard of many, `labels` are those of them all.
+    """
     negative, positive = layout.classes[0], layout.classes[-1]
     if pos_label is None or not _may_name_the_rest(negative, positive):
         return None
-    labels = LabelColumn.read(y, "y", pos_label).labels
+    labels = labels or LabelColumn.read(y, "y", pos_label).labels
     return labels if has_several_classes({"y": labels}) else None
 
 

@@ -24,6 +24,13 @@ def read_shards(
     return InMemory(read(columns, True, *settings))
 
 
+def require_in_memory(columns: Mapping[str, Any], reason: str) -> None:
+    """Refuse a Dask collection without loading it. `reason` ends the sentence that says so."""
+    for name, value in columns.items():
+        if any_dask(value):
+            raise TypeError(f"{name} is a Dask collection, {reason}")
+
+
 def labels_of_all(y: Any, pos_label: Any) -> set[Any] | None:
     """The labels of a `y` that lies in shards, any of which may lack some. None if it lies in memory."""
     if not any_dask(y):

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.against_rest import merged_classes
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen
 from fairkernel.data.labels import LabelColumn, outcomes
-from fairkernel.data.selection import nearest_rows
+from fairkernel.data.reading import require_in_memory
 from fairkernel.kernels.relabelling import Heaps, cheapest_moves
-from fairkernel.sampling.scores import ClassScores, ranking_keys, read_scored_cells, read_scores
+from fairkernel.sampling.ranked_rows import RankedRows, RankedShard
+from fairkernel.sampling.scores import ClassScores, scored_classes
 from fairkernel.sampling.targets import expected_sizes, whole_sizes
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import map_blocks
@@ -25,7 +25,7 @@ def massage(
     control_features: Any = None,
     pos_label: Any = None,
     strength: float = 1.0,
-) -> Array:
+) -> Any:
     """Change the fewest labels that give every group the same share of each class.
 
     Rows move only from a group's surplus classes to those it lacks. The rows and their new classes are those that
@@ -50,36 +50,53 @@ def massage(
 
     Returns
     -------
-    ndarray of shape (n_rows,)
-        A copy of `y` with those labels changed.
+    array of shape (n_rows,)
+        A copy of `y` with those labels changed. Dask input gives lazy labels, as `reweigh` gives weights; of several
+        classes it needs `pos_label`.
     """
-    cells = read_scored_cells(y, scores, sensitive_features, control_features, pos_label)
-    given = read_scores(scores, y, cells.layout, pos_label)
-    excess = cells.counts - whole_sizes(cells.counts, expected_sizes(cells.totals, strength), cells.layout)
-    if cells.layout.has_several_classes:
+    columns = {"y": y, "scores": scores, "sensitive_features": sensitive_features, "control_features": control_features}
+    rows = RankedRows.read(columns, pos_label)
+    table = rows.table
+    excess = table.counts - whole_sizes(table.counts, expected_sizes(table.totals, strength), table.layout)
+    labels = outcomes(rows.first_label, table.layout.classes, pos_label)
+    if table.layout.has_several_classes:
+        require_in_memory(
+            columns,
+            "but the cheapest moves among several classes need all the scores at once. Pass pos_label to equalise one "
+            "class, use preferential_sample or reweigh, or call .compute() first.",
+        )
+        cells, _, given = rows.shards.only()
         assert isinstance(given, ClassScores)
-        return outcomes(y, cells.layout.classes, pos_label).take(cheapest_labels(cells, given.values, excess))
+        return labels.take(cheapest_labels(cells, given.values, excess))
 
     # With one class to move to, the cheapest rows are the nearest, which are found far sooner.
-    flipped = nearest_rows(cells.codes, ranking_keys(cells, given), cells.counts.ravel(), np.maximum(excess, 0).ravel())
-    if merged_classes(y, cells.layout, pos_label) is None:
-        return outcomes(y, cells.layout.classes, pos_label).take(cells.labels ^ flipped)
-    if not isinstance(given, ClassScores):
+    quotas = np.maximum(excess, 0).ravel()
+    if (classes := rows.merged_classes(pos_label)) is None:
+        return rows.per_row(_flipped, quotas, labels, like=labels[:0])
+    if not rows.has_class_scores:
         raise ValueError(
             f"y has several classes, and one column of scores cannot say which a row gets when it loses {pos_label!r}. "
             f"Pass a column of scores per class, or pass y == {pos_label!r} for labels of yes and no."
         )
-    return _flipped_against_rest(y, given, np.flatnonzero(flipped), pos_label)
+    labels = outcomes(rows.first_label, scored_classes(rows.first_label, table.layout, pos_label, classes), pos_label)
+    return rows.per_row(_flipped_against_rest, quotas, labels, pos_label, like=labels[:0])
 
 
-def _flipped_against_rest(y: Any, scores: ClassScores, rows: Array, pos_label: Any) -> Array:
-    """These rows gain the positive class, or lose it for their best other one. The others keep their own labels."""
+def _flipped(shard: RankedShard, labels: Array) -> Array:
+    return labels.take(shard.cells.labels ^ shard.nearest())
+
+
+def _flipped_against_rest(shard: RankedShard, classes: Array, pos_label: Any) -> Array:
+    """The nearest rows gain the positive class, or lose it for their best other one. The others keep their labels."""
+    scores = shard.scores
+    assert isinstance(scores, ClassScores)
+    rows = np.flatnonzero(shard.nearest())
     positive = scores.classes.index(pos_label)
-    labels = LabelColumn.read(y, "y", pos_label).positions(scores.classes).copy()
+    labels = LabelColumn.read(shard.y, "y", pos_label, is_whole=False).positions(scores.classes).copy()
     others = scores.values[rows]
     others[:, positive] = -np.inf
     labels[rows] = np.where(labels[rows] == positive, others.argmax(axis=1), positive)
-    return outcomes(y, scores.classes, pos_label).take(labels)
+    return classes.take(labels)
 
 
 def cheapest_labels(cells: Cells, scores: Array, excess: Array) -> Array:

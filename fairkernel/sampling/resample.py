@@ -1,15 +1,16 @@
 """Copying and dropping rows (Kamiran and Calders, 2012)."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells, Target, read_cells
-from fairkernel.data.columns import frozen
-from fairkernel.data.selection import nearest_rows
+from fairkernel.data.cell_table import CellTable
+from fairkernel.data.cells import Cells
+from fairkernel.data.per_row import INTEGERS
+from fairkernel.data.reading import require_in_memory
 from fairkernel.kernels import copy_counts, repeat_rows
-from fairkernel.sampling.scores import ranking_keys, read_scored_cells, read_scores
+from fairkernel.sampling.ranked_rows import RankedRows, RankedShard
 from fairkernel.sampling.targets import expected_sizes, require_rows, whole_sizes
 from fairkernel.support.arguments import seed
 from fairkernel.support.errors import checked
@@ -18,23 +19,55 @@ from fairkernel.support.threads import map_blocks, row_blocks
 _LARGEST_BYTE = np.iinfo(np.uint8).max
 
 
-def target_sizes(cells: Cells, strength: float, max_copies: int | None) -> Array:
-    expected = expected_sizes(cells.totals, strength)
-    require_rows(cells.totals, expected, cells.layout)
-    return whole_sizes(cells.counts, expected, cells.layout, max_copies)
-
-
-def resample(cells: Cells, scores: Array, sizes: Array, return_counts: bool) -> Array:
+class _Changes(NamedTuple):
     """A cell that shrinks loses its nearest rows. One that grows takes whole copies, then its nearest once more."""
-    counts = cells.counts.ravel()
-    wanted = sizes.ravel()
-    shrinks = wanted < counts
-    whole, extra = np.divmod(wanted, np.maximum(counts, 1))
-    quotas = np.where(shrinks, counts - wanted, extra)
-    near = nearest_rows(cells.codes, scores, counts, quotas)
 
-    # For each cell: how often a row appears, and how often one of the nearest does.
-    copies = np.where(shrinks[:, None], [1, 0], whole[:, None] + [0, 1])
+    quotas: Array  # (n_cells,): how many rows are the nearest
+    copies: Array  # (n_cells, 2): how often a row appears, and how often one of the nearest does
+
+    @classmethod
+    def of(cls, present: Array, sizes: Array) -> "_Changes":
+        counts = present.ravel()
+        wanted = sizes.ravel()
+        shrinks = wanted < counts
+        whole, extra = np.divmod(wanted, np.maximum(counts, 1))
+        quotas = np.where(shrinks, counts - wanted, extra)
+        return cls(quotas, np.where(shrinks[:, None], [1, 0], whole[:, None] + [0, 1]))
+
+
+def target_sizes(table: CellTable, strength: float, max_copies: int | None) -> Array:
+    expected = expected_sizes(table.totals, strength)
+    require_rows(table.totals, expected, table.layout)
+    return whole_sizes(table.counts, expected, table.layout, max_copies)
+
+
+def resample(cells: Cells, keys: Array, sizes: Array) -> Array:
+    """The numbers of the rows in memory that give the cells these sizes."""
+    quotas, copies = _Changes.of(cells.counts, sizes)
+    return _copied(RankedShard(cells, None, None, keys, quotas), copies, False)
+
+
+def _sample(
+    columns: dict[str, Any],
+    pos_label: Any,
+    seed: int | None,
+    strength: float,
+    max_copies: int | None,
+    return_counts: bool,
+) -> Any:
+    if not return_counts:
+        require_in_memory(
+            columns,
+            "which has no row numbers. Pass return_counts=True for how often each row appears, to use as weights.",
+        )
+    rows = RankedRows.read(columns, pos_label, seed)
+    quotas, copies = _Changes.of(rows.table.counts, target_sizes(rows.table, strength, max_copies))
+    return rows.per_row(_copied, quotas, copies, return_counts, like=INTEGERS)
+
+
+def _copied(shard: RankedShard, copies: Array, return_counts: bool) -> Array:
+    cells = shard.cells
+    near = shard.nearest()
     fits_a_byte = not return_counts and copies.max() <= _LARGEST_BYTE  # less memory to write and read back
     per_row = np.empty(len(cells), np.uint8 if fits_a_byte else np.int64)
     blocks = row_blocks(len(cells))
@@ -67,7 +100,7 @@ def preferential_sample(
     strength: float = 1.0,
     max_copies: int | None = None,
     return_counts: bool = False,
-) -> Array:
+) -> Any:
     """Copy and drop rows until every group has the same share of each class.
 
     The rows copied and dropped are those nearest the boundary: the lowest-scored positives and highest-scored
@@ -92,16 +125,15 @@ def preferential_sample(
     max_copies : int, optional
         No row appears more often than this.
     return_counts : bool
-        Give how often each row appears, to use as weights.
+        Give how often each row appears, to use as weights. Dask collections need it.
 
     Returns
     -------
-    ndarray of shape (n_rows,)
-        Row numbers, ascending and with repeats, or the counts.
+    array of shape (n_rows,)
+        Row numbers, ascending and with repeats, or the counts. Those of Dask input are lazy, as in `reweigh`.
     """
-    cells = read_scored_cells(y, scores, sensitive_features, control_features, pos_label)
-    keys = ranking_keys(cells, read_scores(scores, y, cells.layout, pos_label))
-    return resample(cells, keys, target_sizes(cells, strength, max_copies), return_counts)
+    columns = {"y": y, "scores": scores, "sensitive_features": sensitive_features, "control_features": control_features}
+    return _sample(columns, pos_label, None, strength, max_copies, return_counts)
 
 
 def uniform_sample(
@@ -114,7 +146,7 @@ def uniform_sample(
     max_copies: int | None = None,
     return_counts: bool = False,
     random_state: int | None = 0,
-) -> Array:
+) -> Any:
     """As `preferential_sample`, but the rows to copy and drop are drawn at random.
 
     Parameters
@@ -132,15 +164,14 @@ def uniform_sample(
     max_copies : int, optional
         No row appears more often than this.
     return_counts : bool
-        Give how often each row appears, to use as weights.
+        Give how often each row appears, to use as weights. Dask collections need it.
     random_state : int or None
         The seed. None draws a new one.
 
     Returns
     -------
-    ndarray of shape (n_rows,)
-        Row numbers, ascending and with repeats, or the counts.
+    array of shape (n_rows,)
+        Row numbers, ascending and with repeats, or the counts. Those of Dask input are lazy, as in `reweigh`.
     """
-    cells = read_cells(y, sensitive_features, control_features, None, pos_label, target=Target.CLASSES)
-    keys = frozen(np.random.default_rng(seed(random_state)).random(len(cells)))
-    return resample(cells, keys, target_sizes(cells, strength, max_copies), return_counts)
+    columns = {"y": y, "sensitive_features": sensitive_features, "control_features": control_features}
+    return _sample(columns, pos_label, seed(random_state), strength, max_copies, return_counts)

@@ -73,10 +73,10 @@ class PreferentialSampler(Estimator):
         arguments = RowArguments(X, y, sensitive_features, control_features, None, row_ids)
         rows = read_for(learner, arguments, self.pos_label, target=Target.CLASSES)
         cells = rows.whole().cells
-        sizes = target_sizes(cells, self.strength, self.max_copies)
+        sizes = target_sizes(cells.table, self.strength, self.max_copies)
         scores = self._given_scores(rows, y) if learner.is_frozen else self._own_scores(learner, rows, model_seed)
         keys = ranking_keys(cells, read_scores(scores, y, cells.layout, self.pos_label))
-        sample_indices = resample(cells, keys, sizes, False)
+        sample_indices = resample(cells, keys, sizes)
 
         self._record_columns(rows.columns)
         self.scores_ = scores

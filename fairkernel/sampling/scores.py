@@ -6,8 +6,8 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.against_rest import merged_classes
-from fairkernel.data.cells import Cells, Target, read_cells
-from fairkernel.data.columns import check_rows, column_names, frozen, is_frame, is_mapping, numbers, split_columns
+from fairkernel.data.cells import Cells
+from fairkernel.data.columns import column_names, frozen, is_frame, is_mapping, numbers, split_columns
 from fairkernel.data.groups import Layout
 from fairkernel.data.labels import outcomes
 from fairkernel.kernels.ranking import class_leads
@@ -25,25 +25,21 @@ class ClassScores(NamedTuple):
 Scores = ClassScores | Array  # the second is (n,), and higher for the positive label
 
 
-def read_scored_cells(y: Any, scores: Any, groups: Any, strata: Any, pos_label: Any) -> Cells:
-    check_rows(scores=scores)
-    return read_cells(y, groups, strata, None, pos_label, target=Target.CLASSES, scores=scores)
-
-
-def scored_classes(y: Any, layout: Layout, pos_label: Any) -> tuple[Any, ...]:
+def scored_classes(y: Any, layout: Layout, pos_label: Any, all_labels: set[Any] | None = None) -> tuple[Any, ...]:
     """The classes in the order of a classifier's columns. Two that have no order stay negative first."""
-    labels = merged_classes(y, layout, pos_label) or outcomes(y, layout.classes, pos_label).tolist()
+    labels = merged_classes(y, layout, pos_label, all_labels) or outcomes(y, layout.classes, pos_label).tolist()
     try:
         return tuple(sorted(labels))
     except TypeError:
         return tuple(labels)
 
 
-def read_scores(scores: Any, y: Any, layout: Layout, pos_label: Any) -> Scores:
+def read_scores(scores: Any, y: Any, layout: Layout, pos_label: Any, all_labels: set[Any] | None = None) -> Scores:
+    """If `y` is one shard of many, `all_labels` are those of them all."""
     columns = split_columns(scores, "scores")
     if len(columns) == 1 and not layout.has_several_classes:
         return numbers(columns[0], "scores", check=False)
-    classes = scored_classes(y, layout, pos_label)
+    classes = scored_classes(y, layout, pos_label, all_labels)
     if len(columns) != len(classes):
         raise ValueError(
             f"scores needs a column for each of the {len(classes)} classes of y ({listing(list(map(repr, classes)))}), "
