@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from fairkernel.data.columns import check_rows, column_names, frozen, is_frame, 
 from fairkernel.data.groups import combine, encode_slots
 from fairkernel.data.labels import encode_outcomes
 from fairkernel.data.reading import read_shards
+from fairkernel.data.shards import Shards
 from fairkernel.data.vocabulary import all_labels
 
 _MOST_TABLES = 5_000_000  # confusion matrices in one call; with weights they take 640 MB
@@ -91,7 +92,19 @@ def assess(
     options = Options(pos_label, cutoff, task, missing_groups)
     tables, scored, are_whole = zip(*read_shards(_tabulate_shard, columns, options).collect(), strict=True)
     table = tables[0] if are_whole[0] else _total(tables, pos_label).checked(pos_label)
-    return Report(table, scored[0], min_share=min_share)
+    report = Report(table, scored[0], min_share=min_share)
+    if y_score is not None and not are_whole[0]:
+        report._read_again = partial(_read_scored, columns, options)
+    return report
+
+
+def _read_scored(columns: RowArguments, options: Options) -> Shards[ScoredRows]:
+    return read_shards(_scored_part, columns, options).repeatable()
+
+
+def _scored_part(columns: RowArguments, is_whole: bool, options: Options) -> ScoredRows | None:
+    measured = tabulate(columns, options, partial=True)
+    return None if measured is None else measured[1]
 
 
 def compile_distributions() -> None:

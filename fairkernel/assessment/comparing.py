@@ -1,7 +1,7 @@
 """Metrics compared between groups: which values count, and which two lie furthest apart."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,9 @@ from fairkernel.assessment.distributions import SCORE_DISTRIBUTION, refuse_distr
 from fairkernel.assessment.functions import MetricLike, title
 from fairkernel.assessment.measurements import GROUPS, STRATA, Measurements
 from fairkernel.assessment.metrics import METRICS, canonical
+from fairkernel.assessment.scores import ScoredRows
 from fairkernel.data.columns import frozen
+from fairkernel.data.groups import Layout
 from fairkernel.fairness.criteria import COMPARISONS, CRITERIA, divide
 from fairkernel.support.arguments import choice
 from fairkernel.support.errors import listing, warn
@@ -176,9 +178,17 @@ class ComparedMeasurements(Measurements):
             name: np.stack([table[:, side].sum(axis=GROUPS) for side in sides], axis=GROUPS)
             for name, table in self._table.sums.items()
         }
-        rows = self._rows
-        if rows is not None:
-            codes = np.arange(np.prod(layout.cell_shape), dtype=np.int32).reshape(layout.cell_shape)
-            lookup = codes[:, np.where(self._is_compared, 0, 1)].ravel()
-            rows = replace(rows, cells=replace(rows.cells, codes=frozen(lookup.take(rows.cells.codes)), layout=layout))
-        return type(self)(replace(self._table, layout=layout, sums=sums, stratum_orders={}, group_orders={}), rows)
+        codes = np.arange(np.prod(layout.cell_shape), dtype=np.int32).reshape(layout.cell_shape)
+        lookup = codes[:, np.where(self._is_compared, 0, 1)].ravel()
+        on_sides = partial(_regrouped, self._table.layout, lookup, layout)
+        table = replace(self._table, layout=layout, sums=sums, stratum_orders={}, group_orders={})
+        measured = type(self)(table, None if self._rows is None else on_sides(self._rows))
+        if read := self._read_again:
+            measured._read_again = lambda: read().map(on_sides)
+        return measured
+
+
+def _regrouped(old: Layout, lookup: Array, new: Layout, rows: ScoredRows) -> ScoredRows:
+    """`lookup` gives each old cell's new one."""
+    cells = rows.cells.placed_in(old)
+    return replace(rows, cells=replace(cells, codes=frozen(lookup.take(cells.codes)), layout=new))

@@ -1,8 +1,8 @@
 """Metrics read from a table of sums, with the rows and the noise behind them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -26,10 +26,11 @@ from fairkernel.assessment.metrics import (
     source_table,
 )
 from fairkernel.assessment.regression_noise import weighted_sizes
+from fairkernel.assessment.scored_shards import ScoredShards
 from fairkernel.assessment.scores import ScoredRows
-from fairkernel.assessment.selection import above_median
 from fairkernel.assessment.sums import Sums
 from fairkernel.assessment.table import REAL_OUTCOMES, REAL_PREDICTIONS, Table
+from fairkernel.data.shards import InMemory, Shards
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.curves import roc_curves
 from fairkernel.fairness.estimates import Estimates, Means, Rates
@@ -59,6 +60,8 @@ class Measurements:
 
     With several classes, a metric that each class has gets a last axis for them.
     """
+
+    _read_again: Callable[[], Shards[ScoredRows]] | None = None  # for rows that lie in Dask
 
     def __init__(self, table: Table, rows: ScoredRows | None = None, *, min_share: float = 0.0) -> None:
         if table.group_orders or table.stratum_orders:
@@ -98,6 +101,13 @@ class Measurements:
             raise ValueError(f"{purpose} needs all scores at once, so batches and partitions cannot give it.{advice}")
         return self._rows
 
+    def _scored_shards(self, purpose: str) -> ScoredShards:
+        return ScoredShards(self._read_again or partial(InMemory, self._kept_rows(purpose)), self._table)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the Dask collections, which may hold the rows or point into a cluster."""
+        return {name: value for name, value in vars(self).items() if name != "_read_again"}
+
     def _sums_of(self, name: str) -> Sums:
         """The confusion sums that the metric's `hits` and `base` are masks over."""
         if self._table.layout.has_several_classes:
@@ -105,14 +115,14 @@ class Measurements:
         if self._metric(name).source != "median":
             return self._sums
         if not self._above_median:
-            self._above_median = above_median(self._kept_rows("scoring_rate"))
+            self._above_median = self._scored_shards("scoring_rate").above_median()
         return self._above_median
 
     def _source(self, source: str) -> Array:
         if source == "median":
             return self._sums_of("scoring_rate")["weight"]
         if source == "quantiles" and source not in self._sums:
-            self._sums[source] = self._kept_rows("calibration_error").quantile_sums()
+            self._sums[source] = self._scored_shards("calibration_error").quantile_sums()
         if source == "scores" and source not in self._sums and self._rows:
             self._sums[source] = self._rows.sums()
         return source_table(self._sums, source)

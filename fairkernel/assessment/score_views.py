@@ -55,7 +55,7 @@ class ScoreViews(ComparedMeasurements):
         if whole_number("n_bins", n_bins, 1) > MOST_BINS:
             raise ValueError(f"n_bins must be at most {MOST_BINS}; got {n_bins}.")
         if choice("strategy", strategy, ("quantile", "uniform")) == "quantile":
-            table = self._kept_rows("calibration").quantile_sums(n_bins)
+            table = self._scored_shards("calibration").quantile_sums(n_bins)
         elif n_bins == CALIBRATION_BINS:
             table = self._source("scores")
         else:

@@ -9,13 +9,13 @@ from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen, numbers, one_column
 from fairkernel.data.groups import Layout, combine
+from fairkernel.data.quantiles import ROUNDING
 from fairkernel.kernels import score_sums
 from fairkernel.kernels.moments import LOG_LOSS_FLOOR
 from fairkernel.support.threads import sum_blocks
 
 CALIBRATION_BINS = 10
 MOST_BINS = 100  # percentiles; a row's bin is held in one byte
-_ROUNDING = 1e-13  # a share of the weight that is missed by so little is met
 _N_SUMS = 4  # weight, score, squared error and log-loss
 
 
@@ -56,24 +56,20 @@ class ScoredRows:
     def sums(self, n_bins: int = CALIBRATION_BINS) -> Array:
         """`score_sums`'s table, of shape (stratum, group, label, bin, sum)."""
         if self.scores.precision is not np.float64:  # the kernel's edges are float64
-            return self._sums_between(self.scores.rounded(np.arange(1, n_bins) / n_bins))
+            return self.sums_between(self.scores.rounded(np.arange(1, n_bins) / n_bins))
         table = self._sums(self.cells.codes, self.cells.size, n_bins)
         return table.reshape(*self.cells.shape, n_bins + 1, _N_SUMS)
-
-    def quantile_sums(self, n_bins: int = CALIBRATION_BINS) -> Array:
-        """The same table, for bins that hold equal parts of all rows' weight. Equal scores share a bin."""
-        return self._sums_between(self.quantiles(np.arange(1, n_bins) / n_bins))
 
     def quantiles(self, shares: Array) -> Array:
         """For each share, the lowest score that has at least so much of the weight at or below it."""
         values = self.scores.values
         weights = self.cells.weights
         if weights is None:
-            positions = np.maximum(np.ceil(shares * len(values) * (1 - _ROUNDING)).astype(np.int64) - 1, 0)
+            positions = np.maximum(np.ceil(shares * len(values) * (1 - ROUNDING)).astype(np.int64) - 1, 0)
             return np.asarray(np.sort(values)[positions])
         order = values.argsort()
         below = weights[order].cumsum(dtype=np.longdouble)  # in doubles, a million weights of 0.1 drift too far
-        return np.asarray(values[order[np.searchsorted(below, shares * below[-1] * (1 - _ROUNDING))]])
+        return np.asarray(values[order[np.searchsorted(below, shares * below[-1] * (1 - ROUNDING))]])
 
     def parts(self, pooled: tuple[int, ...]) -> tuple[Array, tuple[int, int]]:
         """Each row's `2 * part + label`, and the parts' (stratum, group) shape, with the `pooled` axes merged."""
@@ -92,7 +88,7 @@ class ScoredRows:
         columns = codes, self.scores.values, self.cells.weights
         return sum_blocks(score_sums, columns, shape=(n_codes, n_bins + 1, _N_SUMS))[0]
 
-    def _sums_between(self, edges: Array) -> Array:
+    def sums_between(self, edges: Array) -> Array:
         """Each row's bin is found here and made a part of its cell. A bin includes its upper edge."""
         values = self.scores.values
         n_bins = len(edges) + 1

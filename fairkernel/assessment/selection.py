@@ -20,9 +20,9 @@ def _sums_of(rows: ScoredRows, selected: Array) -> Sums:
     return confusion_sums(labels, frozen(selected.view(np.int8)), frozen(cells.slots), cells.weights, cells.layout)
 
 
-def above_median(rows: ScoredRows) -> Sums:
-    """The sums of the decisions `score > median`. The median is weighted, and is that of all rows."""
-    return _sums_of(rows, rows.scores.values > rows.quantiles(np.array([0.5]))[0])
+def sums_above(rows: ScoredRows, cutoff: float) -> Sums:
+    """The sums of the decisions `score > cutoff`."""
+    return _sums_of(rows, rows.scores.values > cutoff)
 
 
 def top_table(table: Table, rows: ScoredRows, k: int | None, share: float | None) -> Table:

@@ -4,6 +4,7 @@ import re
 from enum import Enum
 from html.parser import HTMLParser
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -162,9 +163,32 @@ def test_dask_gives_the_same_page(rows):
     assert pages[0] == pages[1]
 
 
-def test_partitions_say_that_they_have_no_median(rows):
-    parts = dd.from_pandas(rows, npartitions=2)
-    assert "partitions cannot give" in Page(fk.audit(y_score=parts.score, sensitive_features=parts.job)).text
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_dask_finds_the_same_median(rows, is_weighted):
+    table = rows.assign(weight=np.where(rows.index < 300, 0, 1 + rows.index % 4) / 4)  # one partition has none
+
+    def page(data):
+        settings = {"sample_weight": data.weight if is_weighted else None, "missing_groups": "unknown"}
+        groups = {"sensitive_features": data[["sex", "race"]], "control_features": data.job}
+        return fk.audit(data.y, y_score=data.score, **groups, **settings).to_html()
+
+    assert page(dd.from_pandas(table, npartitions=3)) == page(table)
+
+
+def test_dask_is_read_once_for_several_classes(rows):
+    passes = []
+
+    def counting(graph, keys, **options):
+        passes.append(1)
+        return dask.get(graph, keys)
+
+    def page(data):
+        groups = {"sensitive_features": data[["sex", "age"]], "control_features": data.y, "missing_groups": "unknown"}
+        return fk.audit(data.job, (data.job + data.decision) % 3, **groups, sample_weight=0.5 + data.y).to_html()
+
+    with dask.config.set(scheduler=counting):
+        assert page(dd.from_pandas(rows.sort_values("job", ignore_index=True), npartitions=5)) == page(rows)
+    assert len(passes) == 1
 
 
 def test_the_names_of_bare_columns(rows):

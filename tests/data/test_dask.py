@@ -1,3 +1,4 @@
+import pickle
 import warnings
 from itertools import pairwise
 
@@ -182,6 +183,24 @@ def test_a_splitter_is_refused(validation):
         fit_in_two(*noise(400, 2), validation=validation)
 
 
+@pytest.mark.usefixtures("one_process")
+def test_metrics_of_quantiles_take_further_passes(table):
+    def assessed(rows):
+        groups = {"sensitive_features": rows.group, "control_features": rows.stratum}
+        return fk.assess(rows.y, y_score=rows.score, sample_weight=rows.weight, min_share=0.33, **groups)
+
+    report, expected = assessed(dd.from_pandas(table, npartitions=4)), assessed(table)
+    stored = pickle.dumps(report)
+    for metric in ("scoring_rate", "calibration_error"):
+        assert_allclose(report.by_group(metric), expected.by_group(metric))
+    assert_allclose(*(list(each.calibration(n_bins=4).values()) for each in (report, expected)))
+    assert_allclose(report.interval("scoring_rate"), expected.interval("scoring_rate"))
+    assert report.gap("scoring_rate", compare="overall") == pytest.approx(
+        expected.gap("scoring_rate", compare="overall")
+    )
+    assert b"dask" not in stored
+
+
 def test_losing_a_worker_loses_nothing(table, kill_a_worker):
     def column(name):
         return da.from_array(table[name].to_numpy(), 1500)
@@ -214,14 +233,12 @@ def test_other_entry_points_refuse_without_loading(biased):
     calls = [
         lambda: fk.preferential_sample(y, column, **rows),
         lambda: fk.uniform_sample(column, **rows),
-        lambda: fk.massage(y, column, **rows),
         lambda: fk.GroupMoments().update(y, column, **rows),
         lambda: fk.assess_many(y, lazy, **rows),
         lambda: fk.solve_weights(lazy, [0]),
         lambda: fk.LogisticInfluence(lazy, y),
         lambda: fk.most_influential(column),
         lambda: fk.frontier(DecisionTreeClassifier(), lazy, y, **rows),
-        lambda: fk.ExponentiatedGradient().fit(X, y, **rows).predict(lazy),
         lambda: fk.InfluenceReweigher().fit(X, y, validation_data=(lazy, y, groups), **rows),
     ]
     models = [

@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from fairkernel.assessment.auditing.joint import measure
+from fairkernel.assessment.auditing.favoured import favoured
+from fairkernel.assessment.auditing.joint import Joint, measure
 from fairkernel.assessment.auditing.result import Audit, Settings
 from fairkernel.assessment.measurements import checked_share
 from fairkernel.assessment.table import Options
 from fairkernel.data.cells import WEIGHT_MEANINGS
 from fairkernel.data.groups import MISSING_GROUPS
 from fairkernel.data.reading import read_shards
+from fairkernel.data.shards import Shards
 from fairkernel.support.arguments import choice, number
 
 
@@ -37,7 +39,8 @@ def audit(
 
     It compares the share with the favourable outcome: of the decisions, or else of the scores cut at their median,
     or else of the true outcomes. Of several classes it compares each one's share, unless `pos_label` names one.
-    The row arguments may be Dask collections with the same partitions.
+    The row arguments may be Dask collections with the same partitions. They are read once, and for a median about
+    three more times.
 
     Parameters
     ----------
@@ -88,4 +91,10 @@ def audit(
         "control_features": control_features,
         "sample_weight": sample_weight,
     }
-    return Audit(read_shards(measure, columns, settings.options).collect(), settings)
+    shards = read_shards(measure, columns, settings.options)
+
+    def with_rows() -> Shards[Joint]:
+        return shards if shards.is_local else read_shards(measure, columns, settings.options, True).repeatable()
+
+    joints = shards.collect()
+    return Audit(joints, favoured(joints, with_rows), settings)

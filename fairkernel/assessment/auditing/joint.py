@@ -58,8 +58,8 @@ class Joint:
         return positions, layout.groups
 
 
-def measure(columns: RowArguments, is_whole: bool, options: Options) -> Joint | None:
-    """Check and reduce one shard. None if it has no weight."""
+def measure(columns: RowArguments, is_whole: bool, options: Options, keeps_rows: bool = False) -> Joint | None:
+    """Check and reduce one shard. None if it has no weight. One of many keeps its scored rows only if told to."""
     check_rows(**columns)
     sensitive = read_sensitive(columns[_NAME], options.missing_groups)
     names = _attribute_names(sensitive, columns[_NAME])
@@ -69,7 +69,10 @@ def measure(columns: RowArguments, is_whole: bool, options: Options) -> Joint | 
 
     joint = _intersect(coded)
     numbered = {**columns, _NAME: joint.codes}
-    measured = tabulate(numbered, options) if is_whole else (tabulate_part(numbered, options), None)
+    if is_whole or keeps_rows:
+        measured: tuple[Table | None, ScoredRows | None] | None = tabulate(numbered, options, partial=not is_whole)
+    else:
+        measured = tabulate_part(numbered, options), None
     if measured is None or measured[0] is None:
         return None
     table, rows = measured[0], measured[1]

@@ -9,7 +9,7 @@ from typing import Any
 
 import fairkernel
 from fairkernel.assessment.auditing.classes import class_figures, class_texts, widest_gaps
-from fairkernel.assessment.auditing.favoured import Favoured, favoured, oriented
+from fairkernel.assessment.auditing.favoured import Favoured, oriented
 from fairkernel.assessment.auditing.findings import Plain, Section, allow_for_number, compared_groups, shown_metrics
 from fairkernel.assessment.auditing.joint import Joint
 from fairkernel.assessment.auditing.reference import labels_by_attribute, position_among, reference_of
@@ -37,7 +37,7 @@ class Audit:
     `audit["sex"]` and `audit["sex", "race"]` are the `Report`s that `assess` gives for those columns.
     """
 
-    def __init__(self, shards: list[Joint], settings: Settings) -> None:
+    def __init__(self, shards: list[Joint], outcome: Favoured | None, settings: Settings) -> None:
         self._shards = shards
         self._settings = settings
         self._table(shards, tuple(self.attributes[:1])).checked(settings.options.pos_label)
@@ -49,7 +49,7 @@ class Audit:
                     f"The reference for {name!r} is {label!r}, which is not among the groups that are compared: "
                     f"{listing(list(map(repr, compared)))}."
                 )
-        self._figures = self._measure()
+        self._figures = self._measure(outcome)
 
     @property
     def attributes(self) -> list[Any]:
@@ -128,9 +128,8 @@ class Audit:
         table = oriented(self._table(outcome.shards, names), self._settings.positive_is_favourable)
         return Report(table, min_share=self._settings.min_share)
 
-    def _measure(self) -> Plain:
+    def _measure(self, outcome: Favoured | None) -> Plain:
         settings = self._settings
-        outcome = favoured(self._shards)
         sections = [
             Section(
                 names,
