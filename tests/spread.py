@@ -22,9 +22,16 @@ def table():
     data = data[np.argsort(data.sensitive["group"], kind="stable")]
     frame = pd.DataFrame(data.X, columns=FEATURES)
     group = data.sensitive["group"]
+    logits = np.column_stack([frame.u + frame.v, -frame.u, frame.w / 2])
     return frame.assign(
         y=data.y,
         answer=np.where(data.y, "accept", "refuse"),
+        grade=np.array(["high", "low", "mid"])[
+            (logits + np.random.default_rng(0).gumbel(size=(6000, 3))).argmax(axis=1)
+        ],
+        high=logits[:, 0],
+        low=logits[:, 1],
+        mid=logits[:, 2],
         score=frame.u + frame.v,
         group=np.array(list("abc"))[group],
         patchy=np.where(frame.index % 7, group, np.nan),

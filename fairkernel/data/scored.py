@@ -1,7 +1,7 @@
 """Rows with a model's score for each, in one shard or in many. Only sums and summaries leave a shard."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +9,25 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Cells
+from fairkernel.data.columns import frozen
 from fairkernel.data.shards import InMemory, Shards
 
 
 class ScoredShard(NamedTuple):
     cells: Cells
     scores: Array  # (n,), or (n, k) with a column for each class or cell
+
+    @classmethod
+    def joined(cls, parts: list["ScoredShard"]) -> "ScoredShard":
+        """Parts that were taken from one shard, one after another."""
+        first, *others = parts
+        if not others:
+            return first
+        names = [name for name in ("codes", "weights", "people") if getattr(first.cells, name) is not None]
+        columns: dict[str, Any] = {
+            name: frozen(np.concatenate([getattr(part.cells, name) for part in parts])) for name in names
+        }
+        return cls(replace(first.cells, **columns), np.concatenate([part.scores for part in parts]))
 
 
 @dataclass(frozen=True)

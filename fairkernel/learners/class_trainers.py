@@ -100,7 +100,7 @@ class _RefittingTrainer(ClassTrainer):
     def _model(self, targets: Array) -> OffsetClassifier:
         learner = self._learner
         cells = self._part.cells
-        if np.allclose(targets, learner.own_targets(cells), rtol=_ROUNDING, atol=0):
+        if np.allclose(targets, learner.own_targets(cells.table), rtol=_ROUNDING, atol=0):
             return learner.fit_own(self._part)
         weights = targets[cells.codes] if cells.weights is None else targets[cells.codes] * cells.weights[:, None]
         rows, labels = weights.nonzero()  # a row's repeats follow each other, so that inner splits seldom part them

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
+from fairkernel.data.cell_table import CellTable
 from fairkernel.data.rows import Rows
 from fairkernel.learners.arguments import with_evaluation_labels
 from fairkernel.learners.copies import settings_of
@@ -43,24 +43,24 @@ class ClassLearner(LabelledLearner):
             )
         super().__init__(learner, rows, method_for_classes(learner.last, method))
 
-    def own_targets(self, cells: Cells) -> Array:
+    def own_targets(self, table: CellTable) -> Array:
         """(n_cells, k): in the learner's own fit, a row teaches its own class with that class's weight."""
-        targets = np.tile(np.diag(self.class_weights), (cells.size // len(self.outcomes), 1))
-        return np.asarray(targets * (cells.totals.reshape(-1, 1) > 0))
+        targets = np.tile(np.diag(self.class_weights), (table.totals.size // len(self.outcomes), 1))
+        return np.asarray(targets * (table.totals.reshape(-1, 1) > 0))
 
     def fit_own(self, part: Part) -> OffsetClassifier:
         """The fit that the user would have made on these rows."""
-        cells = part.cells
-        targets = self.own_targets(cells)
+        targets = self.own_targets(part.train.table)
         if np.count_nonzero(targets.any(axis=0)) < 2:
             raise ValueError(ONE_CLASS_ONLY)
         if self.logistic is not None:
             return self.fit_compiled(part, self.compiled_fits(part), targets)
+        cells = part.cells
         return self.fit_classes(part, cells.labels, None if cells.weights is None else cells.weights.copy())
 
     def compiled_fits(self, part: Part) -> MultinomialFits:
         assert self.logistic is not None
-        return MultinomialFits(self.logistic, part.train.whole())
+        return MultinomialFits(self.logistic, part.train)
 
     def fit_compiled(self, part: Part, fits: MultinomialFits, targets: Array) -> OffsetClassifier:
         """An ordinary LogisticRegression from our own solver. `targets` are as `own_targets`."""

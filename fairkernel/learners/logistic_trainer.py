@@ -46,6 +46,10 @@ def _design(shard: Shard, shift: Array) -> DesignShard:
     return DesignShard(Design(design_matrix(shard.X), shift), shard.cells)
 
 
+def as_matrices(rows: Rows) -> Rows:
+    return rows.map(_as_matrix)
+
+
 def _as_matrix(shard: Shard) -> Shard:
     return Shard(design_matrix(shard.X), shard.cells)
 

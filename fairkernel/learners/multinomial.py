@@ -1,26 +1,70 @@
 """The compiled logistic learner for several classes."""
 
 import copy
+from collections.abc import Callable
+from operator import attrgetter, itemgetter
+from typing import Any
 
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.rows import Shard
-from fairkernel.learners.logistic_trainer import LOSS_PRECISION
-from fairkernel.linear.design import Design, choose_shift
-from fairkernel.linear.matrix import design_matrix
+from fairkernel.data.rows import Rows
+from fairkernel.data.shards import Shards
+from fairkernel.learners.logistic_trainer import LOSS_PRECISION, DesignShard, as_matrices, common_shift, designs_of
 from fairkernel.linear.multinomial import Multinomial
 from fairkernel.linear.newton import LogisticSettings
+from fairkernel.linear.softmax import SoftmaxLoss
+
+
+class _SummedSoftmax:
+    """`SoftmaxLoss` for all shards together. Only its sums leave them."""
+
+    def __init__(self, designs: Shards[DesignShard], targets: Array) -> None:
+        self.n_classes = targets.shape[1]
+        self._losses = designs.map(_loss, targets)
+
+    def gradient_and_value(self, coef: Array) -> Array:
+        self._moved = self._losses.map(_moved, coef)
+        return np.asarray(self._moved.total(itemgetter(1)))
+
+    def _total(self, method: Callable[..., Array], *arguments: Any) -> Array:
+        return np.asarray(self._moved.total(_derivative, method, *arguments))
+
+    def hessian_product(self, vector: Array) -> Array:
+        return self._total(SoftmaxLoss.hessian_product, vector)
+
+    def hessian_diagonal(self) -> Array:
+        return self._total(SoftmaxLoss.hessian_diagonal)
+
+    def hessian(self, threshold: float) -> Array:
+        return self._total(SoftmaxLoss.hessian, threshold)
+
+    def class_hessian(self, position: int, threshold: float) -> Array:
+        return self._total(SoftmaxLoss.class_hessian, position, threshold)
+
+
+def _loss(shard: DesignShard, targets: Array) -> SoftmaxLoss:
+    return SoftmaxLoss(shard.design, shard.cells, targets)
+
+
+def _moved(loss: SoftmaxLoss, coef: Array) -> tuple[SoftmaxLoss, Array]:
+    """The loss at these coefficients, and its gradient and value there."""
+    return loss, loss.gradient_and_value(coef)
+
+
+def _derivative(moved: tuple[SoftmaxLoss, Array], method: Callable[..., Array], *arguments: Any) -> Array:
+    return method(moved[0], *arguments)
 
 
 class MultinomialFits:
     """Fits on the same rows, each of which starts from the one before."""
 
-    def __init__(self, settings: LogisticSettings, rows: Shard) -> None:
-        matrix = design_matrix(rows.X)
+    def __init__(self, settings: LogisticSettings, rows: Rows) -> None:
+        matrices = as_matrices(rows)
         self._settings = settings
-        self._design = Design(matrix, choose_shift(matrix))
-        self._cells = rows.cells
+        self._shift = common_shift(matrices)
+        self._designs = designs_of(matrices, self._shift)
+        self._sparse = any(self._designs.map(attrgetter("design.sparse")).collect())
         self._solvers: dict[int, Multinomial] = {}
 
     def sibling(self) -> "MultinomialFits":
@@ -36,6 +80,8 @@ class MultinomialFits:
         """
         n_classes = targets.shape[1]
         if n_classes not in self._solvers:
-            self._solvers[n_classes] = Multinomial(self._settings, self._design)
-        coef = self._solvers[n_classes].fit(self._cells, np.ascontiguousarray(targets), LOSS_PRECISION)
+            self._solvers[n_classes] = Multinomial(self._settings, self._shift, self._sparse)
+        coef = self._solvers[n_classes].fit(
+            _SummedSoftmax(self._designs, np.ascontiguousarray(targets)), LOSS_PRECISION
+        )
         return np.diff(coef, axis=0) if n_classes == 2 else coef

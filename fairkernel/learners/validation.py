@@ -14,7 +14,6 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.people import may_hold_copies, people_per_label, with_copies, with_ids
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.scored import ScoredRows, ScoredShard
-from fairkernel.data.shards import Shards
 from fairkernel.fairness.capacity import cannot_overfit, effective_rows, thinnest_cell
 from fairkernel.fairness.screening import name_unmeasured_groups
 from fairkernel.learners.folds import Fold, split_rows
@@ -60,19 +59,14 @@ def _table_at(shard: Shard, positions: Array) -> CellTable | None:
     return shard.cells.take(positions).table if len(positions) else None
 
 
-def _cells_at(shard: Shard, *by_fold: Array) -> Cells | None:
-    if not by_fold:
-        return shard.cells
-    positions = np.concatenate(by_fold)
-    return shard.cells.take(positions) if len(positions) else None
+def _scored(shard: Shard, score: Callable[[Any, Any], Array], model: Any) -> ScoredShard:
+    return ScoredShard(shard.cells, score(model, shard.X))
 
 
-def _score(shard: Shard, score: Callable[[Any, Any], Array], model: Any) -> Array:
-    return score(model, shard.X)
-
-
-def _with_scores(cells: Cells, *by_fold: Array | None) -> ScoredShard:
-    return ScoredShard(cells, np.concatenate([scores for scores in by_fold if scores is not None]))
+def _fold_after_fold(shard: Shard, *by_fold: ScoredShard | None) -> ScoredShard | None:
+    """A small shard may have no rows in a fold."""
+    present = [scored for scored in by_fold if scored is not None]
+    return ScoredShard.joined(present) if present else None
 
 
 @dataclass(frozen=True)
@@ -111,23 +105,20 @@ class Plan:
             return np.arange(self.rows.table.n_rows)
         return np.concatenate([fold.test.only() for fold in self.folds])
 
-    def measured_shards(self) -> Shards[Cells]:
-        """In each shard, the cells of the measured rows, fold after fold."""
-        return self.rows.shards.map(_cells_at, *[fold.test for fold in self.folds])
-
     def measured_cells(self) -> Cells:
-        return self.measured_shards().only()
+        cells = self.rows.whole().cells
+        return cells.take(self.measured_positions()) if self.folds else cells
 
     def scored(
         self, fit: Callable[[Part], Model], score: Callable[[Model, Any], Array]
     ) -> tuple[list[Model], ScoredRows]:
         """Each part's model, and the measured rows with their scores by the model of their own fold."""
         models = []
-        scores = []
+        by_fold = []
         for part in self.parts():
             models.append(fit(part))
-            scores.append(part.held.shards.map(_score, score, models[-1]).keep())
-        return models, ScoredRows.of(self.measured_shards().map(_with_scores, *scores))
+            by_fold.append(part.held.shards.map(_scored, score, models[-1]).keep())
+        return models, ScoredRows.of(self.rows.shards.map(_fold_after_fold, *by_fold))
 
     def out_of_fold(
         self, fit: Callable[[Part], Model], score: Callable[[Model, Any], Array]

@@ -6,14 +6,12 @@ from functools import partial
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
 from fairkernel.linear.conjugate import solve_iteratively
 from fairkernel.linear.descent import FORCING_TERM, Curvature, minimise
-from fairkernel.linear.design import Design
 from fairkernel.linear.linalg import Solve, cholesky_solver
 from fairkernel.linear.newton import ALWAYS_FACTORISE, LogisticSettings, Newton
 from fairkernel.linear.preconditioners import jacobi
-from fairkernel.linear.softmax import SoftmaxLoss
+from fairkernel.linear.softmax import ClassLoss
 from fairkernel.support.threads import serial_blas
 
 _MOST_CLASSES_FACTORISED = 12  # the whole Hessian takes a pass for every two classes
@@ -24,18 +22,14 @@ _MOST_BLOCK_ENTRIES = 1 << 25  # in a Hessian for each class: 268 MB
 class Multinomial:
     """Solves a series of weighted fits on one design. Each starts from the one before, and from its Hessian."""
 
-    def __init__(self, settings: LogisticSettings, design: Design) -> None:
-        self._design = design
-        self._one_class = Newton(settings, design.shift, design.sparse)
+    def __init__(self, settings: LogisticSettings, shift: Array, sparse: bool) -> None:
+        self._one_class = Newton(settings, shift, sparse)
         self._parameters: Array | None = None
         self._factorised: Solve | None = None
 
-    def fit(self, cells: Cells, targets: Array, precision: float) -> Array:
-        """(k, d + 1): each class's weights and intercept for X itself.
-
-        `targets` (n_cells, k) is the weight with which one unit of a cell's weight teaches each class.
-        """
-        objective = _Objective(SoftmaxLoss(self._design, cells, targets), self._one_class)
+    def fit(self, loss: ClassLoss, precision: float) -> Array:
+        """(k, d + 1): each class's weights and intercept for X itself."""
+        objective = _Objective(loss, self._one_class)
         start = np.zeros(objective.shape).ravel() if self._parameters is None else self._parameters
 
         def renew(parameters: Array, value: float, sampling: float) -> Curvature:
@@ -57,7 +51,7 @@ class _Objective:
     Adding one vector to every class changes no chance, so the optimum's classes add up to 0, and so do all steps.
     """
 
-    loss: SoftmaxLoss
+    loss: ClassLoss
     one_class: Newton
 
     @property

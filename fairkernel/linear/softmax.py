@@ -1,7 +1,7 @@
 """The weighted log-loss of several classes, and its derivatives by the coefficients."""
 
 from itertools import combinations
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,6 +10,18 @@ from fairkernel.data.cells import Cells
 from fairkernel.linear.design import Design
 from fairkernel.linear.gram import sampled, weighted_gram
 from fairkernel.support.threads import map_blocks
+
+
+class ClassLoss(Protocol):
+    """What the solver needs. The methods are those of `SoftmaxLoss`."""
+
+    n_classes: int
+
+    def gradient_and_value(self, coef: Array) -> Array: ...
+    def hessian_product(self, vector: Array) -> Array: ...
+    def hessian_diagonal(self) -> Array: ...
+    def hessian(self, threshold: float) -> Array: ...
+    def class_hessian(self, position: int, threshold: float) -> Array: ...
 
 
 class _Block:

@@ -21,16 +21,15 @@ from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.copies import settings_of
 from fairkernel.learners.learner import Part
 from fairkernel.learners.logistic import fitted_logistic
-from fairkernel.learners.logistic_trainer import LOSS_PRECISION, SummedLoss, common_shift, designs_of
+from fairkernel.learners.logistic_trainer import LOSS_PRECISION, SummedLoss, as_matrices, common_shift, designs_of
 from fairkernel.learners.problem import Problem
 from fairkernel.linear.newton import LogisticSettings, Newton
 from fairkernel.linear.objective import Objective
 from fairkernel.rules.cutoff_classifier import CutoffClassifier, Visit, front_and_last
 from fairkernel.rules.offset_classifier import OffsetClassifier
 from fairkernel.support.threads import serial_blas
-from fairkernel.training.sharded import as_matrices
 
-_MOST_CHANCES = 1 << 28  # rows times cells in a model of the cells: 2 GB
+_MOST_CHANCES = 1 << 28  # rows times cells in a model of the cells, for each shard: 2 GB
 _LEAST_CHANCE = 1e-30  # where a tree rules out a whole label, its groups share that label evenly
 _LABEL_SETTINGS = (
     *NEUTRAL_SETTINGS,
@@ -104,7 +103,7 @@ class ExpectedGains:
 def cell_chances(problem: Problem) -> tuple[list[CellModel], ScoredRows]:
     """Each fold's model, and the measured rows with their chances (n, n_cells) by their own fold's."""
     n_cells = problem.rows.table.totals.size
-    if max(problem.plan.measured_shards().map(len).collect()) * n_cells > _MOST_CHANCES:
+    if problem.plan.measured.n_rows * n_cells > _MOST_CHANCES * problem.rows.shards.n_shards:
         raise ValueError(f"With use_groups=False, rows times cells is past the limit of {_MOST_CHANCES:,}.")
     fit = partial(_fit_cell_model, problem.learner)
     return problem.plan.scored(fit, partial(CellModel.all_chances, n_cells=n_cells))

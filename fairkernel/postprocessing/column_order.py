@@ -9,22 +9,40 @@ from scipy.sparse import csc_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
 from fairkernel.arrays import Array
+from fairkernel.data.shards import Shards
 from fairkernel.support.errors import listing
 
 _BEYOND_DOUBT = 4.0  # standard errors, on average over columns that swap places. The best of 128 reaches 2.6 by chance
 
 
-def refuse_shuffled(logits: Array, labels: Array, classes: Sequence[Any]) -> None:
-    """Raise ValueError if some columns each score another's class higher than their own. `labels` are positions."""
+Labelled = tuple[Array, Array]  # one shard's logits (n, k), and its classes (n,) as positions
+
+
+def _sums_by_class(shard: Labelled) -> Array:
+    """(k, k + 1): for each true class, the sum of each column and then the number of rows."""
+    logits, labels = shard
     n_rows, n_classes = logits.shape
-    counts = np.maximum(np.bincount(labels, minlength=n_classes), 1)[:, None]
     by_class = csc_array((np.ones(n_rows), labels, np.arange(n_rows + 1)), shape=(n_classes, n_rows))
-    means = by_class @ logits / counts  # (true class, column)
+    return np.column_stack([by_class @ logits, np.bincount(labels, minlength=n_classes)])
+
+
+def _squares_around(shard: Labelled, centres: Array) -> Array:
+    logits, _ = shard
+    return np.asarray(np.square(logits - logits.mean(axis=1, keepdims=True) - centres).sum(axis=0))
+
+
+def refuse_shuffled(shards: Shards[Labelled], classes: Sequence[Any]) -> None:
+    """Raise ValueError if some columns each score another's class higher than their own."""
+    sums = shards.total(_sums_by_class)
+    n_rows = sums[:, -1].sum()
+    n_classes = len(sums)
+    counts = np.maximum(sums[:, -1:], 1)
+    means = sums[:, :-1] / counts  # (true class, column)
     means -= means.mean(axis=1, keepdims=True)
     columns, best = linear_sum_assignment(means.T, maximize=True)
     if (best == columns).all():
         return
-    variances = (logits - logits.mean(axis=1, keepdims=True)).var(axis=0)
+    variances = shards.total(_squares_around, sums[:, -1] @ means / n_rows) / n_rows
     standard_errors = np.sqrt(variances * (1 / counts[best, 0] + 1 / counts[:, 0]))
     evidence = (means[best, columns] - means.diagonal()) / np.where(standard_errors > 0, standard_errors, np.inf)
     _, cycles = connected_components(csr_array((np.ones(n_classes), (columns, best))))

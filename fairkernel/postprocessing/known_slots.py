@@ -8,16 +8,22 @@ from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import check_rows, frozen
 from fairkernel.data.groups import NO_STRATA, UNKNOWN, Layout, encode_slots
+from fairkernel.data.scored import ScoredRows, ScoredShard
 from fairkernel.support.errors import listing
 from fairkernel.support.lookup import looked_up
 
 
-def without_groups(cells: Cells) -> Cells:
+def without_groups(rows: ScoredRows) -> ScoredRows:
     """The same rows with one pooled slot for each stratum."""
+    return ScoredRows.of(rows.shards.map(_pooled))
+
+
+def _pooled(shard: ScoredShard) -> ScoredShard:
+    cells = shard.cells
     layout = cells.layout
     codes = cells.slots // len(layout.groups) * layout.n_classes + cells.labels
     pooled = Layout(layout.strata, [UNKNOWN], classes=layout.classes)
-    return Cells(frozen(codes.astype(np.int32)), cells.weights, pooled)
+    return ScoredShard(Cells(frozen(codes.astype(np.int32)), cells.weights, pooled), shard.scores)
 
 
 class KnownSlots(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.scored import ScoredRows, ScoredShard
+from fairkernel.data.shards import SHARD_NUMBER
 from fairkernel.fairness.curves import corner_positions, rounding_dust
 
 _EDGES_PER_SLOT = 4096  # in each round. Bins this fine hide under 0.0001 of error even before they are split
@@ -66,7 +67,7 @@ def merged_curves(rows: ScoredRows) -> list[Array]:
     ranked = rows.shards.map(_rank).keep()
     requests = [_Request(np.empty(0), np.array([per_slot / max(size, 1)])) for size in sizes]
     for _ in range(_MOST_ROUNDS):
-        proposed = zip(*ranked.map(_propose, requests).collect(), strict=True)
+        proposed = zip(*ranked.map(_propose, requests, SHARD_NUMBER).collect(), strict=True)
         edges = [
             np.unique(np.concatenate([[-np.inf, np.inf], request.edges, *new]))
             for request, new in zip(requests, proposed, strict=True)
@@ -128,11 +129,10 @@ def _rank(shard: ScoredShard) -> list[_Ranked]:
     return ranked
 
 
-def _propose(slots: list[_Ranked], requests: list[_Request]) -> list[Array]:
+def _propose(slots: list[_Ranked], requests: list[_Request], shard_number: int) -> list[Array]:
     """New edges just above evenly spaced rows, so that none parts a row from its copies."""
     # Each shard starts at a place of its own, or shards that are alike would all propose the same quantiles.
-    own_seed = np.concatenate([rows.scores[len(rows.scores) // 2 :][:1] for rows in slots]).view(np.uint64)
-    starts = np.random.default_rng(own_seed).random(len(slots))
+    starts = np.random.default_rng(shard_number).random(len(slots))
     proposed = []
     for rows, request, start in zip(slots, requests, starts, strict=True):
         counts = np.diff(rows.scores.searchsorted(request.edges, "right"), prepend=0, append=len(rows.scores))

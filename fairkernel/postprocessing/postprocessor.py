@@ -11,7 +11,7 @@ from fairkernel.data.cells import Target
 from fairkernel.data.group_columns import Names
 from fairkernel.data.groups import Layout
 from fairkernel.data.per_row import map_rows, row_numbers
-from fairkernel.data.rows import Reading, RowArguments, Rows, read_rows
+from fairkernel.data.rows import Reading, RowArguments, read_rows
 from fairkernel.fairness.feasibility import missed_bounds
 from fairkernel.fairness.notes import remark_on
 from fairkernel.learners.base import ROUTED, ConstrainedClassifier, or_logistic
@@ -38,14 +38,6 @@ from fairkernel.rules.row_sample import sample_rows
 from fairkernel.support.arguments import flag, seed
 from fairkernel.support.errors import warn
 from fairkernel.support.stored import State
-
-
-def _require_two_classes_on_dask(rows: Rows) -> None:
-    if rows.layout.has_several_classes and not rows.shards.is_local:
-        raise TypeError(
-            f"Dask input needs two classes, and y has {rows.layout.n_classes}. Pass pos_label for one class against "
-            "the rest, or compute the rows first."
-        )
 
 
 class FairPostprocessor(ConstrainedClassifier):
@@ -175,7 +167,7 @@ class FairPostprocessor(ConstrainedClassifier):
     ) -> "FairPostprocessor":
         """As `ExponentiatedGradient.fit`. With "precomputed", X has shape (n_rows,) or (n_rows, n_classes).
 
-        Dask collections need two classes, and precomputed scores, a fitted model or the built-in logistic learner.
+        Dask collections need precomputed scores, a fitted model or the built-in logistic learner.
         """
         row_ids, fit_params = ids_among(self.cv, row_ids, fit_params, self.estimator)
         arguments = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
@@ -248,9 +240,7 @@ class FairPostprocessor(ConstrainedClassifier):
             reading = Reading(
                 self.pos_label, self.weights_are, Target.CLASSES, takes_dask=True, missing_groups=self.missing_groups
             )
-            rows = read_rows(arguments, reading)
-            _require_two_classes_on_dask(rows)
-            return self._by_slot(from_given_scores(rows, arguments.y, parity))
+            return self._by_slot(from_given_scores(read_rows(arguments, reading), arguments.y, parity))
         is_ready = self.prefit or (learner.is_frozen and is_fitted(self.estimator))
         rows = read_for(
             learner,
@@ -262,7 +252,6 @@ class FairPostprocessor(ConstrainedClassifier):
             is_sharded=is_ready,
             missing_groups=self.missing_groups,
         )
-        _require_two_classes_on_dask(rows)
         if learner.is_frozen or self.prefit:
             return self._by_slot(from_fitted_model(self.estimator, is_ready, learner, rows, arguments.y, parity))
         has_ids = arguments.row_ids is not None

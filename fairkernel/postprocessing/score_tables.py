@@ -51,7 +51,7 @@ def _named_columns(X: Any, classes: Sequence[Any]) -> list[int] | None:
     return None
 
 
-def _matrix(X: Any, classes: Sequence[Any]) -> Array:
+def as_matrix(X: Any, classes: Sequence[Any]) -> Array:
     """(n, k), in the order of the classes."""
     order = _named_columns(X, classes)
     if isinstance(X, list | tuple):
@@ -75,20 +75,15 @@ def _matrix(X: Any, classes: Sequence[Any]) -> Array:
     return frozen(matrix if order is None else matrix[:, order])
 
 
-def _are_probabilities(matrix: Array) -> bool:
+def in_unit_range(matrix: Array) -> bool:
+    """Such scores are taken for probabilities, whatever a row adds up to."""
     return bool(matrix.min() >= -_ROUNDING and matrix.max() <= 1 + _ROUNDING)
-
-
-def first_table(X: Any, classes: Sequence[Any]) -> tuple[Array, TableFormat]:
-    """The scores of `fit`. They are probabilities if all lie from 0 to 1, whatever a row adds up to."""
-    matrix = _matrix(X, classes)
-    return matrix, TableFormat(classes=list(classes), are_probabilities=_are_probabilities(matrix))
 
 
 def later_table(X: Any, known: TableFormat) -> Array:
     """The scores of a prediction, which must be of the kind that `fit` had."""
-    matrix = _matrix(X, known["classes"])
-    is_in_range = _are_probabilities(matrix)
+    matrix = as_matrix(X, known["classes"])
+    is_in_range = in_unit_range(matrix)
     if known["are_probabilities"] and not is_in_range:
         raise ValueError(f"{_NAME} held probabilities in fit, and now has values outside 0 to 1.")
     if not known["are_probabilities"] and is_in_range and np.allclose(matrix.sum(axis=1), 1, rtol=0, atol=_ROUNDING):

@@ -8,7 +8,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.columns import frozen
-from fairkernel.data.scored import ScoredRows, ScoredShard
+from fairkernel.data.scored import ScoredRows
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.curves import corner_positions, roc_curves, rounding_dust
 from fairkernel.postprocessing.known_slots import without_groups
@@ -67,14 +67,10 @@ def refuse_backwards(curves: SlotCurves, table: CellTable, outcomes: Array) -> N
 
 def pooled_cutoffs(rows: ScoredRows, error_costs: Array) -> Array:
     """(n_strata,): the least-error cut-off for all of a stratum's rows together."""
-    pooled = ScoredRows.of(rows.shards.map(_pooled))
+    pooled = without_groups(rows)
     false_positive, false_negative = error_costs
     hulls = slot_curves(pooled).hulls
     return np.array([hull[(hull[:, 1:] @ [false_positive, -false_negative]).argmin(), 0] for hull in hulls])
-
-
-def _pooled(shard: ScoredShard) -> ScoredShard:
-    return ScoredShard(without_groups(shard.cells), shard.scores)
 
 
 def unconstrained_means(curves: SlotCurves, table: CellTable, constraints: Constraints) -> Array:

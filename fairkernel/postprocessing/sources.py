@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from fairkernel.data.labels import LabelColumn
 from fairkernel.data.reading import labels_of_all
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.scored import ScoredRows, ScoredShard
+from fairkernel.data.shards import InMemory
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import BinaryLearner, score_method
 from fairkernel.learners.classes import ClassLearner
@@ -58,11 +60,11 @@ def from_given_scores(rows: Rows, y: Any, parity: Parity) -> Scored:
     parity = checked_parity(parity, rows)
     assert rows.outcomes is not None
     if rows.layout.has_several_classes:
-        return _from_table(rows, rows.whole().cells.labels, rows.outcomes.tolist(), parity)
+        return _from_table(rows, rows.outcomes.tolist(), parity)
     if rows.total(_holds_table) and len(classes := sorted(_all_labels(y, rows))) > 2:
         if not rows.shards.is_local:
             raise TypeError(f"With Dask collections, X must be one column: the score of {_positive(rows)!r}.")
-        return _from_table(rows, _read_labels(y, rows).positions(classes), classes, parity)
+        return _from_one_column(rows, _read_labels(y, rows).positions(classes), classes, parity)
     return _given(replace(rows.map(_as_numbers), columns=FeatureColumns(None, None)), np.asarray, [], parity)
 
 
@@ -88,24 +90,48 @@ def _positive(rows: Rows) -> Any:
     return rows.outcomes.tolist()[1]
 
 
-def _with_scores(rows: Rows, scores: Array, columns: FeatureColumns) -> Rows:
-    """`columns` are those that a later X must have."""
-    return replace(rows.with_features(scores), columns=columns)
+def _as_table(shard: Shard, classes: list[Any]) -> tuple[Shard, bool]:
+    """With a column for each class, and whether those went by name."""
+    return replace(shard, X=score_tables.as_matrix(shard.X, classes)), score_tables.goes_by_name(shard.X, classes)
 
 
-def _from_table(rows: Rows, labels: Array, classes: list[Any], parity: Parity) -> Scored:
-    X = rows.whole().X
-    table, table_format = score_tables.first_table(X, classes)
-    columns = FeatureColumns(None, None) if score_tables.goes_by_name(X, classes) else rows.columns
-    logits = score_tables.as_logits(table, table_format["are_probabilities"])
-    refuse_shuffled(logits, labels, classes)
-    if rows.layout.has_several_classes:
-        return _given(_with_scores(rows, table, columns), lambda _: logits, [], parity)._replace(
-            table_format=table_format
-        )
+def _table_kind(read: tuple[Shard, bool]) -> tuple[bool, bool]:
+    shard, goes_by_name = read
+    return score_tables.in_unit_range(shard.X), goes_by_name
+
+
+def _read_table(rows: Rows, classes: list[Any]) -> tuple[Rows, TableFormat]:
+    """The rows' `columns` are those that a later X must have."""
+    read = rows.shards.map(_as_table, classes).keep()
+    in_range, by_name = zip(*read.map(_table_kind).collect(), strict=True)
+    columns = FeatureColumns(None, None) if any(by_name) else rows.columns
+    tables = replace(rows, shards=read.map(itemgetter(0)), columns=columns)
+    return tables, TableFormat(classes=classes, are_probabilities=all(in_range))
+
+
+def _from_table(rows: Rows, classes: list[Any], parity: Parity) -> Scored:
+    rows, table_format = _read_table(rows, classes)
+    as_logits = partial(score_tables.as_logits, are_probabilities=table_format["are_probabilities"])
+    return _in_class_order(_given(rows, as_logits, [], parity), classes)._replace(table_format=table_format)
+
+
+def _in_class_order(scored: Scored, classes: list[Any]) -> Scored:
+    refuse_shuffled(scored.measured.shards.map(_with_labels), classes)
+    return scored
+
+
+def _with_labels(shard: ScoredShard) -> tuple[Array, Array]:
+    return shard.scores, shard.cells.labels
+
+
+def _from_one_column(rows: Rows, labels: Array, classes: list[Any], parity: Parity) -> Scored:
+    """Scores of several classes, for one against the rest. `labels` are positions in `classes`."""
+    rows, table_format = _read_table(rows, classes)
+    table = rows.whole().X
+    refuse_shuffled(InMemory((score_tables.as_logits(table, table_format["are_probabilities"]), labels)), classes)
     column = classes.index(_positive(rows))
     scores = score_tables.against_the_rest(table, table_format["are_probabilities"], column)
-    scored = _given(_with_scores(rows, scores, columns), np.asarray, [], parity)
+    scored = _given(replace(rows.with_features(scores), columns=rows.columns), np.asarray, [], parity)
     return scored._replace(table_format=table_format, column=column)
 
 
@@ -132,10 +158,7 @@ def _from_model_of_classes(model: Any, is_ready: bool, learner: Learner, rows: R
     parity = checked_parity(parity, rows, several.class_weights)
     classes = several.outcomes.tolist()
     scorer = fitted_scorer(model, classes) if is_ready else several.fit_own(several.part(rows))
-    shard = rows.whole()
-    logits = model_logits(scorer, shard.X)
-    refuse_shuffled(logits, shard.cells.labels, classes)
-    return _given(rows, lambda _: logits, [scorer], parity)
+    return _in_class_order(_given(rows, partial(model_logits, scorer), [scorer], parity), classes)
 
 
 def _from_one_class(model: Any, rows: Rows, y: Any, parity: Parity) -> Scored:

@@ -12,7 +12,7 @@ from fairkernel.data.scored import ScoredRows
 from fairkernel.fairness.confidence import solve_confidently
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.learners.learner import Learner
-from fairkernel.learners.logistic_trainer import LOSS_PRECISION, common_shift
+from fairkernel.learners.logistic_trainer import LOSS_PRECISION, as_matrices, common_shift
 from fairkernel.linear.newton import LogisticSettings, Newton
 from fairkernel.linear.objective import SELECTING_COSTS, Objective
 from fairkernel.support.arguments import number
@@ -21,7 +21,7 @@ from fairkernel.support.versions import inverse_strength
 from fairkernel.training.job import Job, Step, Trained
 from fairkernel.training.linearised import LinearisedLimits
 from fairkernel.training.operating_point import bounded_cutoff
-from fairkernel.training.sharded import ShardedDesign, as_matrices
+from fairkernel.training.sharded import ShardedDesign
 from fairkernel.training.sharded_loss import TrainingRows
 from fairkernel.training.sqp import Iterate, LinearProblem, Search
 

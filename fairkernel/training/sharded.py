@@ -9,17 +9,9 @@ from fairkernel.data.scored import ScoredRows, ScoredShard
 from fairkernel.data.shards import Shards
 from fairkernel.linear.boundary import Band, CellDesign
 from fairkernel.linear.design import Design
-from fairkernel.linear.matrix import design_matrix, not_finite
+from fairkernel.linear.matrix import not_finite
 
 Margins = Shards[Array]
-
-
-def as_matrices(rows: Rows) -> Rows:
-    return rows.map(_as_matrix)
-
-
-def _as_matrix(shard: Shard) -> Shard:
-    return Shard(design_matrix(shard.X), shard.cells)
 
 
 class ShardedDesign:

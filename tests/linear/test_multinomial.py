@@ -10,9 +10,19 @@ from fairkernel.data.cells import Target, read_cells
 from fairkernel.linear.design import Design
 from fairkernel.linear.multinomial import Multinomial
 from fairkernel.linear.newton import LogisticSettings
+from fairkernel.linear.softmax import SoftmaxLoss
 
 pytestmark = pytest.mark.filterwarnings("error::fairkernel.FairnessWarning")
 PRECISION = 1e-12
+
+
+class Solver:
+    def __init__(self, settings, design):
+        self.design = design
+        self.multinomial = Multinomial(settings, design.shift, design.sparse)
+
+    def fit(self, cells, targets, precision):
+        return self.multinomial.fit(SoftmaxLoss(self.design, cells, targets), precision)
 
 
 def problem(n_rows, n_columns, n_classes, seed=0, density=1.0):
@@ -45,7 +55,7 @@ def scaled_gradient(X, cells, targets, coef, settings):
 def test_it_finds_scikit_learns_model(container):
     X, y, cells = problem(2000, 30, 4, density=0.5)
     X = X.astype(np.float32).astype(float)
-    coef = Multinomial(LogisticSettings(0.5), Design(container(X))).fit(cells, true_labels(cells), PRECISION)
+    coef = Solver(LogisticSettings(0.5), Design(container(X))).fit(cells, true_labels(cells), PRECISION)
     theirs = LogisticRegression(C=0.5, tol=1e-10, max_iter=1000).fit(X, y, sample_weight=cells.weights)
     assert softmax(X @ coef[:, :-1].T + coef[:, -1], axis=1) == pytest.approx(theirs.predict_proba(X), abs=1e-5)
 
@@ -59,7 +69,7 @@ def test_each_kind_of_hessian_reaches_the_optimum_on_unscaled_columns(n_columns,
         X[:, 1] += 1e5
     settings = LogisticSettings(2.0, fit_intercept)
     targets = true_labels(cells)
-    coef = Multinomial(settings, Design(X)).fit(cells, targets, PRECISION)
+    coef = Solver(settings, Design(X)).fit(cells, targets, PRECISION)
     assert np.abs(scaled_gradient(X, cells, targets, coef, settings)).max() < 1e-6
 
 
@@ -67,7 +77,7 @@ def test_each_kind_of_hessian_reaches_the_optimum_on_unscaled_columns(n_columns,
 def test_a_series_of_soft_targets_reaches_each_optimum(seed, n_classes, lacks_a_class):
     X, _, cells = problem(200, 3, n_classes, seed)
     rng = np.random.default_rng(seed)
-    solver = Multinomial(LogisticSettings(), Design(X))
+    solver = Solver(LogisticSettings(), Design(X))
     for is_first in (True, False):
         targets = true_labels(cells) + rng.random((cells.size, n_classes)) ** 4
         if lacks_a_class and is_first:

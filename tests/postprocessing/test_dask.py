@@ -115,12 +115,42 @@ def test_one_class_of_a_fitted_model_against_the_rest(in_this_thread):
     assert_same(*(fit(clone(model).set_params(estimator=learner), each, **rows) for each in (as_frames, in_memory)))
 
 
+def assert_classes_measured(model, X, weights):
+    rows = table()
+    groups = {"sensitive_features": rows.group} if model.use_groups else {}
+    chances = model.decision_proba(X, **groups)
+    is_right = rows.grade.to_numpy()[:, None] == model.classes_
+    rates = [np.average(chances[rows.group == name], axis=0, weights=weights[rows.group == name]) for name in "abc"]
+    assert model.status_ == "converged"
+    assert model.error_ == pytest.approx(1 - np.average(chances[is_right], weights=weights), abs=1e-9)
+    assert model.violation_ == pytest.approx(np.ptp(rates, axis=0).max(), abs=1e-9)
+
+
+def test_several_classes_on_the_workers(client):
+    columns = ["mid", "high", "low"]  # a frame's go by name
+    model = fk.FairPostprocessor("precomputed")
+    there, here = (fit(clone(model), each, columns, "grade", sample_weight="weight") for each in (as_frames, in_memory))
+    assert_classes_measured(there, table()[columns], table().weight)
+    assert_allclose(there.cost_tables_, here.cost_tables_, atol=1e-6)
+    assert there.error_ == pytest.approx(here.error_, abs=0.002)
+
+
+@pytest.mark.parametrize("kind", ["own", "blind", "tree"])
+def test_several_classes_from_a_model(in_this_thread, kind):
+    X = table()[FEATURES].to_numpy()
+    tree = FrozenEstimator(DecisionTreeClassifier(max_depth=4, random_state=0).fit(X, table().grade))
+    model = fk.FairPostprocessor(tree if kind == "tree" else None, tolerance=0.03, use_groups=kind != "blind", cv=None)
+    there, here = (fit(clone(model), each, y="grade") for each in (as_arrays, lambda name: table()[name].to_numpy()))
+    assert_classes_measured(there, X, np.ones(len(X)))
+    assert there.error_ == pytest.approx(here.error_, abs=0.002)
+    assert there.lottery_share_ == pytest.approx(here.lottery_share_, abs=0.02)
+
+
 def test_what_is_refused(in_this_thread):
     with pytest.raises(TypeError, match=r"Dask collection.*logistic"):
         fit(fk.FairPostprocessor(DecisionTreeClassifier()), as_arrays)
-    for estimator in (None, "precomputed"):
-        with pytest.raises(TypeError, match="two classes, and y has 3"):
-            fit(fk.FairPostprocessor(estimator), as_arrays, y="group", sensitive_features="stratum")
+    with pytest.raises(ValueError, match="not in the sorted order"):
+        fit(fk.FairPostprocessor("precomputed"), as_arrays, ["low", "high", "mid"], "grade")
     with pytest.raises(TypeError, match="one column: the score of 'a'"):
         fit(fk.FairPostprocessor("precomputed", pos_label="a"), as_arrays, y="group", sensitive_features="stratum")
     with pytest.raises(ValueError, match="runs against the label"):

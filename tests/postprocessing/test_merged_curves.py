@@ -66,5 +66,5 @@ def test_later_rounds_find_the_corners_that_the_first_misses(rng, monkeypatch):
 def test_no_cutoff_parts_scores_that_differ_by_rounding(rng):
     scores, y, groups = drawn(rng, 3000, 2, digits=1)
     dusty = scores + rng.integers(-2, 3, 3000) * 2e-16
-    for curve in merging.merged_curves(scored(dusty, y, groups, chunks=700)):
+    for curve in merging.merged_curves(scored(dusty, y, groups, chunks=150)):
         assert np.diff(curve[1:-1, 0]).max() < -0.09

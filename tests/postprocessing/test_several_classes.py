@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import fairkernel as fk
 from fairkernel.data.cells import Target, read_cells
+from fairkernel.data.scored import ScoredRows
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.lp.highs import Entries
 from fairkernel.lp.mixture import MixtureLP
@@ -92,7 +93,7 @@ def test_two_classes_agree_with_the_binary_path(seed, criterion, tolerance):
     binary = precomputed(criterion, tolerance).fit(scores[:, 1], y, sensitive_features=blocks % 3)
     cells = read_cells(y, blocks % 3)
     constraints = Constraints.parity(cells.totals, criterion, tolerance, error_costs=1 - np.eye(2))
-    general = best_rule(np.log(scores), cells, constraints, None)
+    general = best_rule(ScoredRows.in_memory(cells, np.log(scores)), constraints, None)
     assert constraints.violation(general.means) <= tolerance + 1e-9
     assert constraints.errors(general.means) == pytest.approx(binary.error_, abs=1e-4)
 

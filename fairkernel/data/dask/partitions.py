@@ -24,6 +24,7 @@ from fairkernel.data.shards import FLOATS, SHARD_NUMBER, Shards
 
 # In an exchange, one task merges about as much as this many partitions send.
 _PARTITIONS_PER_PIECE = 4
+_MOST_SUMMANDS = 16  # in one task or on the client. Fewer would add tasks, and more would hold more in memory
 _MOST_PIECES = 32  # each piece costs a task in every partition
 
 
@@ -230,6 +231,16 @@ class Partitions(Shards[Any]):
         merged = [gather(_Call(merge, ()), *(pick(part, place) for part in cut)) for place in range(n_pieces)]
         return _Summary(gather(_Call(finish, ()), *merged, dask_key_name=f"{LOOKED_UP}{uuid4().hex}"))
 
+    def total(self, function: Callable[..., Any], *extra: Any) -> Any:
+        """Many partitions are first added up on the workers, so that the client gets a bounded number of sums."""
+        import dask
+
+        parts = self.map(function, *extra).parts
+        while len(parts) > _MOST_SUMMANDS:
+            starts = range(0, len(parts), _MOST_SUMMANDS)
+            parts = [dask.delayed(_added)(*parts[start : start + _MOST_SUMMANDS]) for start in starts]
+        return _added(*Partitions(parts, ()).collect())
+
     def only(self) -> Any:
         raise TypeError(
             "With Dask collections, rows can be split by a share or a number of folds, but not by a splitter or a "
@@ -308,6 +319,13 @@ def _piece(pieces: Any, place: int) -> Any:
 def _gather(call: _Call, *values: Any) -> Any:
     present = [value for value in values if value is not None]
     return call.function(present) if present else None
+
+
+def _added(*values: Any) -> Any:
+    if any(isinstance(value, _Uneven) for value in values):
+        return _Uneven()
+    present = [value for value in values if value is not None]
+    return sum(present[1:], present[0]) if present else None
 
 
 def _as_like(values: Any, like: Array) -> Array:

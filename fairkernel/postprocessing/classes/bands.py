@@ -1,5 +1,6 @@
 """Rows in bands, by their two cheapest classes and the margin between them. Bands widen away from the boundary."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.sparse import csr_array
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen
 from fairkernel.kernels.choices import rank_classes
-from fairkernel.postprocessing.classes.measured import Placed, rows_per_block
+from fairkernel.postprocessing.classes.measured import Placed, PlacedRows, rows_per_block
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import fill_blocks
 
@@ -41,24 +42,18 @@ class Bands(NamedTuple):
     parts: Array  # (b,)
 
     @classmethod
-    def of(cls, chances: Array, placed: Placed, tables: Array, narrowest: int) -> "Bands":
-        """The band at a boundary holds about `narrowest` rows."""
-        keys = keys_of(chances, placed.parts, tables)
-        order = keys.argsort()
-        keys = keys[order]
-        firsts = _first_rows(keys, narrowest)
-        pairs = np.floor(keys[firsts])
-        between = (keys[firsts[1:] - 1] + keys[firsts[1:]]) / 2
+    def of(cls, chances: PlacedRows, tables: Array, narrowest: int) -> "Bands":
+        """The band at a boundary holds about `narrowest` rows. Each shard proposes bands, and sums the merged ones."""
+        ranked = chances.map(_rank, tables).keep()
+        runs = _Runs.merged(ranked.map(_own_bands, narrowest, chances.n_rows).collect()).in_bands(narrowest)
+        pairs = np.floor(runs.keys)
+        between = (runs.before[1:] + runs.keys[1:]) / 2
         is_same_pair = pairs[1:] == pairs[:-1]
         lows = np.append(pairs[0], np.where(is_same_pair, between, pairs[1:]))
         highs = np.append(np.where(is_same_pair, between, pairs[:-1] + 1), pairs[-1] + 1)
-
-        ends = np.append(firsts, len(keys))
-        weights = placed.weights[order]
-        expected = csr_array((weights, order, ends), shape=(len(firsts), len(keys))) @ chances
-        true = csr_array((weights, placed.codes[order], ends), shape=(len(firsts), len(tables) * chances.shape[1]))
-        true.sum_duplicates()
-        return cls(np.column_stack([lows, highs]), true, expected, placed.parts[order[firsts]])
+        sums: _BandSums = ranked.total(_sum_bands, lows)
+        parts = pairs.astype(np.int32) // tables.shape[1] ** 2
+        return cls(np.column_stack([lows, highs]), sums.true, sums.expected, parts)
 
     def costs(self, tables: Array) -> Array:
         """(b, k): the expected cost of giving each band each class."""
@@ -68,14 +63,78 @@ class Bands(NamedTuple):
         )
 
 
-def _first_rows(keys: Array, narrowest: int) -> Array:
-    """The position of each band's first row among the sorted keys."""
-    blocks = np.flatnonzero(np.diff(keys, prepend=-1.0) > _SAME_KEY)  # of tied rows
-    sizes = np.diff(blocks, append=len(keys))
-    starts_pair = np.diff(np.floor(keys[blocks]), prepend=-1.0) > 0
-    ranks = blocks - np.maximum.accumulate(blocks * starts_pair)
-    steps = np.floor(np.log1p(ranks * ((_GROWTH - 1) / narrowest)) / np.log(_GROWTH))
-    is_large = sizes >= np.maximum(_BLOCK_SHARE * ranks, _LEAST_BLOCK)
-    is_first = starts_pair | is_large
-    is_first[1:] |= is_large[:-1] | (steps[1:] != steps[:-1])
-    return np.asarray(blocks[is_first])
+class _Ranked(NamedTuple):
+    """One shard's rows."""
+
+    chances: Array
+    placed: Placed
+    order: Array
+    keys: Array  # in that order, which is ascending
+
+
+class _Runs(NamedTuple):
+    """Runs of rows in the order of their keys. Each begins with a block of tied rows."""
+
+    keys: Array  # of the first row
+    before: Array  # the nearest key below that is known, or -1
+    n_tied: Array  # the rows in the block
+    sizes: Array  # the rows in the run
+
+    @classmethod
+    def of_ties(cls, keys: Array) -> "_Runs":
+        before = np.append(-1.0, keys[:-1])
+        firsts = np.flatnonzero(keys - before > _SAME_KEY)
+        sizes = np.diff(firsts, append=len(keys))
+        return cls(keys[firsts], before[firsts], sizes, sizes)
+
+    @classmethod
+    def merged(cls, by_shard: list["_Runs"]) -> "_Runs":
+        """As if each run's rows all lay at its first key."""
+        columns = list(map(np.concatenate, zip(*by_shard, strict=True)))
+        order = columns[0].argsort(kind="stable")
+        keys, before, n_tied, sizes = (column[order] for column in columns)
+        previous = np.append(-1.0, keys[:-1])
+        firsts = np.flatnonzero(keys - previous > _SAME_KEY)
+        before = np.maximum(np.maximum.reduceat(before, firsts), previous[firsts])
+        return cls(keys[firsts], before, np.add.reduceat(n_tied, firsts), np.add.reduceat(sizes, firsts))
+
+    def in_bands(self, narrowest: float) -> "_Runs":
+        """Joined into one run for each band."""
+        starts = self.sizes.cumsum() - self.sizes
+        starts_pair = np.diff(np.floor(self.keys), prepend=-1.0) > 0
+        ranks = starts - np.maximum.accumulate(starts * starts_pair)
+        steps = np.floor(np.log1p(ranks * ((_GROWTH - 1) / narrowest)) / np.log(_GROWTH))
+        is_large = self.n_tied >= np.maximum(_BLOCK_SHARE * ranks, _LEAST_BLOCK)
+        is_first = starts_pair | is_large
+        is_first[1:] |= is_large[:-1] | (steps[1:] != steps[:-1])
+        firsts = np.flatnonzero(is_first)
+        return _Runs(self.keys[firsts], self.before[firsts], self.n_tied[firsts], np.add.reduceat(self.sizes, firsts))
+
+
+@dataclass(frozen=True)
+class _BandSums:
+    true: Any
+    expected: Array
+
+    def __add__(self, other: "_BandSums") -> "_BandSums":
+        return _BandSums(self.true + other.true, self.expected + other.expected)
+
+
+def _rank(chances: Array, placed: Placed, tables: Array) -> _Ranked:
+    keys = keys_of(chances, placed.parts, tables)
+    order = keys.argsort()
+    return _Ranked(chances, placed, order, keys[order])
+
+
+def _own_bands(rows: _Ranked, narrowest: int, n_rows: int) -> _Runs:
+    return _Runs.of_ties(rows.keys).in_bands(max(narrowest * (len(rows.keys) / n_rows), 1))
+
+
+def _sum_bands(rows: _Ranked, lows: Array) -> _BandSums:
+    chances, placed, order, keys = rows
+    ends = np.append(keys.searchsorted(lows), len(keys))
+    weights = placed.weights[order]
+    expected = csr_array((weights, order, ends), shape=(len(lows), len(keys))) @ chances
+    true = csr_array((weights, placed.codes[order], ends), shape=(len(lows), placed.n_parts * chances.shape[1]))
+    true.sum_duplicates()
+    return _BandSums(true, expected)

@@ -9,7 +9,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen
 from fairkernel.kernels.choices import scaled_logits, scaling_sums
-from fairkernel.postprocessing.classes.measured import Placed, rows_per_block
+from fairkernel.postprocessing.classes.measured import Placed, PlacedRows, rows_per_block
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import map_blocks, row_blocks
 
@@ -34,39 +34,41 @@ def calibrated(logits: Array, parts: Array, scalings: Array) -> Array:
     return frozen(chances)
 
 
-def fit_scalings(logits: Array, placed: Placed) -> Array:
+def fit_scalings(logits: PlacedRows) -> Array:
     """The scalings of least log loss, by Newton's method in all parts at once."""
-    n_rows, n_cells = logits.shape
-    spread = _spread(logits, placed.weights)
+    n_cells = logits.cells_per_part
+    spread = float(np.sqrt(max(logits.total(_variance), 0.0)))
     units = np.append(np.ones(n_cells), max(spread, 1.0))  # how far each parameter moves a logit
     start = np.append(np.zeros(n_cells), _WIDEST_SPREAD / max(spread, _WIDEST_SPREAD))
-    prior = _PRIOR_ROWS / n_rows * units**2
-    scalings = np.tile(start, (placed.n_parts, 1))
-    reach = np.full(placed.n_parts, _LARGEST_STEP)
+    prior = _PRIOR_ROWS / logits.n_rows * units**2
+    scalings = np.tile(start, (logits.n_parts, 1))
+    reach = np.full(logits.n_parts, _LARGEST_STEP)
     steps = np.zeros_like(scalings)
     for _ in range(_MOST_STEPS):
-        gradients, hessians = _derivatives(logits, placed, scalings)
-        gradients += prior * (scalings - start)
+        derivatives = logits.total(_derivatives, scalings)
+        hessians = derivatives[:, 1:]
+        gradients = derivatives[:, 0] + prior * (scalings - start)
         newton = -np.linalg.solve(hessians + np.diag(prior), gradients[..., None])[..., 0]
         reach[(newton * steps * units**2).sum(axis=1) < 0] /= 2  # it turned back, so the last step was too long
         lengths = np.abs(newton * units).max(axis=1)
         steps = newton * (reach / np.maximum(lengths, reach))[:, None]
-        scalings += steps
+        scalings = scalings + steps
         if -(gradients * newton).sum() < _SETTLED:
             break
     return scalings
 
 
-def _spread(logits: Array, weights: Array) -> float:
-    """The standard deviation of the logits within a row."""
+def _variance(logits: Array, placed: Placed) -> float:
+    """These rows' share of the mean variance of the logits within a row."""
     n_cells = logits.shape[1]
     variances = np.einsum("ij,ij->i", logits, logits) / n_cells - (np.einsum("ij->i", logits) / n_cells) ** 2
-    return float(np.sqrt(max(variances @ weights, 0.0)))
+    return float(variances @ placed.weights)
 
 
-def _derivatives(logits: Array, placed: Placed, scalings: Array) -> tuple[Array, Array]:
+def _derivatives(logits: Array, placed: Placed, scalings: Array) -> Array:
+    """(n_parts, d + 2, d + 1): each part's gradient, and under it its Hessian."""
     gradients = np.zeros(scalings.shape)
     lower = np.zeros((*scalings.shape, scalings.shape[1]))
     chances = calibrated(logits, placed.parts, scalings)
     checked(scaling_sums(frozen(logits), chances, placed.parts, placed.own, placed.weights, gradients, lower))
-    return gradients, lower + np.tril(lower, -1).swapaxes(1, 2)
+    return np.concatenate([gradients[:, None], lower + np.tril(lower, -1).swapaxes(1, 2)], axis=1)

@@ -1,5 +1,7 @@
 """Post-processing of several classes, with groups at prediction and without."""
 
+from functools import partial
+
 from fairkernel.learners.problem import Problem
 from fairkernel.postprocessing.cell_model import cell_chances
 from fairkernel.postprocessing.classes.form import ClassForm
@@ -11,18 +13,18 @@ from fairkernel.postprocessing.sources import Scored
 
 def fit_slot_tables(scored: Scored, takes_unknown: bool) -> PostResult:
     """With `takes_unknown`, rows without a group get a rule even in strata that have none of them."""
-    cells, logits = scored.measured.whole()
-    constraints = scored.parity.constraints(cells.table)
-    solution = best_rule(logits, cells, constraints, scored.parity.confidence)
+    logits = scored.measured
+    constraints = scored.parity.constraints(logits.table)
+    solution = best_rule(logits, constraints, scored.parity.confidence)
     rule = solution.rule
     if takes_unknown:
-        rule = rule.with_parts_of(pooled_rule(logits, cells, constraints))
+        rule = rule.with_parts_of(pooled_rule(logits, constraints))
     form = ClassForm(
         [scorer.learner for scorer in scored.scorers],
         scored.scorers,
         scored.fold_shares,
         *rule,
-        slots_seen=cells.totals.sum(axis=2) > 0,
+        slots_seen=logits.table.totals.sum(axis=2) > 0,
         table_format=scored.table_format,
     )
     return PostResult(
@@ -40,11 +42,10 @@ def fit_slot_tables(scored: Scored, takes_unknown: bool) -> PostResult:
 def fit_one_table(problem: Problem) -> PostResult:
     """The rule that needs no groups: its table has a cost for each class in every cell."""
     plan = problem.plan
-    models, measured = cell_chances(problem)
-    cells, chances = measured.whole()
-    constraints = problem.parity.constraints(cells.table)
-    logits = as_logits(chances, are_probabilities=True)
-    solution = best_rule(logits, cells, constraints, problem.parity.confidence)
+    models, chances = cell_chances(problem)
+    constraints = problem.parity.constraints(chances.table)
+    logits = chances.rescored(partial(as_logits, are_probabilities=True))
+    solution = best_rule(logits, constraints, problem.parity.confidence)
     form = ClassForm(
         [model.of_cells for model in models],
         [model.of_labels for model in models],

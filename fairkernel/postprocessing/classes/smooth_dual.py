@@ -3,6 +3,7 @@
 The choice of the cheapest class is smoothed, so that it has a curvature.
 """
 
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen
 from fairkernel.kernels.choices import choice_curvature, smooth_choices
-from fairkernel.postprocessing.classes.measured import Placed, as_tables, rows_per_block
+from fairkernel.postprocessing.classes.measured import Placed, PlacedRows, as_tables, rows_per_block
 from fairkernel.postprocessing.classes.rate_limits import RateLimits
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import map_blocks, private_table, row_blocks
@@ -21,64 +22,81 @@ class Response(NamedTuple):
     rates: Array  # (m,): as the chances expect them, which is the value's gradient
 
 
-class SmoothDual:
-    """`chances` is (n, d), and `unit_costs` are those of `Constraints`. It remembers its last response's choices."""
+class _Choices(NamedTuple):
+    """One shard's smoothed choices."""
 
-    def __init__(self, chances: Array, placed: Placed, unit_costs: Array, limits: RateLimits) -> None:
+    chances: Array  # (n, d)
+    placed: Placed
+    shares: Array  # (n, k)
+    sums: Array  # the weight that each class gets in each cell, flat as in `Constraints`, and last the value
+
+
+class SmoothDual:
+    """`unit_costs` are those of `Constraints`. It remembers its last response's choices."""
+
+    def __init__(self, chances: PlacedRows, unit_costs: Array, limits: RateLimits) -> None:
         self._chances = chances
-        self._placed = placed
         self._unit_costs = unit_costs
         self._effects = limits.effects
         self._by_cell = limits.effects.T
-        self._choices = np.empty((len(chances), len(unit_costs)))
-        self._terms = _terms(limits, len(unit_costs), placed.n_parts, chances.shape[1])
+        self._terms = _terms(limits, len(unit_costs), chances.n_parts, chances.cells_per_part)
 
     def tables(self, prices: Array) -> Array:
         """(n_parts, k, d): the cost of each choice in each cell, at prices (m,)."""
         added = (self._by_cell @ prices).reshape(self._unit_costs.shape)
-        return as_tables(self._unit_costs + added, self._placed.n_parts)
+        return as_tables(self._unit_costs + added, self._chances.n_parts)
 
     def respond(self, prices: Array, width: float) -> Response:
-        tables = self.tables(prices)
-        placed = self._placed
-
-        def choose(rows: slice) -> tuple[float, Array]:
-            sums = private_table(tables.shape)
-            own = self._chances[rows], placed.parts[rows]
-            return smooth_choices(*own, tables, width, placed.weights[rows], self._choices[rows], sums), sums
-
-        values, block_sums = zip(*map_blocks(choose, self._blocks(tables.size)), strict=True)
-        value = sum(values)
-        sums = np.sum(block_sums, axis=0)
-        checked(-int(np.isnan(value)))
-        return Response(value, self._effects @ sums.swapaxes(0, 1).ravel())
+        self._choices = self._chances.map(_choose, self.tables(prices), width)
+        sums = self._choices.total(attrgetter("sums"))
+        checked(-int(np.isnan(sums[-1])))
+        return Response(sums[-1], self._effects @ sums[:-1])
 
     def curvature(self, width: float) -> Array:
         """(m, m): how fast the last response's rates fall as their prices rise."""
-        starts, rates, effects = self._terms
-        n_rates = self._effects.shape[0]
-        columns = self._chances, self._placed.parts, self._choices, self._placed.weights
-
-        def add_up(rows: slice) -> Array:
-            out = private_table((n_rates, n_rates))
-            chances, parts, choices, weights = (column[rows] for column in columns)
-            scratch = np.empty_like(rates), np.empty(len(rates))
-            checked(choice_curvature(chances, parts, choices, weights, starts, rates, effects, *scratch, out))
-            return out
-
-        first, *others = map_blocks(add_up, self._blocks(n_rates**2))
-        return np.asarray(sum(others, first) / width)
-
-    def _blocks(self, table_size: int) -> list[slice]:
-        """Each block fills a table of its own, so it must have more rows than that has entries."""
-        return row_blocks(len(self._chances), max(rows_per_block(self._chances), table_size))
+        return np.asarray(self._choices.total(_curvature, self._effects.shape[0], *self._terms) / width)
 
     def true_rates(self) -> Array:
         """(m,): the last response's rates by the rows' true cells."""
-        placed = self._placed
-        n_cells = self._unit_costs[0].size
-        sums = [np.bincount(placed.codes, shares * placed.weights, n_cells) for shares in self._choices.T]
-        return np.asarray(self._effects @ np.concatenate(sums))
+        return np.asarray(self._effects @ self._choices.total(_true_sums, self._unit_costs[0].size))
+
+
+def _blocks(chances: Array, table_size: int) -> list[slice]:
+    """Each block fills a table of its own, so it must have more rows than that has entries."""
+    return row_blocks(len(chances), max(rows_per_block(chances), table_size))
+
+
+def _choose(chances: Array, placed: Placed, tables: Array, width: float) -> _Choices:
+    shares = np.empty((len(chances), tables.shape[1]))
+    fixed = frozen(tables)
+
+    def choose(rows: slice) -> tuple[float, Array]:
+        sums = private_table(tables.shape)
+        own = frozen(chances[rows]), frozen(placed.parts[rows])
+        return smooth_choices(*own, fixed, width, frozen(placed.weights[rows]), shares[rows], sums), sums
+
+    values, block_sums = zip(*map_blocks(choose, _blocks(chances, tables.size)), strict=True)
+    return _Choices(chances, placed, shares, np.append(np.sum(block_sums, axis=0).swapaxes(0, 1), sum(values)))
+
+
+def _curvature(choices: _Choices, n_rates: int, *terms: Array) -> Array:
+    starts, rates, effects = map(frozen, terms)
+    columns = frozen(choices.chances), frozen(choices.placed.parts), choices.shares, frozen(choices.placed.weights)
+
+    def add_up(rows: slice) -> Array:
+        out = private_table((n_rates, n_rates))
+        chances, parts, shares, weights = (column[rows] for column in columns)
+        scratch = np.empty_like(rates), np.empty(len(rates))
+        checked(choice_curvature(chances, parts, shares, weights, starts, rates, effects, *scratch, out))
+        return out
+
+    first, *others = map_blocks(add_up, _blocks(choices.chances, n_rates**2))
+    return sum(others, first)
+
+
+def _true_sums(choices: _Choices, n_cells: int) -> Array:
+    placed = choices.placed
+    return np.concatenate([np.bincount(placed.codes, shares * placed.weights, n_cells) for shares in choices.shares.T])
 
 
 def _terms(limits: RateLimits, n_classes: int, n_parts: int, cells_per_part: int) -> tuple[Array, Array, Array]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
+from fairkernel.data.scored import ScoredRows
 from fairkernel.fairness.confidence import better_constant, solve_confidently
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import SELECTION
@@ -14,7 +14,7 @@ from fairkernel.fairness.feasibility import require_met
 from fairkernel.postprocessing.classes.bands import Bands, cheapest, keys_of
 from fairkernel.postprocessing.classes.calibration import calibrated, fit_scalings
 from fairkernel.postprocessing.classes.finish import best_shares, reach_of
-from fairkernel.postprocessing.classes.measured import Placed, as_tables
+from fairkernel.postprocessing.classes.measured import Placed, PlacedRows, as_tables
 from fairkernel.postprocessing.classes.prices import fair_prices
 from fairkernel.postprocessing.classes.rate_limits import RateLimits
 from fairkernel.postprocessing.classes.rule import CostRule
@@ -41,15 +41,14 @@ class _Attempt(NamedTuple):
     bands: Bands
 
 
-def best_rule(logits: Array, cells: Cells, constraints: Constraints, confidence: float | None) -> Solution:
+def best_rule(logits: ScoredRows, constraints: Constraints, confidence: float | None) -> Solution:
     """`logits` has a column for each class, or without groups at prediction for each cell."""
-    logits, cells = _with_weight(logits, cells)
-    placed = Placed.of(cells, logits.shape[1])
+    placed = PlacedRows.of(logits)
     with serial_blas():
-        scalings = fit_scalings(logits, placed)
-        chances = calibrated(logits, placed.parts, scalings)
-        plain = _plain_means(chances, placed, constraints)
-        solve = partial(_attempt, scalings, chances, placed)
+        scalings = fit_scalings(placed)
+        chances = placed.with_values(calibrated, scalings)
+        plain = _plain_means(chances, constraints)
+        solve = partial(_attempt, scalings, chances)
         best, tightened = solve_confidently(constraints, confidence, lambda: plain, solve)
     if (constant := better_constant(tightened, best.means)) is not None:
         tables = np.ones(best.rule.tables.shape)
@@ -63,26 +62,18 @@ def best_rule(logits: Array, cells: Cells, constraints: Constraints, confidence:
     return Solution(best.rule, "infeasible", best.means, plain)
 
 
-def pooled_rule(logits: Array, cells: Cells, constraints: Constraints) -> CostRule:
+def pooled_rule(logits: ScoredRows, constraints: Constraints) -> CostRule:
     """The least-cost rule for all of a stratum's rows together, with a part for each stratum."""
-    logits, cells = _with_weight(logits, without_groups(cells))
-    scalings = fit_scalings(logits, Placed.of(cells, logits.shape[1]))
+    scalings = fit_scalings(PlacedRows.of(without_groups(logits)))
     return CostRule.without_bands(scalings, _without_ties(as_tables(constraints.unit_costs[:, :, 0], len(scalings))))
 
 
-def _with_weight(logits: Array, cells: Cells) -> tuple[Array, Cells]:
-    if cells.weights is None or cells.weights.all():
-        return logits, cells
-    kept = np.flatnonzero(cells.weights)
-    return logits[kept], cells.take(kept)
-
-
-def _attempt(scalings: Array, chances: Array, placed: Placed, constraints: Constraints) -> _Attempt:
+def _attempt(scalings: Array, chances: PlacedRows, constraints: Constraints) -> _Attempt:
     limits = RateLimits.of(constraints)
-    dual = SmoothDual(chances, placed, constraints.unit_costs, limits)
+    dual = SmoothDual(chances, constraints.unit_costs, limits)
     tables = _without_ties(dual.tables(fair_prices(dual, limits)))
-    bands = Bands.of(chances, placed, tables, _narrowest_band(placed, constraints))
-    costs = bands.costs(as_tables(constraints.unit_costs, placed.n_parts))
+    bands = Bands.of(chances, tables, _narrowest_band(chances, constraints))
+    costs = bands.costs(as_tables(constraints.unit_costs, chances.n_parts))
     shares = best_shares(bands, costs, bands.costs(tables), limits)
     is_changed = shares[np.arange(len(shares)), cheapest(bands.edges[:, 0], shares.shape[1])] < 1
     rule = CostRule(scalings, tables, bands.edges[is_changed], shares[is_changed])
@@ -93,18 +84,22 @@ def _without_ties(tables: Array) -> Array:
     return np.asarray(tables + _TIE_BREAK * np.arange(tables.shape[1])[:, None])
 
 
-def _narrowest_band(placed: Placed, constraints: Constraints) -> int:
+def _narrowest_band(placed: PlacedRows, constraints: Constraints) -> int:
     """A class's share of a known group is the same whatever the rows' labels, so there is no noise to follow."""
     knows_slots = placed.n_parts * len(constraints.outputs) == constraints.totals[0].size
     is_label_free = knows_slots and all(key.kind.family == SELECTION for key in constraints.keys)
-    return max(1 if is_label_free else _ROWS_AGAINST_NOISE, int(_NARROWEST_SHARE * len(placed.codes) / placed.n_parts))
+    return max(1 if is_label_free else _ROWS_AGAINST_NOISE, int(_NARROWEST_SHARE * placed.n_rows / placed.n_parts))
 
 
-def _plain_means(chances: Array, placed: Placed, constraints: Constraints) -> Array:
-    tables = _without_ties(as_tables(constraints.unit_costs, placed.n_parts))
+def _plain_means(chances: PlacedRows, constraints: Constraints) -> Array:
+    tables = _without_ties(as_tables(constraints.unit_costs, chances.n_parts))
+    return _as_means(chances.total(_cheapest_sums, tables), constraints)
+
+
+def _cheapest_sums(chances: Array, placed: Placed, tables: Array) -> Array:
+    """The weight in each cell whose cheapest class is each one."""
     chosen = cheapest(keys_of(chances, placed.parts, tables), tables.shape[1])
-    places = chosen * constraints.totals[0].size + placed.codes
-    return _as_means(np.bincount(places, placed.weights, constraints.totals.size), constraints)
+    return np.bincount(chosen * tables[:, 0].size + placed.codes, placed.weights, tables.size)
 
 
 def _as_means(sums: Array, constraints: Constraints) -> Array:
