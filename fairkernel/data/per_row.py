@@ -7,6 +7,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.columns import is_dask, is_mapping, row_count
+from fairkernel.data.dask.partitions import any_dask
 from fairkernel.data.reading import read_shards
 from fairkernel.data.shards import FLOATS, SHARD_NUMBER, Shards
 
@@ -44,9 +45,11 @@ def first_rows(lengths: Mapping[int, int]) -> dict[int, int]:
 
 def without_lazy_rows(X: Any) -> Any:
     """For checks of the columns: X itself if it is in memory, and otherwise an empty array or frame like it."""
-    if is_mapping(X) and any(map(is_dask, X.values())):
+    if not any_dask(X):
+        return X
+    if is_mapping(X):
         return {name: without_lazy_rows(column) for name, column in X.items()}
-    if not is_dask(X) or getattr(X, "ndim", 0) == 0:
+    if getattr(X, "ndim", 0) == 0:
         return X
     if not hasattr(X, "chunks"):
         return X._meta

@@ -1,4 +1,4 @@
-"""A call's row arguments read shard by shard. This is the one place that asks whether they lie in Dask."""
+"""A call's row arguments read shard by shard. This is the one place that acts on whether they lie in Dask."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar

@@ -54,8 +54,8 @@ def decide(
     has_ids = row_ids is not None
     # One shard has no earlier copies, so without needs there is nothing to count.
     is_counted = not has_ids and (shards.n_shards > 1 or needs is not None)
-    earlier = earlier_copies(shards, needs) if is_counted else None
-    return shards.per_row(_draw, SHARD_NUMBER, earlier, has_ids, outcomes, seed, like=outcomes[:0])
+    number, earlier = (SHARD_NUMBER, earlier_copies(shards, needs)) if is_counted else (0, None)
+    return shards.per_row(_draw, number, earlier, has_ids, outcomes, seed, like=outcomes[:0])
 
 
 def _undrawn(chances_of: Callable[..., Chances], row_ids: Any = None, **columns: Any) -> Undrawn:

@@ -135,6 +135,7 @@ def test_a_shuffled_frame_gets_a_column_of_its_own(blocks, method):
     # Which of the identical rows win follows their order, and how many does not.
     expected = table.assign(by_lot=model.predict(scores, sensitive_features=groups))
     assert_array_equal(*(rows.groupby(["group", "score"]).by_lot.sum() for rows in (result, expected)))
+    assert sum(part.sum().compute() for part in by_lot.partitions) == expected.by_lot.sum()
     assert fk.assess(frame.y, by_lot, sensitive_features=frame.group).gap("selection_rate") < 0.005
 
 

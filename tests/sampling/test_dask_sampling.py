@@ -102,7 +102,10 @@ def test_a_shuffled_frame_gets_columns_of_its_own(rows):
             label=fk.massage(rows.y, rows.score, sensitive_features=rows.group),
         )
 
-    result, expected = sampled(frame).compute().sort_values("id"), sampled(table)
+    planned, expected = sampled(frame), sampled(table)
+    result = planned.compute().sort_values("id")
+    part = planned.partitions[2].compute()
+    assert_array_equal(part.counts, expected.counts[part.id])
     assert_array_equal(result[["counts", "label"]], expected[["counts", "label"]])
     assert_array_equal(*(own.groupby(["group", "y"]).uniform.sum() for own in (result, expected)))
 

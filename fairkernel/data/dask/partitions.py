@@ -19,6 +19,7 @@ from fairkernel.data.dask.alignment import (
     read_sources,
 )
 from fairkernel.data.dask.joining import anchors_of, is_shuffled, map_together
+from fairkernel.data.dask.numbering import Fingerprint, true_number
 from fairkernel.data.dask.shuffles import LOOKED_UP
 from fairkernel.data.shards import FLOATS, SHARD_NUMBER, Shards
 
@@ -28,7 +29,12 @@ _MOST_PIECES = 32  # each piece costs a task in every partition
 
 
 def any_dask(*values: Any) -> bool:
-    return any(any_dask(*value.values()) if is_mapping(value) else is_dask(value) for value in values)
+    for value in values:
+        if value is None or type(value) is np.ndarray:  # the usual cases, which small calls would feel
+            continue
+        if any_dask(*value.values()) if is_mapping(value) else is_dask(value):
+            return True
+    return False
 
 
 def _title(name: str, key: Any) -> str:
@@ -106,6 +112,7 @@ def are_shuffled_frames(arguments: dict[str, Any]) -> bool:
 class _Origin(NamedTuple):
     arguments: dict[str, Any]
     reader: _Reader
+    sources: list[Source]
 
 
 def _to_frame(origin: _Origin, function: Callable[..., Any], extra: tuple[Any, ...], like: Array) -> Any:
@@ -120,8 +127,18 @@ def _to_frame(origin: _Origin, function: Callable[..., Any], extra: tuple[Any, .
             "Rows of a shuffled Dask dataframe cannot be matched with values from an earlier pass. "
             "Call .persist() on the dataframe first."
         )
+    known = _fingerprints(origin.sources[0]) if any(each is SHARD_NUMBER for each in extra) else _sent_once([])
     work = _FrameWork(origin.reader, list(frames), _Call.of(function, extra), like)
-    return map_together(_as_frame, frames, _with_index(like, None), anchors_of(frames), [_sent_once(work), *summaries])
+    return map_together(
+        _as_frame, frames, _with_index(like, None), anchors_of(frames), [_sent_once(work), known, *summaries]
+    )
+
+
+def _fingerprints(source: Source) -> Any:
+    import dask
+
+    own = map(dask.delayed(Fingerprint.of), source.parts)
+    return dask.delayed(_gather)(_Call(list, ()), *own, dask_key_name=f"{LOOKED_UP}{uuid4().hex}")
 
 
 @dataclass(frozen=True)
@@ -132,7 +149,9 @@ class _FrameWork:
     like: Array
 
 
-def _as_frame(columns: list[Any], number: int, work: _FrameWork, *summaries: Any) -> Any:
+def _as_frame(columns: list[Any], number: int, work: _FrameWork, known: list[Fingerprint], *summaries: Any) -> Any:
+    if known:
+        number = true_number(Fingerprint.of(columns), known, number)
     value = work.reader.read(dict(zip(work.titles, columns, strict=True)))
     values = _as_like(_apply(work.call, number, value, *summaries), work.like)
     return _with_index(values, getattr(columns[0], "index", columns[0]))  # the column can itself be an index
@@ -181,7 +200,7 @@ class Partitions(Shards[Any]):
         reader = _Reader(function, arguments, extra)
         sources = read_sources(_collections(arguments), keep_partitions=keep_partitions)
 
-        origin = _Origin(arguments, reader)
+        origin = _Origin(arguments, reader, sources)
         is_shuffled = any(source.shuffles for source in sources)
 
         @cache
