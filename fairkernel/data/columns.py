@@ -109,8 +109,9 @@ def row_count(value: Any, name: str) -> int:
     if is_dask(value):
         raise TypeError(
             f"{name} is a Dask collection, which this call does not accept. Call .compute() on it. Dask is for "
-            "assess, audit, the sampling functions, ScoreRepair, every estimator's predictions, FairPostprocessor, "
-            "and with the logistic learner ExponentiatedGradient, frontier, FairClassifier and influence."
+            "assess, audit, the sampling functions, ScoreRepair, every estimator's predictions, FairPostprocessor "
+            "on scores or a fitted model, and with the logistic learner alone (no booster or Pipeline) "
+            "ExponentiatedGradient, frontier, FairClassifier, FairPostprocessor and influence."
         )
     if is_mapping(value) and value:
         return row_count(next(iter(value.values())), name)

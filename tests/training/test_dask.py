@@ -5,6 +5,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_matrix
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -81,6 +82,16 @@ def test_far_rows_are_left_out_in_any_partition(in_this_thread):
         for X, y, groups in ([da.from_array(each, {0: 2000}) for each in columns], columns)
     )
     assert_same(there, here)
+
+
+def test_many_small_sparse_partitions(in_this_thread):
+    rows = table()[::10]
+    X = csr_matrix(rows[FEATURES].where(rows[FEATURES] > 0, 0.0))
+    chunks = (1, 1, *[26] * 23)
+    y, groups = (da.from_array(rows[name].to_numpy(), (chunks,)) for name in ("y", "stratum"))
+    model = fk.FairClassifier(tolerance=0.03, validation=None)
+    there = clone(model).fit(da.from_array(X, (chunks, 3), asarray=False), y, sensitive_features=groups)
+    assert_same(there, model.fit(X, rows.y, sensitive_features=rows.stratum))
 
 
 def test_limits_are_met_on_all_partitions(in_this_thread):
