@@ -1,20 +1,24 @@
 """The three ways to the scores that a rule is chosen on: given, from a fitted model, or out of fold."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cells import Cells
 from fairkernel.data.columns import numbers
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.labels import LabelColumn
-from fairkernel.data.rows import Rows
+from fairkernel.data.reading import labels_of_all
+from fairkernel.data.rows import Rows, Shard
+from fairkernel.data.scored import ScoredRows, ScoredShard
+from fairkernel.data.shards import InMemory
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import BinaryLearner, score_method
 from fairkernel.learners.classes import ClassLearner
-from fairkernel.learners.copies import is_fitted
 from fairkernel.learners.given import given_scorer
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import Problem, checked_parity
@@ -29,10 +33,9 @@ GIVEN = "given"
 
 
 class Scored(NamedTuple):
-    """The measured rows' cells and scores, and where they came from."""
+    """The measured rows, and where their scores came from."""
 
-    cells: Cells
-    scores: Array  # (n,), or for several classes their logits (n, k)
+    measured: ScoredRows  # with a score (n,), or for several classes their logits (n, k)
     scorers: list[Any]
     fold_shares: Array
     parity: Parity
@@ -43,22 +46,38 @@ class Scored(NamedTuple):
     column: int | None = None  # the positive one among several classes' scores
 
 
-def _given(rows: Rows, scores: Array, scorers: list[Any], parity: Parity) -> Scored:
-    cells = with_people(rows, thorough=False).whole().cells
-    return Scored(cells, scores, scorers, np.ones(1), parity, rows, GIVEN)
+def _given(rows: Rows, score: Callable[[Any], Array], scorers: list[Any], parity: Parity) -> Scored:
+    """`score` gets each shard's X, where that lies."""
+    measured = ScoredRows.of(with_people(rows, thorough=False).shards.map(_scored, score))
+    return Scored(measured, scorers, np.ones(1), parity, rows, GIVEN)
+
+
+def _scored(shard: Shard, score: Callable[[Any], Array]) -> ScoredShard:
+    return ScoredShard(shard.cells, score(shard.X))
 
 
 def from_given_scores(rows: Rows, y: Any, parity: Parity) -> Scored:
     parity = checked_parity(parity, rows)
     assert rows.outcomes is not None
-    shard = rows.whole()
     if rows.layout.has_several_classes:
-        return _from_table(rows, shard.cells.labels, rows.outcomes.tolist(), parity)
-    if score_tables.is_table(shard.X) and len((labels := _read_labels(y, rows)).labels) > 2:
-        classes = sorted(labels.labels)
-        return _from_table(rows, labels.positions(classes), classes, parity)
-    scores = numbers(shard.X, "X (the scores)")
-    return _given(_with_scores(rows, scores, FeatureColumns(None, None)), scores, [], parity)
+        return _from_table(rows, rows.outcomes.tolist(), parity)
+    if rows.total(_holds_table) and len(classes := sorted(_all_labels(y, rows))) > 2:
+        if not rows.shards.is_local:
+            raise TypeError(f"With Dask collections, X must be one column: the score of {_positive(rows)!r}.")
+        return _from_one_column(rows, _read_labels(y, rows).positions(classes), classes, parity)
+    return _given(replace(rows.map(_as_numbers), columns=FeatureColumns(None, None)), np.asarray, [], parity)
+
+
+def _holds_table(shard: Shard) -> bool:
+    return score_tables.is_table(shard.X)
+
+
+def _as_numbers(shard: Shard) -> Shard:
+    return replace(shard, X=numbers(shard.X, "X (the scores)"))
+
+
+def _all_labels(y: Any, rows: Rows) -> set[Any]:
+    return labels_of_all(y, _positive(rows)) or _read_labels(y, rows).labels
 
 
 def _read_labels(y: Any, rows: Rows) -> LabelColumn:
@@ -71,27 +90,53 @@ def _positive(rows: Rows) -> Any:
     return rows.outcomes.tolist()[1]
 
 
-def _with_scores(rows: Rows, scores: Array, columns: FeatureColumns) -> Rows:
-    """`columns` are those that a later X must have."""
-    return replace(rows.with_features(scores), columns=columns)
+def _as_table(shard: Shard, classes: list[Any]) -> tuple[Shard, bool]:
+    """With a column for each class, and whether those went by name."""
+    return replace(shard, X=score_tables.as_matrix(shard.X, classes)), score_tables.goes_by_name(shard.X, classes)
 
 
-def _from_table(rows: Rows, labels: Array, classes: list[Any], parity: Parity) -> Scored:
-    X = rows.whole().X
-    table, table_format = score_tables.first_table(X, classes)
-    columns = FeatureColumns(None, None) if score_tables.goes_by_name(X, classes) else rows.columns
-    logits = score_tables.as_logits(table, table_format["are_probabilities"])
-    refuse_shuffled(logits, labels, classes)
-    if rows.layout.has_several_classes:
-        return _given(_with_scores(rows, table, columns), logits, [], parity)._replace(table_format=table_format)
+def _table_kind(read: tuple[Shard, bool]) -> tuple[bool, bool]:
+    shard, goes_by_name = read
+    return score_tables.in_unit_range(shard.X), goes_by_name
+
+
+def _read_table(rows: Rows, classes: list[Any]) -> tuple[Rows, TableFormat]:
+    """The rows' `columns` are those that a later X must have."""
+    read = rows.shards.map(_as_table, classes).keep()
+    in_range, by_name = zip(*read.map(_table_kind).collect(), strict=True)
+    columns = FeatureColumns(None, None) if any(by_name) else rows.columns
+    tables = replace(rows, shards=read.map(itemgetter(0)), columns=columns)
+    return tables, TableFormat(classes=classes, are_probabilities=all(in_range))
+
+
+def _from_table(rows: Rows, classes: list[Any], parity: Parity) -> Scored:
+    rows, table_format = _read_table(rows, classes)
+    as_logits = partial(score_tables.as_logits, are_probabilities=table_format["are_probabilities"])
+    return _in_class_order(_given(rows, as_logits, [], parity), classes)._replace(table_format=table_format)
+
+
+def _in_class_order(scored: Scored, classes: list[Any]) -> Scored:
+    refuse_shuffled(scored.measured.shards.map(_with_labels), classes)
+    return scored
+
+
+def _with_labels(shard: ScoredShard) -> tuple[Array, Array]:
+    return shard.scores, shard.cells.labels
+
+
+def _from_one_column(rows: Rows, labels: Array, classes: list[Any], parity: Parity) -> Scored:
+    """Scores of several classes, for one against the rest. `labels` are positions in `classes`."""
+    rows, table_format = _read_table(rows, classes)
+    table = rows.whole().X
+    refuse_shuffled(InMemory((score_tables.as_logits(table, table_format["are_probabilities"]), labels)), classes)
     column = classes.index(_positive(rows))
     scores = score_tables.against_the_rest(table, table_format["are_probabilities"], column)
-    scored = _given(_with_scores(rows, scores, columns), scores, [], parity)
+    scored = _given(replace(rows.with_features(scores), columns=rows.columns), np.asarray, [], parity)
     return scored._replace(table_format=table_format, column=column)
 
 
-def from_fitted_model(model: Any, is_prefit: bool, learner: Learner, rows: Rows, y: Any, parity: Parity) -> Scored:
-    is_ready = is_prefit or is_fitted(model)  # a calibration around a frozen model is not, say
+def from_fitted_model(model: Any, is_ready: bool, learner: Learner, rows: Rows, y: Any, parity: Parity) -> Scored:
+    """A model that is not ready, such as a calibration around a frozen one, is first fitted to these rows."""
     if rows.layout.has_several_classes:
         return _from_model_of_classes(model, is_ready, learner, rows, parity)
     if is_ready and len(model_classes(model) or ()) > 2:
@@ -101,7 +146,11 @@ def from_fitted_model(model: Any, is_prefit: bool, learner: Learner, rows: Rows,
     if not is_ready:
         model = binary.fit_own(binary.part(rows)).learner
     scorer, sign = given_scorer(model, binary.outcomes)
-    return _given(rows, sign * scorer.scores(rows.whole().X), [scorer], parity)._replace(sign=sign)
+    return _given(rows, partial(_signed_scores, scorer, sign), [scorer], parity)._replace(sign=sign)
+
+
+def _signed_scores(scorer: CutoffClassifier, sign: float, X: Any) -> Array:
+    return sign * scorer.scores(X)
 
 
 def _from_model_of_classes(model: Any, is_ready: bool, learner: Learner, rows: Rows, parity: Parity) -> Scored:
@@ -109,28 +158,25 @@ def _from_model_of_classes(model: Any, is_ready: bool, learner: Learner, rows: R
     parity = checked_parity(parity, rows, several.class_weights)
     classes = several.outcomes.tolist()
     scorer = fitted_scorer(model, classes) if is_ready else several.fit_own(several.part(rows))
-    shard = rows.whole()
-    logits = model_logits(scorer, shard.X)
-    refuse_shuffled(logits, shard.cells.labels, classes)
-    return _given(rows, logits, [scorer], parity)
+    return _in_class_order(_given(rows, partial(model_logits, scorer), [scorer], parity), classes)
 
 
 def _from_one_class(model: Any, rows: Rows, y: Any, parity: Parity) -> Scored:
     """A model of several classes, for one against the rest. y need not hold all the others."""
     own = sorted(model_classes(model) or ())
-    labels = _read_labels(y, rows).labels
+    labels = _all_labels(y, rows)
     is_yes_or_no = labels <= {0, 1}  # which would not say what class the 1 stands for
     classes = own if labels <= set(own) and not is_yes_or_no else sorted(labels)
     scorer = fitted_scorer(model, classes)
     column = classes.index(_positive(rows))
-    return _given(rows, ClassColumn(scorer, column).scores(rows.whole().X), [scorer], parity)._replace(column=column)
+    return _given(rows, ClassColumn(scorer, column).scores, [scorer], parity)._replace(column=column)
 
 
 def from_folds(problem: Problem) -> Scored:
     plan = problem.plan
     scorers: list[Any]
     if problem.rows.layout.has_several_classes:
-        scorers, scores = plan.out_of_fold(problem.several.fit_own, model_logits)
+        scorers, measured = plan.scored(problem.several.fit_own, model_logits)
     else:
-        scorers, scores = plan.out_of_fold(problem.binary.fit_own, CutoffClassifier.scores)
-    return Scored(plan.measured_cells(), scores, scorers, plan.shares, problem.parity, plan.rows, plan.measured_on)
+        scorers, measured = plan.scored(problem.binary.fit_own, CutoffClassifier.scores)
+    return Scored(measured, scorers, plan.shares, problem.parity, plan.rows, plan.measured_on)
