@@ -41,7 +41,7 @@ def _gap(weights: da.Array | None, y: da.Array, groups: da.Array) -> float:
 
 
 def run(options: Options) -> Iterator[Record]:
-    n_rows = (2 if options.quick else 80) * _ROWS_PER_PARTITION
+    n_rows = (2 if options.quick else 60) * _ROWS_PER_PARTITION
     local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=f"{_LIMIT_MB}MB", **local) as cluster,

@@ -155,7 +155,9 @@ def _with_ranks(
     *arguments: Any,
 ) -> Array:
     counts = read.cells.counts
-    if number not in tables or (counts is not tables[number].counts and not np.array_equal(counts, tables[number].counts)):
+    if number not in tables or (
+        counts is not tables[number].counts and not np.array_equal(counts, tables[number].counts)
+    ):
         raise ValueError(
             f"Partition {number} does not hold the rows that it held when the sample was planned. "
             "Call .persist() on the Dask collections first."
