@@ -8,9 +8,9 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 import fairkernel as fk
-from bench import measure
 from bench.methods import Options
-from bench.runner import Record
+from fairkernel.bench import measure
+from fairkernel.bench.report import Record
 
 _LIMIT_MB = 600  # for each worker, of which the libraries take about half
 _ROWS_PER_PARTITION = 10**6
