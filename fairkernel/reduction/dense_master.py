@@ -10,8 +10,8 @@ from fairkernel.kernels.simplex import simplex_pivots
 from fairkernel.lp.master import LEAST_WEIGHT, MasterOptimum, side_terms
 
 _PIVOTS_PER_ROW = 30  # a solve from nothing takes about five, so this many mean that it is cycling
-_LEEWAY = 1e-10  # the most that a side is loosened; each gets its own, since at a tolerance of 0 tied pivots cycle
-_ROW_ROUNDING = 1e-10  # with the leeway, still within HiGHS's tolerance
+_LEEWAY = 1e-10  # while pivoting, each side is loosened by its own share of this, since tied pivots can cycle
+_ROW_ROUNDING = 1e-9  # as for HiGHS
 _COST_ROUNDING = 1e-8  # of a basic column's reduced cost, which should be zero
 
 
@@ -29,6 +29,7 @@ class DenseMaster:
         helpers = np.concatenate([terms, -terms[1:]])
         uneven = 1 / np.sqrt(np.arange(1, n_sides + 1))
         self._leeway = _LEEWAY * uneven
+        self._exact_rows = np.append(1.0, -self._leeway)  # right-hand sides that take the leeway back
         self._bound = bound
         self._slack = n_sides + 1
         self._first_member = self._slack + len(helpers)
@@ -64,7 +65,7 @@ class DenseMaster:
         if simplex_pivots(self._columns, self._costs, self._basis, self._inverse, most_pivots, gainers, work) < 0:
             return None
         values = np.zeros(n_columns)
-        values[self._basis] = np.maximum(self._inverse[:, 0], 0.0)
+        values[self._basis] = np.maximum(self._inverse @ self._exact_rows, 0.0)
         duals = work[0]
         if not self._is_optimum(values, duals):
             return None
@@ -75,8 +76,7 @@ class DenseMaster:
     def _is_optimum(self, values: Array, duals: Array) -> bool:
         """The kernel has seen that no column gains at these duals. The rest of the proof must not trust its inverse."""
         basic = self._columns[self._basis]
-        misses = values[self._basis] @ basic
-        misses[0] -= 1
+        misses = values[self._basis] @ basic - self._exact_rows
         reduced_costs = self._costs[self._basis] - basic @ duals
         meets_rows = np.abs(misses).max() <= _ROW_ROUNDING and values[0] <= LEAST_WEIGHT
         return bool(meets_rows and np.abs(reduced_costs).max() <= _COST_ROUNDING)

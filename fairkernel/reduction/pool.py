@@ -98,7 +98,7 @@ def _checked_means(answer: Array, constraints: Constraints) -> Array:
     sums = np.asarray(answer, float)
     if totals.shape not in (sums.shape, sums.shape[1:]) or not sums.size:
         raise ValueError(f"The oracle must return sums of shape {totals.shape}, or a stack of them; got {sums.shape}.")
-    means = sums.reshape(-1, totals.size) / np.where(totals > 0, totals, 1.0).ravel()
+    means: Array = sums.reshape(-1, totals.size) / np.where(totals > 0, totals, 1.0).ravel()
     means[:, totals.ravel() == 0] = 0.0
     highest = constraints.objective.largest_mean + _SUM_ROUNDING
     if not (np.isfinite(means).all() and means.min() >= -_SUM_ROUNDING and means.max() <= highest):
