@@ -59,7 +59,7 @@ class CellModel:
 
     def chances(self, X: Any) -> Array:
         """(rows, known cells)."""
-        table = np.array(self.of_cells.predict_proba(X), float)
+        table = self._own_chances(X)
         if self.of_labels is None:
             return table
         by_label = _label_chances(self.of_labels, X)
@@ -70,6 +70,13 @@ class CellModel:
             block = table[:, columns] + _LEAST_CHANCE
             table[:, columns] = block * (chance / block.sum(axis=1))[:, None]
         return table
+
+    def _own_chances(self, X: Any) -> Array:
+        if self.of_labels is None or self.of_labels.method != "linear":
+            return np.array(self.of_cells.predict_proba(X), float)
+        # The compiled learner's rows are a bare matrix, whose lack of names scikit-learn would warn of.
+        n_cells = len(self.known_cells)
+        return OffsetClassifier(self.of_cells, "linear", np.zeros(n_cells), tuple(range(n_cells))).probabilities(X)
 
     def all_chances(self, X: Any, n_cells: int) -> Array:
         own = self.chances(X)

@@ -104,3 +104,16 @@ def test_what_does_not_apply_is_refused(biased):
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(X, y, sensitive_features=groups)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_frame_needs_no_groups_and_raises_no_warning():
+    data = fk.datasets.make_biased(3000)
+    frame = pytest.importorskip("pandas").DataFrame(data.X).add_prefix("column ")
+    chances = [
+        fk.FairPostprocessor(use_groups=False)
+        .fit(X, data.y, sensitive_features=data.sensitive["group"])
+        .decision_proba(X)
+        for X in (frame, data.X)
+    ]
+    assert chances[0] == pytest.approx(chances[1])
