@@ -118,6 +118,7 @@ class PooledSteps(StepRule):
         self._ascent = ProximalAscent(constraints, pool, learning_rate)
         self._retry_factors = cycle(_RETRY_FACTORS)
         self._probe_factors = [] if len(pool.queries) else list(_PROBE_FACTORS)  # once for each pool
+        self._gap_to_close = _SMALL_GAP * precision
         self._n_constants = len(constraints.constant_means())
 
     def next_multipliers(self, state: SearchState) -> Array:
@@ -131,9 +132,15 @@ class PooledSteps(StepRule):
         return self._constraints.within(duals * factor, state.largest_bound)
 
     def _share_to_close(self, state: SearchState) -> float:
-        """Once fits only narrow a small gap, one is aimed to close it. It does that, or finds a better mixture."""
-        is_settled = abs(state.saved) < _SETTLED * state.gap and state.gap < _SMALL_GAP * self._precision
-        return 1 - _GAP_LEFT * self._precision / state.gap if is_settled else 0.0
+        """Once fits only narrow a small gap, one is aimed to close it.
+
+        Where such a long step fails, more of them mostly crawl. So the gap must halve before the next.
+        """
+        is_settled = abs(state.saved) < _SETTLED * state.gap and state.gap < self._gap_to_close
+        if not is_settled:
+            return 0.0
+        self._gap_to_close = state.gap / 2
+        return 1 - _GAP_LEFT * self._precision / state.gap
 
     def wants_another_fit(self, optimum: Mixture) -> bool:
         """Before settling for much of a constant, probe with multipliers well past the LP's.
