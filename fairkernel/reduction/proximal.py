@@ -22,7 +22,6 @@ _RATE_CHANGE = 2.0  # after a fit that agreed well, or that lowered the dual
 _WORTH_A_FIT = 0.25  # the share of the optimality gap that a step must promise to close
 _LENGTHENING = 3.0  # of a step that promises less
 _MOST_TRIALS = 10  # enough lengthenings to reach any bound
-_LEAST_WAY = 0.5  # to the LP's duals, if no step promises enough; any share of the way promises that share of the gap
 _INNER_STEPS = 100  # of the kernel, which mostly ends sooner
 _RANK_POWERS = np.linspace(0, 1, 96)  # rivals are taken at geometrically spaced ranks
 _MISSED_RIVAL = 0.05  # of the optimality gap: a member that beats all rivals by this much has misled the step
@@ -83,9 +82,8 @@ class ProximalAscent:
         self._rate = learning_rate or _FIRST_RATE
         self._promise: _Promise | None = None
 
-    def next(self, mixture: Mixture, gap: float, bound: float, least_share: float = 0.0) -> Array:
-        """Multipliers (2, m) that promise to close a good part of the optimality gap, and `least_share` of it."""
-        share = max(least_share, _WORTH_A_FIT)
+    def next(self, mixture: Mixture, gap: float, bound: float) -> Array:
+        """Multipliers (2, m) that promise to close a good part of the optimality gap."""
         constraints = self._constraints
         pool = self._pool
         lagrangians = pool.lagrangians(constraints)
@@ -101,14 +99,14 @@ class ProximalAscent:
             values = pool.means @ constraints.lagrangian_prices(multipliers)
             least = values.min()
             self._promise = _Promise(before, float(least + constraints.lagrangian_offset(multipliers)))
-            if self._promise.after - before >= share * gap:
+            if self._promise.after - before >= _WORTH_A_FIT * gap:
                 return multipliers
             if values[rivals].min() - least > _MISSED_RIVAL * gap:
                 rivals = np.union1d(rivals, np.argsort(values)[_ADDED_RIVALS])
                 model = DualModel(constraints, pool.means[rivals], gap)
             else:
                 rate *= _LENGTHENING
-        return np.asarray(centre + max(share, _LEAST_WAY) * (mixture.multipliers - centre))
+        return np.asarray((centre + mixture.multipliers) / 2)  # the LP's duals promise the whole gap
 
     def _adapt_rate(self, reached: float) -> None:
         if not self._adapts or self._promise is None:

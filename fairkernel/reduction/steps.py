@@ -18,9 +18,6 @@ _ADAGRAD_RATE = 0.7  # the first step then about doubles a typical multiplier
 _FIRST_SQUARES = 1e-3  # so that rates which start within about 0.03 of each other get no huge first step
 _RETRY_FACTORS = (1.25, 0.5, 1.5)  # on the LP's duals, in turn: near enough to help, and varied enough to differ
 _PROBE_FACTORS = (2.0, 4.0)  # on the LP's duals, once each: enough to flip the labels of a whole cell
-_SETTLED = 0.05  # of the gap: a fit that saves less has only raised the bound
-_SMALL_GAP = 10  # times the precision; the step across a wider gap is so long that the learner's answer proves nothing
-_GAP_LEFT = 0.7  # of the precision, so that a fit which falls a little short still closes the gap
 _MUCH_CONSTANT = 0.2  # a mixture with more weight on constants may come from a learner that ignores mild weights
 
 
@@ -118,29 +115,17 @@ class PooledSteps(StepRule):
         self._ascent = ProximalAscent(constraints, pool, learning_rate)
         self._retry_factors = cycle(_RETRY_FACTORS)
         self._probe_factors = [] if len(pool.queries) else list(_PROBE_FACTORS)  # once for each pool
-        self._gap_to_close = _SMALL_GAP * precision
         self._n_constants = len(constraints.constant_means())
 
     def next_multipliers(self, state: SearchState) -> Array:
         if state.optimum is None:
             return np.zeros((2, len(self._constraints)))
         if state.gap >= self._precision or not state.iterates:
-            return self._ascent.next(state.optimum, state.gap, state.largest_bound, self._share_to_close(state))
+            return self._ascent.next(state.optimum, state.gap, state.largest_bound)
         # Only the oracle's inexactness holds us back. It may answer larger or smaller multipliers better.
         factor = self._probe_factors.pop(0) if self.wants_another_fit(state.optimum) else next(self._retry_factors)
         duals = self._constraints.reduced(state.optimum.multipliers)
         return self._constraints.within(duals * factor, state.largest_bound)
-
-    def _share_to_close(self, state: SearchState) -> float:
-        """Once fits only narrow a small gap, one is aimed to close it.
-
-        Where such a long step fails, more of them mostly crawl. So the gap must halve before the next.
-        """
-        is_settled = abs(state.saved) < _SETTLED * state.gap and state.gap < self._gap_to_close
-        if not is_settled:
-            return 0.0
-        self._gap_to_close = state.gap / 2
-        return 1 - _GAP_LEFT * self._precision / state.gap
 
     def wants_another_fit(self, optimum: Mixture) -> bool:
         """Before settling for much of a constant, probe with multipliers well past the LP's.

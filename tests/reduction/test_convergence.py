@@ -103,15 +103,3 @@ def test_a_model_from_the_frontier_has_a_history(adult):
         model = curve.model(tolerance)
         assert len(model.history_) == curve.n_fits
         assert model.history_[-1]["error"] == pytest.approx(model.error_, abs=1e-6)
-
-
-def test_few_fits_only_confirm_the_mixture():
-    """A fit is idle if the mixture before it was as good as the final one."""
-    n_idle = []
-    for seed in range(12):
-        data = make_biased(6000, 8, 6, bias=2.0, random_state=seed)
-        model = fk.ExponentiatedGradient(None, "equalized_odds", compare="overall", validation=None)
-        model.fit(data.X, data.y, sensitive_features=data.sensitive["group"])
-        assert model.status_ == "converged"
-        n_idle.append(sum(record["error"] < model.error_ + 3e-4 for record in model.history_[:-1]))
-    assert np.mean(n_idle) < 2.5
