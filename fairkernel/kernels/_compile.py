@@ -9,6 +9,8 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,3 +32,15 @@ def kernel(function: Function) -> Function:
 def simd_kernel(function: Function) -> Function:
     """Compile with leave to reorder sums, so that they vectorise. NaN and infinity keep their meaning."""
     return _compile(function, {"reassoc", "contract"})
+
+
+@intrinsic(prefer_literal=True)
+def stack_floats(typing_context: Any, count: Any) -> Any:
+    """A pointer to a constant number of floats on the calling kernel's stack: scratch space without an allocation."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = cgutils.alloca_once(builder, context.get_data_type(numba.float64), count.literal_value)
+        pointer.align = 64  # a cache line, so that no vector straddles two
+        return pointer
+
+    return numba.types.CPointer(numba.float64)(count), generate

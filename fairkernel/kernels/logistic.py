@@ -6,21 +6,28 @@ weight is positive for a row of label 1 and negative for label 0. Each kernel re
 it refused.
 """
 
+import math
+
 import numpy as np
+from numba import carray
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import kernel, simd_kernel
+from fairkernel.kernels._compile import kernel, simd_kernel, stack_floats
 
 # Rows taken at a time. Sparse rows are short and columns are read in runs, so more of those fit in cache.
 _DENSE_CHUNK = 128
 _TUPLE_CHUNK = 1024
 
-# exp(-m) is a Taylor series at m / 2 ** _SQUARINGS, squared that many times. The lengths give an error of 1e-13.
+# exp(-m) is a power of 2 times a Taylor series, and log(1 + t) is 2 atanh(t / (2 + t)). Both are good to 1e-14.
 _LARGEST_MARGIN = 48.0  # exp(-48) is lost when added to 1
-_SQUARINGS = 7
-_EXP_DIVISOR = 2.0**_SQUARINGS
-_EXP_TERMS = 13
-_ATANH_DEGREE = 27
+_LOG_2 = math.log(2)
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12))
+_ATANH_SERIES = tuple(2 / power for power in range(1, 28, 2))
+_FRACTION_BITS = 52  # of a float
+_TO_EXPONENT = 2.0**_FRACTION_BITS + 1023  # adding it rounds a number, and leaves that as an exponent in the last bits
+
+_PANEL_ENTRIES = 20_480  # 160 KB of the stack, which stay in the second-level cache
+_PANEL_ROWS = 248  # enough to repay adding up a tile's registers. A power of two would crowd the cache's sets
 
 _BUMP_HEIGHT = 0.75  # gives the parabola an area of 1
 _TINY = 1e-300  # keeps a row without weight from dividing by zero
@@ -156,23 +163,33 @@ def _add_rows(rows: Rows, start: int, factors: Array, out: Array) -> int:
 def _loss_terms(margins: Array, signed_weights: Array, residuals: Array) -> float:
     """Write each row's derivative by its margin, and return the summed loss.
 
-    Calls to exp and log would stop the loop from vectorising, so both are series, good to 1e-13.
+    Calls to exp and log would stop the loops from vectorising, so both are series. Each has a loop of its own, and
+    is summed as its even and its odd terms, since the processor would wait on one long chain of products.
     """
+    for i in range(len(margins)):
+        x = -min(abs(margins[i]), _LARGEST_MARGIN)
+        halvings = np.rint(x * (1 / _LOG_2))
+        x -= halvings * _LOG_2
+        square = x * x
+        even, odd = _EXP_SERIES[-2], _EXP_SERIES[-1]
+        for term in range(len(_EXP_SERIES) - 4, -1, -2):
+            even = even * square + _EXP_SERIES[term]
+            odd = odd * square + _EXP_SERIES[term + 1]
+        power_of_two = np.int64(np.float64(halvings + _TO_EXPONENT).view(np.int64) << _FRACTION_BITS).view(np.float64)
+        residuals[i] = (even + odd * x) * power_of_two
     loss = 0.0
     for i in range(len(margins)):
         weight = signed_weights[i]
         wrong_margin = -margins[i] if weight > 0 else margins[i]
-        x = min(abs(wrong_margin), _LARGEST_MARGIN) / -_EXP_DIVISOR
-        tail = 1.0
-        for term in range(_EXP_TERMS, 0, -1):
-            tail = 1.0 + tail * x * (1.0 / term)
-        for _ in range(_SQUARINGS):
-            tail *= tail  # ends as exp(-|margin|)
+        tail = residuals[i]  # exp(-|margin|)
         z = tail / (2.0 + tail)
-        series = 0.0
-        for term in range(_ATANH_DEGREE, 0, -2):
-            series = series * z * z + 1.0 / term  # log(1 + tail) = 2 atanh(z)
-        loss += abs(weight) * (0.5 * (wrong_margin + abs(wrong_margin)) + 2.0 * z * series)
+        square = z * z
+        fourth = square * square
+        even, odd = _ATANH_SERIES[-2], _ATANH_SERIES[-1]
+        for term in range(len(_ATANH_SERIES) - 4, -1, -2):
+            even = even * fourth + _ATANH_SERIES[term]
+            odd = odd * fourth + _ATANH_SERIES[term + 1]
+        loss += abs(weight) * (0.5 * (wrong_margin + abs(wrong_margin)) + z * (even + odd * square))
         residuals[i] = -weight * (1.0 if wrong_margin > 0 else tail) / (1.0 + tail)
     return loss
 
@@ -300,13 +317,42 @@ def row_curvatures(signed_weights: Array, residuals: Array, threshold: float, ou
 
 
 @simd_kernel
+def _add_panel(panel: Array, n_rows: int, sign: float, out: Array) -> None:
+    """Add `sign` times the products of the panel's lines, over their first `n_rows` entries, into the lower triangle.
+
+    A tile of 3 by 4 sums fills the vector registers, and needs only 7 loads for its 12 products.
+    """
+    last = len(out) - 1
+    for j in range(last, -1, -3):
+        u, v, w = panel[j], panel[max(j - 1, 0)], panel[max(j - 2, 0)]
+        for k in range(0, j + 1, 4):
+            p, q, r, s = panel[k], panel[min(k + 1, j)], panel[min(k + 2, j)], panel[min(k + 3, j)]
+            up = uq = ur = us = vp = vq = vr = vs = wp = wq = wr = ws = 0.0
+            for i in range(n_rows):
+                a, b, c = u[i], v[i], w[i]
+                x = p[i]
+                up, vp, wp = up + a * x, vp + b * x, wp + c * x
+                x = q[i]
+                uq, vq, wq = uq + a * x, vq + b * x, wq + c * x
+                x = r[i]
+                ur, vr, wr = ur + a * x, vr + b * x, wr + c * x
+                x = s[i]
+                us, vs, ws = us + a * x, vs + b * x, ws + c * x
+            tile = (up, uq, ur, us, vp, vq, vr, vs, wp, wq, wr, ws)
+            for place in range(12):
+                line, column = j - place // 4, k + place % 4
+                if column <= line:
+                    out[np.uint64(line), np.uint64(column)] += sign * tile[place]
+
+
+@kernel
 def logistic_hessian(rows: Rows, curvatures: Array, out: Array) -> int:
     """Add `curvature * outer(x, x)` of each row, with a 1 appended to x, into the lower triangle of `out`.
 
     Parameters
     ----------
     rows : ndarray of shape (n, d) or tuple
-        As in `row_margins`. CSR indices must ascend within a row.
+        As in `row_margins`. CSR indices must ascend within a row. Dense rows of over 20,000 columns are refused.
     curvatures : ndarray of shape (n,)
         Rows of zero curvature are skipped, which is how to subsample.
     out : float64 ndarray of shape (d + 1, d + 1)
@@ -319,40 +365,62 @@ def logistic_hessian(rows: Rows, curvatures: Array, out: Array) -> int:
     """
     n = len(curvatures)
     d = len(out) - 1
-    refused = 0
     if not _fits(rows, n, d) or out.shape[1] != d + 1:
         return max(n, 1)
-    for i in range(n):
-        curvature = curvatures[i]
-        if curvature == 0:
-            continue
-        out[d, d] += curvature
-        if isinstance(rows, tuple):
-            if len(rows) == 2:
-                for j in range(d):
-                    scaled = curvature * rows[0][j, rows[1][0] + i]
-                    out[d, j] += scaled
-                    for k in range(j + 1):
-                        out[j, k] += scaled * rows[0][k, np.uint64(rows[1][0] + i)]
-                continue
+    if isinstance(rows, tuple):
+        if len(rows) == 3:
             data, indices, indptr = rows
-            first = max(indptr[i], 0)
-            for entry in range(first, min(indptr[i + 1], len(data))):
-                column = np.uint64(indices[entry])
-                if column >= np.uint64(d):
-                    refused += 1
-                    break
-                scaled = curvature * data[entry]
-                out[d, column] += scaled
-                for earlier in range(np.uint64(first), np.uint64(entry + 1)):
-                    out[column, np.uint64(indices[earlier])] += scaled * data[earlier]
-        else:
-            for j in range(d):
-                scaled = curvature * rows[i, j]
-                out[d, j] += scaled
-                for k in range(j + 1):
-                    out[j, k] += scaled * rows[i, k]
-    return refused
+            refused = 0
+            for i in range(n):
+                curvature = curvatures[i]
+                if curvature == 0:
+                    continue
+                out[d, d] += curvature
+                first = max(indptr[i], 0)
+                for entry in range(first, min(indptr[i + 1], len(data))):
+                    column = np.uint64(indices[entry])
+                    if column >= np.uint64(d):
+                        refused += 1
+                        break
+                    scaled = curvature * data[entry]
+                    out[d, column] += scaled
+                    for earlier in range(np.uint64(first), np.uint64(entry + 1)):
+                        out[column, np.uint64(indices[earlier])] += scaled * data[earlier]
+            return refused
+
+    # Dense rows are copied into a panel with a line for each column, each row times the root of its curvature.
+    depth = min(_PANEL_ENTRIES // (d + 1), _PANEL_ROWS)
+    if not depth:
+        return max(n, 1)
+    if depth > 8:
+        depth -= depth % 8
+    panel = carray(stack_floats(_PANEL_ENTRIES), (d + 1, depth))
+    chosen = carray(stack_floats(_PANEL_ROWS), _PANEL_ROWS).view(np.uint64)
+    roots = panel[d]
+    for sign in (1.0, -1.0):
+        i = 0
+        while i < n:
+            filled = 0
+            while i < n and filled < depth:
+                chosen[filled] = i
+                roots[filled] = sign * curvatures[i]
+                filled += not roots[filled] <= 0  # NaN is kept, so that it shows
+                i += 1
+            for place in range(filled):
+                roots[place] = np.sqrt(roots[place])
+            if isinstance(rows, tuple):
+                for j in range(d):
+                    values = rows[0][j][rows[1][0] :]
+                    for place in range(filled):
+                        panel[j, place] = roots[place] * values[chosen[place]]
+            else:
+                for place in range(filled):
+                    root, row = roots[place], chosen[place]
+                    for j in range(d):
+                        panel[j, place] = root * rows[row, j]
+            if filled:
+                _add_panel(panel, filled, sign, out)
+    return 0
 
 
 @kernel
