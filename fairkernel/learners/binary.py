@@ -94,7 +94,7 @@ class _RefittingTrainer:
         objective = self._objective(costs)
         if objective is None:
             return []
-        if self._latest is None or objective.distance(self._latest, self._part.cells.totals) > 0:
+        if self._latest is None or objective.distances([self._latest], self._part.cells.totals)[0] > 0:
             started = time.perf_counter()
             self._last = self._refit(objective)
             self.fit_seconds.append(time.perf_counter() - started)

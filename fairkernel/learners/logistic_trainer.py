@@ -15,12 +15,19 @@ from fairkernel.learners.learner import Part
 from fairkernel.linear.design import Design, choose_shift
 from fairkernel.linear.logloss import LogLoss
 from fairkernel.linear.matrix import design_matrix
+from fairkernel.linear.newton import LOSS_PRECISION as LOSS_PRECISION
 from fairkernel.linear.newton import LogisticSettings, Newton
 from fairkernel.linear.objective import Objective
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.support.threads import serial_blas
 
-LOSS_PRECISION = 1e-12  # any looser, and row order could move rows across a cut-off
+# How precisely a fit is solved, as a share of its loss.
+_PLAIN_PRECISION = 1e-9  # the first fit is the user's own model, and is delivered if no limit binds
+_LOOSEST_PRECISION = 3e-4  # later ones steer the search. Any looser, and it needs more of them
+_PRECISION_PER_SHARE = 5e-3  # of the lightest cell, whose rates count as much as any other's, but whose loss does not
+
+_TIED = 1 + 1e-9  # distances this near differ by rounding, which must not choose the start
+_SAME = 1e-20  # weights whose mean squared difference is less differ by rounding
 
 
 class DesignShard(NamedTuple):
@@ -90,6 +97,9 @@ class SummedLoss:
     def hessian(self, coef: Array, threshold: float) -> Array:
         return self._total(LogLoss.hessian, coef, threshold)
 
+    def cautious_hessian(self, coef: Array) -> Array:
+        return self._total(LogLoss.cautious_hessian, coef)
+
     def hessian_block(self, coef: Array, threshold: float, columns: Array) -> Array:
         return self._total(LogLoss.hessian_block, coef, threshold, columns)
 
@@ -124,6 +134,8 @@ class LogisticTrainer:
         self._shift = common_shift(matrices)
         self.train = designs_of(matrices, self._shift)
         self.newton = Newton(settings, self._shift, any(self.train.map(_is_sparse).collect()))
+        lightest = self._totals[self._totals > 0].min() / self._totals.sum()
+        self._precision = float(np.clip(_PRECISION_PER_SHARE * lightest, _PLAIN_PRECISION, _LOOSEST_PRECISION))
         self._earlier: list[_Fit] = []
         self._scored: Shards[tuple[Cells, Array]] | None = None
         self.fit_seconds: list[float] = []
@@ -143,14 +155,16 @@ class LogisticTrainer:
 
     def _solve(self, objective: Objective) -> Array:
         start = None
+        precision = _PLAIN_PRECISION
         if self._earlier:
-            distances = [objective.distance(fit.objective, self._totals) for fit in self._earlier]
-            start = self._earlier[int(np.argmin(distances))].parameters
-            if min(distances) == 0:
+            distances = objective.distances([fit.objective for fit in self._earlier], self._totals)
+            start = self._earlier[np.flatnonzero(distances <= _TIED * distances.min())[-1]].parameters
+            if distances.min() <= _SAME * self._totals.sum() * self._mean_weight**2:
                 return start
+            precision = self._precision
         started = time.perf_counter()
         with serial_blas():
-            parameters = self.newton.fit(SummedLoss(self.train, objective), start, LOSS_PRECISION)
+            parameters = self.newton.fit_roughly(SummedLoss(self.train, objective), start, precision)
         self.fit_seconds.append(time.perf_counter() - started)
         self._earlier.append(_Fit(objective, parameters))
         return parameters

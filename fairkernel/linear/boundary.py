@@ -7,7 +7,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen
-from fairkernel.kernels.logistic import Rows, boundary_curvatures, boundary_sums, logistic_gradient
+from fairkernel.kernels.logistic import boundary_curvatures, boundary_sums
 from fairkernel.linear.design import Design, check_columns
 from fairkernel.linear.logloss import LogLoss
 
@@ -83,20 +83,13 @@ class BoundaryLoss(LogLoss):
 
     def __init__(self, design: Design, signed_weights: Array, draws: Array) -> None:
         super().__init__(design, signed_weights)
-        self.margins = np.empty(design.n_rows)
         self.draws = draws
         self.width = 1.0
         self.gain = 0.0
 
     def gradient_and_value(self, coef: Array) -> Array:
-        margins = np.empty(self.design.n_rows)
-
-        def work(span: slice, rows: Rows, out: Array) -> int:
-            return logistic_gradient(rows, self.signed_weights[span], coef, margins[span], self.residuals[span], out)
-
-        self._coef = coef
-        self.margins = margins
-        return self.design.total(work, len(coef) + 1)
+        self.margins = np.empty(self.design.n_rows)  # callers hold on to the earlier ones
+        return super().gradient_and_value(coef)
 
     def curvatures(self) -> Array:
         """(n,): at the latest coefficients."""

@@ -1,4 +1,7 @@
-"""Damped Newton steps with a sampled Hessian, which is kept while it serves. BFGS updates make up for both."""
+"""Damped Newton steps with a Hessian that is kept while it serves. BFGS updates make up for its age.
+
+`minimise` takes many steps with cheap, sampled Hessians. `approach` takes a few with exact ones.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -13,6 +16,7 @@ from fairkernel.support.errors import warn
 _MAX_STEPS = 300  # separable data, the slowest kind, takes some tens
 _LARGEST_GRADIENT = 1e150  # its square is still finite
 _NEGLIGIBLE_DECREMENT = 1e-22  # ends a fit whose loss itself goes to 0
+_NOT_CONVERGED = "The logistic solver did not converge. Lower C, or rescale X."
 FORCING_TERM = 0.05  # the residual that conjugate gradients may leave in a step; the next step corrects it
 
 # The backtracking line search.
@@ -27,6 +31,10 @@ _RESAMPLING = 0.25  # on the sampling threshold: four times the rows halve the s
 _FAR = 0.01  # with a decrement above this share of the loss, the curvature still changes from step to step
 _SLOW = 0.15  # a good Hessian shrinks the decrement to less than this share in one step
 _DAMPED_STEPS = 4  # so many first steps are slow with any Hessian, if they start far away
+
+# The same for an exact Hessian, which costs several gradients. Tuned for the least work on heavy-tailed columns.
+_LEAST_AGE_IF_EXACT = 2  # steps, in which the updates may still mend it
+_SLOW_IF_EXACT = 0.6
 
 
 class Smooth(Protocol):
@@ -65,7 +73,35 @@ def minimise(objective: Smooth, start: Array, precision: float, renew: Renew, ea
         else:
             inverse.update(trial.length, state.direction, trial.gradient - state.gradient)
         state.move_to(trial)
-    warn("The logistic solver did not converge. Lower C, or rescale X.")
+    warn(_NOT_CONVERGED)
+    return state.parameters
+
+
+def approach(
+    objective: Smooth, start: Array, precision: float, factorise: Callable[[Array], Solve], earlier: Solve | None
+) -> Array:
+    """As `minimise`, with the Hessians of all rows that `factorise` gives for the parameters.
+
+    No step depends on the order or the layout of the rows. So neither does the result, however loose `precision` is.
+    """
+    state = _Descent(objective, start)
+    inverse = None if earlier is None else _InverseHessian(Curvature(earlier, is_reusable=True))
+    for _ in range(_MAX_STEPS):
+        if inverse is not None:
+            state.choose_direction(inverse)
+        if inverse is None or (state.exact_hessian_is_stale(inverse.age) and not state.has_converged(precision)):
+            inverse = _InverseHessian(Curvature(factorise(state.parameters), is_reusable=True))
+            state.choose_direction(inverse)
+        if state.has_converged(precision):
+            return state.parameters + state.direction
+        trial = state.line_search()
+        if trial is None:
+            break
+        inverse.update(trial.length, state.direction, trial.gradient - state.gradient)
+        if trial.length < 1:  # the Hessian misled the step
+            inverse = None
+        state.move_to(trial)
+    warn(_NOT_CONVERGED)
     return state.parameters
 
 
@@ -128,7 +164,6 @@ class _Descent:
 
     def choose_direction(self, inverse: _InverseHessian) -> None:
         self.direction = -inverse.times(self.gradient)
-        self._previous_decrement = self._decrement
         self._decrement = -float(self.gradient @ self.direction)
 
     def has_converged(self, precision: float) -> bool:
@@ -153,10 +188,14 @@ class _Descent:
     def hessian_is_stale(self, trial: _Trial, hessian_age: int) -> bool:
         return self._is_far() or trial.length < 1 or (self._is_slow() and hessian_age > 0)
 
+    def exact_hessian_is_stale(self, hessian_age: int) -> bool:
+        return hessian_age >= _LEAST_AGE_IF_EXACT and self._decrement > _SLOW_IF_EXACT * self._previous_decrement
+
     def move_to(self, trial: _Trial) -> None:
         self.parameters = trial.parameters
         self.value = trial.value
         self.gradient = trial.gradient
+        self._previous_decrement = self._decrement
         self._n_steps += 1
 
     def _is_far(self) -> bool:

@@ -9,7 +9,7 @@ from fairkernel.kernels import logistic_hessian
 from fairkernel.linear.design import Block, Design, check_columns, dense_view
 from fairkernel.support.threads import map_blocks
 
-_BLAS_FROM_COLUMNS = 24  # from here on, BLAS beats the kernel at a dense Hessian
+_BLAS_FROM_COLUMNS = 224  # from here on, BLAS beats the kernel at a dense Hessian
 _BLAS_ENTRIES = 1 << 16  # scaled at a time for BLAS, so that the copy stays in cache
 _LEAST_BLAS_ROWS = 512  # fewer would not repay a pass over the Hessian
 _GOLDEN_STEP = np.uint32(2654435769)  # 2 ** 32 over the golden ratio: its multiples stand in for random draws

@@ -12,6 +12,8 @@ from fairkernel.linear.gram import weighted_gram
 from fairkernel.linear.linalg import gram
 
 _CHUNK_ROWS = 2048  # copied at a time for a block of the Hessian
+_CAUTION = 0.3  # gave the fewest passes on heavy-tailed columns; from 0.2 to 0.4 is nearly as good
+_FLOOR_MARGIN = 2.0  # keeps the floor below the true curvature near the boundary
 
 
 class Loss(Protocol):
@@ -24,6 +26,7 @@ class Loss(Protocol):
     def column_counts(self) -> Array: ...
     def gradient_and_value(self, coef: Array) -> Array: ...
     def hessian(self, coef: Array, threshold: float) -> Array: ...
+    def cautious_hessian(self, coef: Array) -> Array: ...
     def hessian_block(self, coef: Array, threshold: float, columns: Array) -> Array: ...
     def hessian_root(self, coef: Array) -> Any: ...
     def hessian_diagonal(self, coef: Array) -> Array: ...
@@ -38,6 +41,7 @@ class LogLoss:
     def __init__(self, design: Design, signed_weights: Array) -> None:
         self.design = design
         self.signed_weights = signed_weights
+        self.margins = np.empty(design.n_rows)
         self.residuals = np.empty(design.n_rows)
         self._coef = np.empty(0)
 
@@ -53,15 +57,16 @@ class LogLoss:
         return self.design.total(work, self.design.n_columns + 1)
 
     def gradient_and_value(self, coef: Array) -> Array:
+        weights = self.signed_weights
+
         def work(span: slice, rows: Rows, out: Array) -> int:
-            margins = np.empty(span.stop - span.start)
-            return logistic_gradient(rows, self.signed_weights[span], coef, margins, self.residuals[span], out)
+            return logistic_gradient(rows, weights[span], coef, self.margins[span], self.residuals[span], out)
 
         self._coef = coef
         return self.design.total(work, len(coef) + 1)
 
     def move_to(self, coef: Array) -> None:
-        """Bring `residuals` to these coefficients."""
+        """Bring `margins` and `residuals` to these coefficients."""
         if not np.array_equal(coef, self._coef):
             self.gradient_and_value(coef)
 
@@ -74,6 +79,20 @@ class LogLoss:
         """Rows with less curvature than `threshold` are sampled in proportion to it. 0 gives the exact sum."""
         self.move_to(coef)
         return weighted_gram(self.design, lambda span: self._curvatures(span, threshold))
+
+    def cautious_hessian(self, coef: Array) -> Array:
+        """The Hessian, with a floor under the curvature of rows far from the boundary.
+
+        An outlier has almost none there, so a true Newton step throws it across the boundary, at a great loss. A
+        curvature near `1 / (2 |margin|)` would bound its loss everywhere (Jaakkola and Jordan), and a part of it serves.
+        """
+
+        def curvatures(span: slice) -> Array:
+            floor = _CAUTION * np.abs(self.signed_weights[span]) / (_FLOOR_MARGIN + np.abs(self.margins[span]))
+            return np.asarray(np.maximum(self._curvatures(span), floor, out=floor))
+
+        self.move_to(coef)
+        return weighted_gram(self.design, curvatures)
 
     def hessian_block(self, coef: Array, threshold: float, columns: Array) -> Array:
         """The part of `hessian` for these ascending columns and the intercept."""

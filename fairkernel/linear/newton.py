@@ -6,12 +6,14 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.linear.conjugate import ConjugateGradients
-from fairkernel.linear.descent import FORCING_TERM, Curvature, minimise
+from fairkernel.linear.descent import FORCING_TERM, Curvature, approach, minimise
 from fairkernel.linear.linalg import Solve, cholesky_solver
 from fairkernel.linear.logloss import Loss
 from fairkernel.linear.penalised import Hessian, Intercept, Objective
 
 ALWAYS_FACTORISE = 1024  # up to this many columns a factorisation is too cheap to be worth avoiding
+LOSS_PRECISION = 1e-12  # with sampled Hessians. Any looser, and row order could move rows across a cut-off
+_CAUTIOUS_FROM = 1e-6  # a finer precision is reached sooner with the true Hessian
 
 # The subsampled Hessian.
 _ROWS_PER_COLUMN = 50  # leaves a relative error near 1 / sqrt(50), which BFGS updates soon remove
@@ -62,9 +64,7 @@ class Newton:
         """A solver for the Hessian at these parameters. The next fit starts with its factorisation too."""
         hessian = Hessian(self.objective(loss), parameters, threshold)
         if len(self.shift) <= ALWAYS_FACTORISE:
-            matrix = hessian.matrix()
-            self._factorised = cholesky_solver(matrix, matrix.diagonal() + self.penalty)
-            return self._factorised
+            return self._factorise(hessian.matrix())
         if self._iterative is None:
             self._iterative = ConjugateGradients(loss.column_counts(), loss.in_memory)
         return self._iterative.solver(hessian, accuracy)
@@ -78,6 +78,23 @@ class Newton:
 
         first = np.zeros(self.size) if start is None else start
         return minimise(self.objective(loss), first, precision, renew, self._factorised)
+
+    def fit_roughly(self, loss: Loss, start: Array | None, precision: float) -> Array:
+        """As `fit`, but row order cannot change the result at any `precision`. Wide data is fitted exactly for that."""
+        if len(self.shift) > ALWAYS_FACTORISE:
+            return self.fit(loss, start, LOSS_PRECISION)
+
+        def factorise(parameters: Array) -> Solve:
+            if precision < _CAUTIOUS_FROM:
+                return self.inverse_hessian(loss, parameters)
+            return self._factorise(self.intercept.pull_back_matrix(loss.cautious_hessian(self.coef(parameters))))
+
+        first = np.zeros(self.size) if start is None else start
+        return approach(self.objective(loss), first, precision, factorise, self._factorised)
+
+    def _factorise(self, hessian: Array) -> Solve:
+        self._factorised = cholesky_solver(hessian, hessian.diagonal() + self.penalty)
+        return self._factorised
 
     def sampling_threshold(self, value: float, sampling: float) -> float:
         """The curvature below which rows are only sampled for the Hessian, where the loss has this value."""

@@ -76,13 +76,14 @@ class Objective:
         """The plain log-loss."""
         return cls(np.broadcast_to([False, True], shape), np.broadcast_to(class_weights, shape))
 
-    @property
+    @cached_property
     def _signed(self) -> Array:
         return np.where(self.labels, self.weights, -self.weights)
 
-    def distance(self, other: "Objective", totals: Array) -> float:
+    def distances(self, others: list["Objective"], totals: Array) -> Array:
         """The summed squared difference of the rows' weights, in which a flipped label counts as a change of sign."""
-        return float((totals * (self._signed - other._signed) ** 2).sum())
+        differences = np.array([other._signed for other in others]) - self._signed
+        return np.asarray((totals * differences**2).reshape(len(others), -1).sum(axis=1))
 
     def row_labels(self, cells: Cells) -> Array:
         return np.asarray(self.labels.ravel().astype(np.int8).take(cells.codes))
