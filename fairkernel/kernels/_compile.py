@@ -4,11 +4,13 @@ Numba's cache ignores changed flags and edits in other files. So a kernel calls 
 and a change here needs the cache cleared.
 """
 
+import ctypes
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -34,13 +36,18 @@ def simd_kernel(function: Function) -> Function:
     return _compile(function, {"reassoc", "contract"})
 
 
-@intrinsic(prefer_literal=True)
-def stack_floats(typing_context: Any, count: Any) -> Any:
-    """A pointer to a constant number of floats on the calling kernel's stack: scratch space without an allocation."""
-
+def _reserve(typing_context: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = cgutils.alloca_once(builder, context.get_data_type(numba.float64), count.literal_value)
         pointer.align = 64  # a cache line, so that no vector straddles two
         return pointer
 
     return numba.types.CPointer(numba.float64)(count), generate
+
+
+def _allocate(count: int) -> Any:
+    return np.empty(count).ctypes.data_as(ctypes.POINTER(ctypes.c_double))
+
+
+# A pointer to a constant number of floats on the calling kernel's stack: scratch space without an allocation.
+stack_floats: Callable[[int], Any] = _allocate if numba.config.DISABLE_JIT else intrinsic(prefer_literal=True)(_reserve)

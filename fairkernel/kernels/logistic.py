@@ -126,12 +126,22 @@ def _add_rows(rows: Rows, start: int, factors: Array, out: Array) -> int:
     out[d] += total
     if isinstance(rows, tuple):
         if len(rows) == 2:
-            for j in range(d):
-                values = rows[0][j][rows[1][0] + start :]
-                total = 0.0
+            columns = rows[0]
+            first = rows[1][0] + start
+            for j in range(0, d, 4):  # four columns share each load of a factor. The last may stand in several times
+                p = columns[j][first:]
+                q = columns[min(j + 1, d - 1)][first:]
+                r = columns[min(j + 2, d - 1)][first:]
+                s = columns[min(j + 3, d - 1)][first:]
+                a = b = c = e = 0.0
                 for i in range(n):
-                    total += factors[i] * values[i]
-                out[j] += total
+                    a += factors[i] * p[i]
+                    b += factors[i] * q[i]
+                    c += factors[i] * r[i]
+                    e += factors[i] * s[i]
+                sums = (a, b, c, e)
+                for place in range(min(d - j, 4)):
+                    out[j + place] += sums[place]
             return 0
         data, indices, indptr = rows
         for i in range(n):
