@@ -23,8 +23,8 @@ from fairkernel.support.threads import serial_blas
 
 # How precisely a fit is solved, as a share of its loss.
 _PLAIN_PRECISION = 1e-9  # the first fit is the user's own model, and is delivered if no limit binds
-_LOOSEST_PRECISION = 3e-4  # later ones steer the search. Any looser, and it needs more of them
-_PRECISION_PER_SHARE = 5e-3  # of the lightest cell, whose rates count as much as any other's, but whose loss does not
+_LOOSEST_PRECISION = 5e-4  # later ones steer the search. Any looser, and it needs more of them
+_PRECISION_PER_SHARE = 0.02  # of the lightest cell, whose rates count as much as any other's, but whose loss does not
 
 _TIED = 1 + 1e-9  # distances this near differ by rounding, which must not choose the start
 _SAME = 1e-20  # weights whose mean squared difference is less differ by rounding
