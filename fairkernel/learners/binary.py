@@ -72,7 +72,9 @@ class BinaryLearner(LabelledLearner):
 
     def fit_own(self, part: Part) -> CutoffClassifier:
         """The fit that the user would have made on these rows."""
-        models = self.trainer(part).fit(self.own_costs(part.train.layout.cell_shape))
+        trainer = self.trainer(part)
+        fit = trainer.fit_alone if isinstance(trainer, LogisticTrainer) else trainer.fit
+        models = fit(self.own_costs(part.train.layout.cell_shape))
         if not models:
             raise ValueError(ONE_CLASS_ONLY)
         classifier: CutoffClassifier = models[0]

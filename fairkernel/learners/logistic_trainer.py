@@ -153,6 +153,15 @@ class LogisticTrainer:
         self._scored = None
         return [self._export(self.newton.original(self.parameters))]
 
+    def fit_alone(self, costs: Array) -> list[CutoffClassifier]:
+        """`fit`, where no other follows that could share the cost of a Hessian of all rows."""
+        objective = Objective.priced(costs, self._totals, self._mean_weight)
+        if objective is None:
+            return []
+        with serial_blas():
+            parameters = self.newton.fit(SummedLoss(self.train, objective), None, LOSS_PRECISION)
+        return [self._export(self.newton.original(parameters))]
+
     def _solve(self, objective: Objective) -> Array:
         start = None
         precision = _PLAIN_PRECISION

@@ -48,6 +48,29 @@ def test_derivatives_match_their_twins(rng, shape, layout, scale):
     assert_allclose(hessian, np.tril(naive.hessian(X, curvatures)), atol=1e-10)
 
 
+@given(generators, st.sampled_from([1, 247, 249, 600]), st.sampled_from([2, 11, 12, 13, 90]), layouts)
+def test_the_hessian_adds_any_curvatures_across_panels_and_tiles(rng, n, d, layout):
+    X, curvatures, _ = problem(rng, (n, d))
+    out = np.ones((d + 1, d + 1))
+    assert kernels.logistic_hessian(as_rows(X, layout), curvatures, out) == 0
+    assert_allclose(out, 1 + np.tril(naive.hessian(X, curvatures)), atol=1e-10)
+
+
+def test_the_hessian_skips_rows_without_curvature_and_shows_one_of_nan():
+    X, out = np.array([[np.nan], [2.0]]), np.zeros((2, 2))
+    assert kernels.logistic_hessian(X, np.array([0.0, 4.0]), out) == 0
+    assert out.tolist() == [[16, 0], [8, 4]]
+    kernels.logistic_hessian(X, np.array([0.0, np.nan]), out)
+    assert np.isnan(out[1]).all()
+
+
+def test_the_loss_keeps_its_digits_at_any_margin():
+    X, weights, coef = np.linspace(-47, 47, 2001)[:, None], -np.ones(2001), np.array([1.0, 0.0])
+    assert_allclose(gradient(X, weights, coef)[1], naive.residuals(X, weights, coef), rtol=5e-14)
+    for row in X[::50, None]:
+        assert_allclose(gradient(row, weights[:1], coef)[2][-1], naive.loss(row, weights[:1], coef), rtol=5e-14)
+
+
 @given(generators, shapes, layouts)
 def test_products_and_influence_match_their_twins(rng, shape, layout):
     X, factors, coef = problem(rng, shape)
