@@ -14,6 +14,7 @@ from fairkernel.linear.linalg import gram
 _CHUNK_ROWS = 2048  # copied at a time for a block of the Hessian
 _CAUTION = 0.3  # gave the fewest passes on heavy-tailed columns; from 0.2 to 0.4 is nearly as good
 _FLOOR_MARGIN = 2.0  # keeps the floor below the true curvature near the boundary
+_SAFE_MARGIN = 40.0  # a row so far on its own side seldom crosses, and a floor would let it pin a coefficient
 
 
 class Loss(Protocol):
@@ -88,7 +89,9 @@ class LogLoss:
         """
 
         def curvatures(span: slice) -> Array:
-            floor = _CAUTION * np.abs(self.signed_weights[span]) / (_FLOOR_MARGIN + np.abs(self.margins[span]))
+            weights, margins = self.signed_weights[span], self.margins[span]
+            floor = _CAUTION * np.abs(weights) / (_FLOOR_MARGIN + np.abs(margins))
+            floor[np.sign(weights) * margins > _SAFE_MARGIN] = 0.0
             return np.asarray(np.maximum(self._curvatures(span), floor, out=floor))
 
         self.move_to(coef)

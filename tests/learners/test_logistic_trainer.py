@@ -11,6 +11,7 @@ from fairkernel.linear import logloss
 from fairkernel.linear.design import Design
 from fairkernel.linear.logloss import LogLoss
 from fairkernel.linear.newton import LogisticSettings, Newton
+from tests.helpers import chances_of
 from tests.reference import logistic as naive
 
 pytestmark = pytest.mark.filterwarnings("error:The logistic solver")
@@ -51,26 +52,26 @@ def test_the_order_and_layout_of_the_rows_change_no_chance(rng, kind, fit_interc
     X, y, groups = heavy_tailed()
     X = kind(X)
     learner = LogisticRegression(fit_intercept=fit_intercept)
-    expected = fitted(X, y, groups, learner).predict_proba(X)
+    expected = chances_of(fitted(X, y, groups, learner), X, groups)
     for wrap in (np.asarray, np.asfortranarray, csr_array):
         order = rng.permutation(len(X))
         model = fitted(wrap(X[order]), y[order], groups[order], learner)
-        assert_allclose(model.predict_proba(X), expected, atol=1e-9)
+        assert_allclose(chances_of(model, X, groups), expected, atol=1e-9)
 
 
 def test_weights_give_what_repeated_rows_give(rng):
     X, y, groups = heavy_tailed()
     counts = rng.integers(4, size=len(X))
     rows = np.arange(len(X)).repeat(counts)
-    expected = fitted(X[rows], y[rows], groups[rows]).predict_proba(X)
-    assert_allclose(fitted(X, y, groups, sample_weight=counts).predict_proba(X), expected, atol=1e-9)
+    expected = chances_of(fitted(X[rows], y[rows], groups[rows]), X, groups)
+    assert_allclose(chances_of(fitted(X, y, groups, sample_weight=counts), X, groups), expected, atol=1e-9)
 
 
 def test_any_number_of_threads_gives_the_same_bits():
     X, y, groups = heavy_tailed(30_000, 40)
     with fk.thread_limit(1):
-        expected = fitted(X, y, groups).predict_proba(X)
-    assert_array_equal(fitted(X, y, groups).predict_proba(X), expected)
+        expected = chances_of(fitted(X, y, groups), X, groups)
+    assert_array_equal(chances_of(fitted(X, y, groups), X, groups), expected)
 
 
 def test_a_search_takes_few_passes_a_fit(monkeypatch):
@@ -88,8 +89,8 @@ def test_rough_fits_come_near_the_optimum(kind):
     X, y, groups = heavy_tailed()
     design = Design(kind(X))
     newton = Newton(LogisticSettings(), design.shift, design.sparse)
-    parameters = None
-    for shifts in ([0, 0, 0], [0.6, 0, -0.6], [1.3, 0.2, -1.5], [0.4, 0.1, -0.5]):
+    parameters = newton.fit_roughly(LogLoss(design, 2.0 * y - 1), None, 1e-9)
+    for shifts in ([0.6, 0, -0.6], [1.3, 0.2, -1.5], [0.4, 0.1, -0.5]):
         loss = LogLoss(design, 2.0 * y - 1 + np.take(shifts, groups))
         parameters = newton.fit_roughly(loss, parameters, 1e-4)
         optimum = Newton(LogisticSettings(), design.shift, design.sparse).fit(loss, None, 1e-12)
@@ -98,9 +99,9 @@ def test_rough_fits_come_near_the_optimum(kind):
 
 
 def test_the_cautious_hessian_differs_only_for_rows_far_from_the_boundary():
-    X = np.array([[0.0], [1.0], [-2.0], [28.0]])
-    weights, coef = np.array([1.0, -2.0, 3.0, -4.0]), np.array([1.0, 0.0])
+    X = np.array([[0.0], [1.0], [-2.0], [28.0], [50.0], [58.0]])
+    weights, coef = np.array([1.0, -2.0, 3.0, 4.0, 5.0, -6.0]), np.array([1.0, 0.0])
     curvatures = naive.curvatures(X, weights, coef)
-    curvatures[-1] = 4 * 0.3 / 30
+    curvatures[[3, 5]] = 4 * 0.3 / 30, 6 * 0.3 / 60
     hessian = LogLoss(Design(X, np.zeros(1)), weights).cautious_hessian(coef)
     assert_allclose(hessian, naive.hessian(X, curvatures))
