@@ -14,6 +14,7 @@ from fairkernel.linear.penalised import Hessian, Intercept, Objective
 ALWAYS_FACTORISE = 1024  # up to this many columns a factorisation is too cheap to be worth avoiding
 LOSS_PRECISION = 1e-12  # with sampled Hessians. Any looser, and row order could move rows across a cut-off
 _CAUTIOUS_FROM = 1e-6  # a finer precision is reached sooner with the true Hessian
+_PRECISION_TIMES_OUTLYING = 0.05  # heavy tails reach 100 and need no more precision; codes like 99999 reach millions
 
 # The subsampled Hessian.
 _ROWS_PER_COLUMN = 50  # leaves a relative error near 1 / sqrt(50), which BFGS updates soon remove
@@ -41,6 +42,7 @@ class Newton:
         self.intercept = Intercept(settings.fit_intercept, shift)
         self.penalty = np.append(np.full(len(shift), 1 / settings.C), 0.0 if settings.fit_intercept else 1.0)
         self._factorised: Solve | None = None  # stays None for wide data, where each step has its own Hessian
+        self._outlying = 1.0  # the most times that outliers multiply a column's variance
         self._iterative: ConjugateGradients | None = None
 
     def coef(self, parameters: Array) -> Array:
@@ -80,17 +82,35 @@ class Newton:
         return minimise(self.objective(loss), first, precision, renew, self._factorised)
 
     def fit_roughly(self, loss: Loss, start: Array | None, precision: float) -> Array:
-        """As `fit`, but row order cannot change the result at any `precision`. Wide data is fitted exactly for that."""
+        """As `fit`, but row order cannot change the result at any `precision`. Wide data is fitted exactly for that.
+
+        An outlier's curvature can hold the steps short long before the optimum. A fit without a `start` finds out how
+        far outliers lie, and later ones are as precise as it takes to get past them.
+        """
         if len(self.shift) > ALWAYS_FACTORISE:
             return self.fit(loss, start, LOSS_PRECISION)
+        precision = min(precision, max(_PRECISION_TIMES_OUTLYING / self._outlying, LOSS_PRECISION))
+        variances = []
 
         def factorise(parameters: Array) -> Solve:
-            if precision < _CAUTIOUS_FROM:
-                return self.inverse_hessian(loss, parameters)
-            return self._factorise(self.intercept.pull_back_matrix(loss.cautious_hessian(self.coef(parameters))))
+            coef = self.coef(parameters)
+            hessian = loss.hessian(coef, 0.0) if precision < _CAUTIOUS_FROM else loss.cautious_hessian(coef)
+            solve = self._factorise(self.intercept.pull_back_matrix(hessian))
+            if start is None:
+                variances.append(self._variances(hessian))
+            return solve
 
         first = np.zeros(self.size) if start is None else start
-        return approach(self.objective(loss), first, precision, factorise, self._factorised)
+        parameters = approach(self.objective(loss), first, precision, factorise, self._factorised)
+        if variances:  # at 0 outliers have full curvature, and at the optimum almost none
+            self._outlying = float((variances[0] / variances[-1]).max())
+        return parameters
+
+    def _variances(self, hessian: Array) -> Array:
+        """(d,): of each column, with the rows weighted by their curvature. The penalty keeps them above 0."""
+        means = hessian[-1, :-1] / hessian[-1, -1]
+        scatter = np.maximum(hessian.diagonal()[:-1] - means * hessian[-1, :-1], 0.0)
+        return np.asarray((scatter + self.penalty[:-1]) / hessian[-1, -1])
 
     def _factorise(self, hessian: Array) -> Solve:
         self._factorised = cholesky_solver(hessian, hessian.diagonal() + self.penalty)
