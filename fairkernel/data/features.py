@@ -1,5 +1,6 @@
 """What we do with X without interpreting it: take rows, and give each row a stable random number."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
@@ -28,6 +29,7 @@ from fairkernel.support.threads import fill_blocks
 
 _EXACT_INTEGERS = 2**53  # from here on, neighbouring integers share a float64
 _DIGEST_BYTES = 6  # the most whole bytes that a float64 holds exactly
+_SPREAD_STEP = (5**0.5 - 1) / 2  # the golden ratio's fraction, by which `spread_uniforms` steps
 _BLOCK_ENTRIES = 1 << 20  # hashed at a time: this bounds the copy that a block may need
 
 
@@ -52,6 +54,19 @@ def take_rows(X: Any, rows: Array) -> Any:
         taken = map(X.__getitem__, rows.tolist())
         return tuple(taken) if isinstance(X, tuple) else list(taken)
     return X[rows] if hasattr(X, "__getitem__") else np.asarray(X)[rows]
+
+
+def stacked_rows(parts: Sequence[Any]) -> Any:
+    """The rows of several shards' containers, one after another."""
+    if any(map(is_sparse, parts)):
+        from scipy.sparse import vstack
+
+        return vstack(parts, format="csr")
+    if library(parts[0]) == "pandas":
+        import pandas
+
+        return pandas.concat(parts)
+    return np.concatenate(parts)
 
 
 def _as_number(value: Any) -> float:
@@ -159,3 +174,8 @@ def uniforms(hashes: Array, seed: int, *, spread: bool = True) -> Array:
     table = np.zeros(table_size if spread else 0, np.uint32)
     checked(-spread_uniforms(hashes, np.uint64(seed), table, out))
     return out
+
+
+def stepped_on(draws: Array, n_earlier: Array) -> Array:
+    """The spread `uniforms` of rows that come after so many more copies."""
+    return np.asarray((draws + n_earlier * _SPREAD_STEP % 1) % 1)

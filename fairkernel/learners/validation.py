@@ -13,6 +13,7 @@ from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Cells
 from fairkernel.data.people import may_hold_copies, people_per_label, with_copies, with_ids
 from fairkernel.data.rows import Rows, Shard
+from fairkernel.data.scored import ScoredRows, ScoredShard
 from fairkernel.fairness.capacity import cannot_overfit, effective_rows, thinnest_cell
 from fairkernel.fairness.screening import name_unmeasured_groups
 from fairkernel.learners.folds import Fold, split_rows
@@ -58,6 +59,16 @@ def _table_at(shard: Shard, positions: Array) -> CellTable | None:
     return shard.cells.take(positions).table if len(positions) else None
 
 
+def _scored(shard: Shard, score: Callable[[Any, Any], Array], model: Any) -> ScoredShard:
+    return ScoredShard(shard.cells, score(model, shard.X))
+
+
+def _fold_after_fold(shard: Shard, *by_fold: ScoredShard | None) -> ScoredShard | None:
+    """A small shard may have no rows in a fold."""
+    present = [scored for scored in by_fold if scored is not None]
+    return ScoredShard.joined(present) if present else None
+
+
 @dataclass(frozen=True)
 class Plan:
     """Without folds, one model is trained and measured on all the rows."""
@@ -98,16 +109,23 @@ class Plan:
         cells = self.rows.whole().cells
         return cells.take(self.measured_positions()) if self.folds else cells
 
+    def scored(
+        self, fit: Callable[[Part], Model], score: Callable[[Model, Any], Array]
+    ) -> tuple[list[Model], ScoredRows]:
+        """Each part's model, and the measured rows with their scores by the model of their own fold."""
+        models = []
+        by_fold = []
+        for part in self.parts():
+            models.append(fit(part))
+            by_fold.append(part.held.shards.map(_scored, score, models[-1]).keep())
+        return models, ScoredRows.of(self.rows.shards.map(_fold_after_fold, *by_fold))
+
     def out_of_fold(
         self, fit: Callable[[Part], Model], score: Callable[[Model, Any], Array]
     ) -> tuple[list[Model], Array]:
-        """Each part's model, and the measured rows' scores by the model of their own fold."""
-        models = []
-        scores = []
-        for part in self.parts():
-            models.append(fit(part))
-            scores.append(score(models[-1], part.held.whole().X))
-        return models, np.concatenate(scores)
+        """As `scored`, with just the scores of rows that lie in memory."""
+        models, measured = self.scored(fit, score)
+        return models, measured.whole().scores
 
 
 @dataclass(frozen=True)

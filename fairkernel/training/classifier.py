@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.per_row import map_rows
 from fairkernel.data.rows import RowArguments
-from fairkernel.learners.base import ConstrainedClassifier, or_logistic
+from fairkernel.learners.base import TWO_COLUMNS, ConstrainedClassifier, or_logistic
 from fairkernel.learners.binary import score_method
 from fairkernel.learners.folds import ids_among
 from fairkernel.learners.learner import Learner
@@ -20,6 +21,7 @@ from fairkernel.training.calibration import Calibration, calibrate
 from fairkernel.training.engines import engine_for
 from fairkernel.training.job import Step
 from fairkernel.training.log_odds import last_class_log_odds
+from fairkernel.training.logistic import is_logistic
 from fairkernel.training.runs import Run, Runner
 
 
@@ -119,11 +121,11 @@ class FairClassifier(ConstrainedClassifier):
         row_ids: Any = None,
         **fit_params: Any,
     ) -> "FairClassifier":
-        """As `ExponentiatedGradient.fit`."""
+        """As `ExponentiatedGradient.fit`. Dask collections need a `LogisticRegression` outside any Pipeline."""
         row_ids, fit_params = ids_among(self.validation, row_ids, fit_params, self.estimator)
         arguments = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
         with thread_limit(self.n_jobs):
-            runner = self._runner(arguments, fit_params)
+            runner = self._runner(arguments, fit_params, takes_dask=True)
             run = runner.run(runner.problem.parity)
             run.require_bounds_met()
             self._store(runner.problem, run)
@@ -131,7 +133,7 @@ class FairClassifier(ConstrainedClassifier):
         run.remark()
         return self
 
-    def _runner(self, arguments: RowArguments, fit_params: dict[str, Any]) -> Runner:
+    def _runner(self, arguments: RowArguments, fit_params: dict[str, Any], *, takes_dask: bool = False) -> Runner:
         model_seed = seed(self.random_state)
         parity = self._parity()
         learner = Learner(or_logistic(self.estimator), model_seed, fit_params)
@@ -145,7 +147,15 @@ class FairClassifier(ConstrainedClassifier):
             )
         if parity.of_scores:
             raise ValueError("FairClassifier constrains decisions. For mean_score_parity, use ExponentiatedGradient.")
-        rows = read_for(learner, arguments, self.pos_label, self.weights_are, missing_groups=self.missing_groups)
+        rows = read_for(
+            learner,
+            arguments,
+            self.pos_label,
+            self.weights_are,
+            takes_dask=takes_dask,
+            is_sharded=learner.is_bare and is_logistic(learner),
+            missing_groups=self.missing_groups,
+        )
         if not rows.table.class_totals.all():
             raise ValueError("y has one class only, and a model needs both.")
         has_ids = arguments.row_ids is not None
@@ -153,7 +163,7 @@ class FairClassifier(ConstrainedClassifier):
         return Runner(Problem.of(learner, score_method(learner), rows, parity, validation), engine)
 
     def _store(self, problem: Problem, run: Run) -> None:
-        calibration = calibrate(run.cells, run.trained.margins)
+        calibration = calibrate(run.trained.measured)
         interval = run.constraints.violation_interval(run.means)
         scale = run.parity.cost_scale
 
@@ -181,22 +191,30 @@ class FairClassifier(ConstrainedClassifier):
                 f"{self.error_:.4g}. Loosen it or merge small groups; ExponentiatedGradient can meet it by lot."
             )
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any) -> Any:
         """The log-odds of `estimator_`, of shape (n_rows,). As in scikit-learn, those above 0 give `classes_[1]`."""
-        self._check_input(X)
-        with thread_limit(self.n_jobs):
-            return last_class_log_odds(self.estimator_, X)
+        return map_rows(self._ready_for(X)._decision_function, {"X": X})
 
-    def predict(self, X: Any) -> Array:
-        """The decisions, of shape (n_rows,)."""
-        is_last_class = self.decision_function(X) > 0
-        return np.asarray(self.classes_.take(is_last_class))
+    def predict(self, X: Any) -> Any:
+        """The decisions, of shape (n_rows,). Dask collections give a lazy result, here and in the other predictions."""
+        return map_rows(self._ready_for(X)._predict, {"X": X}, self.classes_[:0])
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any) -> Any:
         """The calibrated risk, of shape (n_rows, 2) in the order of `classes_`.
 
         It is in the same order as the decisions: the positive label goes to the risks above `cutoff_`, not above 0.5.
         """
-        log_odds = self.decision_function(X)
+        return map_rows(self._ready_for(X)._predict_proba, {"X": X}, TWO_COLUMNS)
+
+    def _decision_function(self, X: Any) -> Array:
+        with thread_limit(self.n_jobs):
+            return last_class_log_odds(self.estimator_, X)
+
+    def _predict(self, X: Any) -> Array:
+        is_last_class = self._decision_function(X) > 0
+        return np.asarray(self.classes_.take(is_last_class))
+
+    def _predict_proba(self, X: Any) -> Array:
+        log_odds = self._decision_function(X)
         margins = log_odds if self.classes_[1] == self.outcomes_[1] else -log_odds
         return self._in_class_order(Calibration(*self.calibration_).risks(margins))

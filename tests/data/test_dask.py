@@ -1,5 +1,4 @@
-import os
-import signal
+import pickle
 import warnings
 from itertools import pairwise
 
@@ -9,7 +8,6 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.model_selection import KFold
@@ -22,15 +20,7 @@ from fairkernel.learners.folds import split_rows
 
 CHUNKS = (2500, 0, 100, 3400)
 
-
-@pytest.fixture(scope="module", autouse=True)
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
-        Client(cluster) as connected,
-    ):
-        yield connected
+pytestmark = pytest.mark.usefixtures("client")
 
 
 @pytest.fixture(scope="module")
@@ -193,18 +183,34 @@ def test_a_splitter_is_refused(validation):
         fit_in_two(*noise(400, 2), validation=validation)
 
 
-def test_losing_a_worker_loses_nothing(table, client):
+@pytest.mark.usefixtures("one_process")
+def test_metrics_of_quantiles_take_further_passes(table):
+    def assessed(rows):
+        groups = {"sensitive_features": rows.group, "control_features": rows.stratum}
+        return fk.assess(rows.y, y_score=rows.score, sample_weight=rows.weight, min_share=0.33, **groups)
+
+    report, expected = assessed(dd.from_pandas(table, npartitions=4)), assessed(table)
+    stored = pickle.dumps(report)
+    for metric in ("scoring_rate", "calibration_error"):
+        assert_allclose(report.by_group(metric), expected.by_group(metric))
+    assert_allclose(*(list(each.calibration(n_bins=4).values()) for each in (report, expected)))
+    assert_allclose(report.interval("scoring_rate"), expected.interval("scoring_rate"))
+    assert report.gap("scoring_rate", compare="overall") == pytest.approx(
+        expected.gap("scoring_rate", compare="overall")
+    )
+    assert b"dask" not in stored
+
+
+def test_losing_a_worker_loses_nothing(table, kill_a_worker):
     def column(name):
         return da.from_array(table[name].to_numpy(), 1500)
 
     def kill_one(record):
         if record["iteration"] == 0:
-            os.kill(next(iter(client.run(os.getpid).values())), signal.SIGKILL)
+            kill_a_worker()
 
-    before, undisturbed = set(client.run(os.getpid).values()), fit(column)
+    undisturbed = fit(column)
     assert fit(column, callback=kill_one).error_ == undisturbed.error_
-    client.wait_for_workers(2)
-    assert set(client.run(os.getpid).values()) != before
 
 
 def test_errors_name_the_partition():
@@ -227,14 +233,12 @@ def test_other_entry_points_refuse_without_loading(biased):
     calls = [
         lambda: fk.preferential_sample(y, column, **rows),
         lambda: fk.uniform_sample(column, **rows),
-        lambda: fk.massage(y, column, **rows),
         lambda: fk.GroupMoments().update(y, column, **rows),
         lambda: fk.assess_many(y, lazy, **rows),
         lambda: fk.solve_weights(lazy, [0]),
         lambda: fk.LogisticInfluence(lazy, y),
         lambda: fk.most_influential(column),
         lambda: fk.frontier(DecisionTreeClassifier(), lazy, y, **rows),
-        lambda: fk.ExponentiatedGradient().fit(X, y, **rows).predict(lazy),
         lambda: fk.InfluenceReweigher().fit(X, y, validation_data=(lazy, y, groups), **rows),
     ]
     models = [
