@@ -15,8 +15,7 @@ from fairkernel.learners.learner import Part
 from fairkernel.linear.design import Design, choose_shift
 from fairkernel.linear.logloss import LogLoss
 from fairkernel.linear.matrix import design_matrix
-from fairkernel.linear.newton import LOSS_PRECISION as LOSS_PRECISION
-from fairkernel.linear.newton import LogisticSettings, Newton
+from fairkernel.linear.newton import LOSS_PRECISION, LogisticSettings, Newton
 from fairkernel.linear.objective import Objective
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.support.threads import serial_blas
@@ -171,7 +170,7 @@ class LogisticTrainer:
         precision = _PLAIN_PRECISION
         if self._earlier:
             distances = objective.distances([fit.objective for fit in self._earlier], self._totals)
-            start = self._earlier[np.flatnonzero(distances <= _TIED * distances.min())[-1]].parameters
+            start = self._earlier[int(np.flatnonzero(distances <= _TIED * distances.min())[-1])].parameters
             if distances.min() <= _SAME * self._totals.sum() * self._mean_weight**2:
                 return start
             precision = self._precision

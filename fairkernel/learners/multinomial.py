@@ -10,9 +10,9 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.rows import Rows
 from fairkernel.data.shards import Shards
-from fairkernel.learners.logistic_trainer import LOSS_PRECISION, DesignShard, as_matrices, common_shift, designs_of
+from fairkernel.learners.logistic_trainer import DesignShard, as_matrices, common_shift, designs_of
 from fairkernel.linear.multinomial import Multinomial
-from fairkernel.linear.newton import LogisticSettings
+from fairkernel.linear.newton import LOSS_PRECISION, LogisticSettings
 from fairkernel.linear.softmax import SoftmaxLoss
 
 

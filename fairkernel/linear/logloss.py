@@ -85,7 +85,7 @@ class LogLoss:
         """The Hessian, with a floor under the curvature of rows far from the boundary.
 
         An outlier has almost none there, so a true Newton step throws it across the boundary, at a great loss. A
-        curvature near `1 / (2 |margin|)` would bound its loss everywhere (Jaakkola and Jordan), and a part of it serves.
+        curvature near `1 / (2 |margin|)` would bound its loss everywhere (Jaakkola and Jordan). A part of it serves.
         """
 
         def curvatures(span: slice) -> Array:

@@ -21,9 +21,9 @@ from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.copies import settings_of
 from fairkernel.learners.learner import Part
 from fairkernel.learners.logistic import fitted_logistic
-from fairkernel.learners.logistic_trainer import LOSS_PRECISION, SummedLoss, as_matrices, common_shift, designs_of
+from fairkernel.learners.logistic_trainer import SummedLoss, as_matrices, common_shift, designs_of
 from fairkernel.learners.problem import Problem
-from fairkernel.linear.newton import LogisticSettings, Newton
+from fairkernel.linear.newton import LOSS_PRECISION, LogisticSettings, Newton
 from fairkernel.linear.objective import Objective
 from fairkernel.rules.cutoff_classifier import CutoffClassifier, Visit, front_and_last
 from fairkernel.rules.offset_classifier import OffsetClassifier

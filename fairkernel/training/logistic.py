@@ -12,8 +12,8 @@ from fairkernel.data.scored import ScoredRows
 from fairkernel.fairness.confidence import solve_confidently
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.learners.learner import Learner
-from fairkernel.learners.logistic_trainer import LOSS_PRECISION, as_matrices, common_shift
-from fairkernel.linear.newton import LogisticSettings, Newton
+from fairkernel.learners.logistic_trainer import as_matrices, common_shift
+from fairkernel.linear.newton import LOSS_PRECISION, LogisticSettings, Newton
 from fairkernel.linear.objective import SELECTING_COSTS, Objective
 from fairkernel.support.arguments import number
 from fairkernel.support.threads import serial_blas
