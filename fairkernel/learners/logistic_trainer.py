@@ -22,6 +22,7 @@ from fairkernel.support.threads import serial_blas
 
 # How precisely a fit is solved, as a share of its loss.
 _PLAIN_PRECISION = 1e-9  # the first fit is the user's own model, and is delivered if no limit binds
+_PLAIN_PRECISION_IN_ROWS = 5e-6  # of one row's loss, so that a lone outlier shows among any number of rows
 _LOOSEST_PRECISION = 5e-4  # later ones steer the search. Any looser, and it needs more of them
 _PRECISION_PER_SHARE = 0.02  # of the lightest cell, whose rates count as much as any other's, but whose loss does not
 
@@ -139,6 +140,8 @@ class LogisticTrainer:
         self.newton = Newton(settings, self._shift, any(self.train.map(_is_sparse).collect()))
         lightest = self._totals[self._totals > 0].min() / self._totals.sum()
         self._precision = float(np.clip(_PRECISION_PER_SHARE * lightest, _PLAIN_PRECISION, _LOOSEST_PRECISION))
+        n_rows = max(part.train.table.n_rows, self._totals.sum())
+        self._plain_precision = float(np.clip(_PLAIN_PRECISION_IN_ROWS / n_rows, LOSS_PRECISION, _PLAIN_PRECISION))
         self._earlier: list[_Fit] = []
         self._scored: Shards[tuple[Cells, Array]] | None = None
         self.fit_seconds: list[float] = []
@@ -167,7 +170,7 @@ class LogisticTrainer:
 
     def _solve(self, objective: Objective) -> Array:
         start = None
-        precision = _PLAIN_PRECISION
+        precision = self._plain_precision
         if self._earlier:
             distances = objective.distances([fit.objective for fit in self._earlier], self._totals)
             start = self._earlier[int(np.flatnonzero(distances <= _TIED * distances.min())[-1])].parameters

@@ -14,7 +14,8 @@ from fairkernel.linear.penalised import Hessian, Intercept, Objective
 ALWAYS_FACTORISE = 1024  # up to this many columns a factorisation is too cheap to be worth avoiding
 LOSS_PRECISION = 1e-12  # with sampled Hessians. Any looser, and row order could move rows across a cut-off
 _CAUTIOUS_FROM = 1e-6  # a finer precision is reached sooner with the true Hessian
-_PRECISION_TIMES_OUTLYING = 0.05  # heavy tails reach 100 and need no more precision; codes like 99999 reach millions
+_PRECISION_TIMES_OUTLYING = 0.05  # heavy tails reach 100 and need no more precision
+_EXTREMELY_OUTLYING = 5e3  # as codes like 99999 are. Steps get past them sooner with a sample that leaves them out
 
 # The subsampled Hessian.
 _ROWS_PER_COLUMN = 50  # leaves a relative error near 1 / sqrt(50), which BFGS updates soon remove
@@ -87,9 +88,9 @@ class Newton:
         An outlier's curvature can hold the steps short long before the optimum. A fit without a `start` finds out how
         far outliers lie, and later ones are as precise as it takes to get past them.
         """
-        if len(self.shift) > ALWAYS_FACTORISE:
+        if len(self.shift) > ALWAYS_FACTORISE or self._outlying > _EXTREMELY_OUTLYING:
             return self.fit(loss, start, LOSS_PRECISION)
-        precision = min(precision, max(_PRECISION_TIMES_OUTLYING / self._outlying, LOSS_PRECISION))
+        precision = min(precision, _PRECISION_TIMES_OUTLYING / self._outlying)
         variances = []
 
         def factorise(parameters: Array) -> Solve:
@@ -104,7 +105,7 @@ class Newton:
         parameters = approach(self.objective(loss), first, precision, factorise, self._factorised)
         if variances:  # at 0 outliers have full curvature, and at the optimum almost none
             self._outlying = float((variances[0] / variances[-1]).max())
-        return parameters
+        return self.fit(loss, parameters, LOSS_PRECISION) if self._outlying > _EXTREMELY_OUTLYING else parameters
 
     def _variances(self, hessian: Array) -> Array:
         """(d,): of each column, with the rows weighted by their curvature. The penalty keeps them above 0."""
