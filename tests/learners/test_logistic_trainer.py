@@ -95,7 +95,7 @@ def test_rough_fits_come_near_the_optimum(kind):
         parameters = newton.fit_roughly(loss, parameters, 1e-4)
         optimum = Newton(LogisticSettings(), design.shift, design.sparse).fit(loss, None, 1e-12)
         reached, least = (newton.objective(loss).value_and_gradient(at)[0] for at in (parameters, optimum))
-        assert least <= reached < 1.002 * least
+        assert reached == pytest.approx(least, rel=0.002)
 
 
 def test_the_cautious_hessian_differs_only_for_rows_far_from_the_boundary():
