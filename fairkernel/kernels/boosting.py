@@ -7,7 +7,7 @@ A row is selected if its margin, the log-odds less any cut-off, is above 0. `cod
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import kernel
+from fairkernel.kernels._compile import inner, kernel
 
 SELECTED = 0
 RAMPED = 1
@@ -108,7 +108,7 @@ def balance_sides(wanted: Array, gains: Array, pairs: Array, out: Array) -> int:
     return 0
 
 
-@kernel
+@inner
 def _balancing_level(wanted: Array, gains: Array, start: int, stop: int) -> float:
     high = -np.inf  # from here up no upper side is priced
     low = np.inf  # from here down no lower side is

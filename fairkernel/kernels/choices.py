@@ -7,12 +7,12 @@ cost of choosing each class in each cell.
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import kernel, simd_kernel
+from fairkernel.kernels._compile import inner, kernel, simd_kernel
 
 _NEGLIGIBLE = 1e-4  # a smaller chance adds no curvature worth a row of the matrix
 
 
-@kernel
+@inner
 def _all_below(codes: Array, count: int) -> bool:
     n_outside = 0
     for i in range(len(codes)):

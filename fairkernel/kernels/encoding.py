@@ -3,13 +3,13 @@
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import kernel
+from fairkernel.kernels._compile import inner, kernel
 
 _GOLDEN_FRACTION = 0.6180339887498949  # its multiples, modulo 1, spread more evenly than any other number's
 _GOLDEN_BITS = 0x9E3779B97F4A7C15  # the same fraction of 2 ** 64, the usual multiplier in hashes
 
 
-@kernel
+@inner
 def _mix(bits: np.uint64) -> np.uint64:
     """A bijection in which each input bit affects every output bit (the constants are SplitMix64's)."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -78,7 +78,7 @@ def factorize(words: Array, table: Array, first_rows: Array, out: Array) -> int:
     return found
 
 
-@kernel
+@inner
 def _entry_hash(value: float, column: int) -> np.uint64:
     """Zero hashes to zero, so that dense and sparse rows agree. All NaNs hash alike."""
     bits = np.float64(value).view(np.uint64) if value == value else np.uint64(1)

@@ -11,7 +11,7 @@ so that paired rates and lone ones can be mixed.
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import kernel, simd_kernel
+from fairkernel.kernels._compile import inner, kernel, simd_inner, simd_kernel
 
 ALONE = -1  # the event of a rate whose sides stand alone
 WORK_ROWS = 4  # of each scratch array
@@ -28,7 +28,7 @@ _CLOSED_GAP = 1e-5  # a hundredth of the search's default precision
 _SPARE_STEPS = 8  # kept for refusals, so that the last step is one that was accepted
 
 
-@kernel
+@inner
 def _events_fit(events: Array, m: int, work: Array) -> bool:
     for event in events:
         if event < ALONE or event >= work.shape[1]:
@@ -36,7 +36,7 @@ def _events_fit(events: Array, m: int, work: Array) -> bool:
     return len(events) in (0, m) and len(work) == WORK_ROWS
 
 
-@kernel
+@inner
 def _any_alone(events: Array) -> bool:
     n_alone = 0
     for event in events:
@@ -101,7 +101,7 @@ def step_multipliers(
     return 0
 
 
-@simd_kernel
+@simd_inner
 def _respond(excess: Array, centre: Array, reach: Array, events: Array, work: Array, out: Array) -> float:
     """Write the multipliers that best punish `excess`, less a quadratic cost for leaving `centre`.
 

@@ -3,9 +3,14 @@
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import kernel
+from fairkernel.kernels._compile import STACK_ROWS, inner, kernel, simd_inner, stack_floats
 
 LOG_LOSS_FLOOR = 2.220446049250313e-16  # scikit-learn clips probabilities here too
+
+_MANTISSA_BITS = 52
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD  # of the float sqrt(1 / 2)
+_LOG_2 = 0.6931471805599453
+_ATANH_DEGREE = 19  # the next term is below 3e-17 of the sum
 
 
 # With few cells, counting in memory stalls on the counter just written. So cells are first counted in the bytes
@@ -14,7 +19,7 @@ _PACKED_ROWS = 224  # a byte must not overflow
 Registers = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 
 
-@kernel
+@inner
 def _count_packed(registers: Registers, cell: int | np.int64, use_all: bool) -> Registers:
     a, b, c, d = registers
     one = np.uint64(1) << np.uint64(8 * (cell & 7))
@@ -30,7 +35,7 @@ def _count_packed(registers: Registers, cell: int | np.int64, use_all: bool) -> 
     )
 
 
-@kernel
+@inner
 def _unpacked(registers: Registers, cell: int) -> np.int64:
     return np.int64((registers[cell >> 3] >> np.uint64(8 * (cell & 7))) & np.uint64(255))
 
@@ -254,6 +259,19 @@ def cutoff_sums(cells: Array, scores: Array, weights: Array | None, cutoffs: Arr
     return refused
 
 
+@simd_inner
+def _log(value: float) -> float:
+    """The logarithm of a positive normal number, right to rounding. Unlike a call to `log`, it vectorises."""
+    bits = np.float64(value).view(np.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> _MANTISSA_BITS
+    mantissa = np.int64(bits - (exponent << _MANTISSA_BITS)).view(np.float64)  # from sqrt(1 / 2) to sqrt(2)
+    z = (mantissa - 1.0) / (mantissa + 1.0)
+    series = 0.0
+    for term in range(_ATANH_DEGREE, 0, -2):
+        series = series * (z * z) + 2.0 / term  # log(mantissa) = 2 atanh(z)
+    return np.int32(exponent) * _LOG_2 + z * series  # type: ignore[no-any-return]
+
+
 @kernel
 def score_sums(cells: Array, scores: Array, weights: Array | None, out: Array) -> int:
     """Add weight, score, squared error and log-loss, all weighted, into `out[cell, bin of the score]`.
@@ -282,18 +300,29 @@ def score_sums(cells: Array, scores: Array, weights: Array | None, out: Array) -
         return max(n, len(weights))
     n_cells = np.uint64(len(out))
     refused = 0
-    for i in range(n):
-        cell = np.uint64(np.int64(cells[i]))
-        score = np.float64(scores[i])
-        if cell >= n_cells or score != score:
-            refused += 1
-            continue
-        weight = 1.0 if weights is None else weights[i]
-        label = np.float64(cell & np.uint64(1))
-        chance = label * score + (1.0 - label) * (1.0 - score)
-        slot = max(int(np.ceil(score * n_bins)) - 1, 0) if 0.0 <= score <= 1.0 else n_bins
-        out[cell, slot, 0] += weight
-        out[cell, slot, 1] += weight * score
-        out[cell, slot, 2] += weight * (score - label) ** 2
-        out[cell, slot, 3] -= weight * np.log(max(chance, LOG_LOSS_FLOOR))
+    slots = stack_floats()
+    logs = stack_floats()
+    for start in range(0, n, STACK_ROWS):
+        size = min(STACK_ROWS, n - start)
+        for step in range(size):  # the arithmetic has a loop of its own, so that it vectorises
+            row = np.uint64(start + step)
+            score = np.float64(scores[row])
+            chance = score if np.int64(cells[row]) & 1 else 1.0 - score
+            slot = np.ceil(score * n_bins) - 1.0 if score > 0.0 else 0.0
+            slots[step] = slot if (score >= 0.0) & (score <= 1.0) else np.float64(n_bins)
+            logs[step] = _log(chance if chance > LOG_LOSS_FLOOR else LOG_LOSS_FLOOR) + (score - score)  # NaN if infinite
+        for step in range(size):
+            row = np.uint64(start + step)
+            cell = np.uint64(np.int64(cells[row]))
+            score = np.float64(scores[row])
+            if cell >= n_cells or score != score:
+                refused += 1
+                continue
+            weight = 1.0 if weights is None else weights[row]
+            error = score - np.int64(cell & np.uint64(1))
+            place = np.uint64(np.int64(slots[step]))
+            out[cell, place, 0] += weight
+            out[cell, place, 1] += weight * score
+            out[cell, place, 2] += weight * (error * error)
+            out[cell, place, 3] -= weight * logs[step]
     return refused

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import kernel
+from fairkernel.kernels._compile import inner, kernel
 
 NO_SLOT = -1
 NO_BLOCK = -1
@@ -65,7 +65,7 @@ def keep_marked(codes: Array, marks: Array, out: Array) -> int:
     return n_kept
 
 
-@kernel
+@inner
 def _search_tile(values: Array, knots: Array, n_knots: int, places: Array) -> None:
     """Move each place from the first of `n_knots` ascending knots to the last that is at most its value, if any is."""
     remaining = np.uint64(n_knots)
@@ -78,13 +78,13 @@ def _search_tile(values: Array, knots: Array, n_knots: int, places: Array) -> No
         remaining -= half
 
 
-@kernel
+@inner
 def _between(low: float, high: float, share: float) -> float:
     """Exactly `low` if the ends are equal, and never past `high`, so that rounding breaks no tie and no order."""
     return min(low + share * (high - low), high)
 
 
-@kernel
+@inner
 def _beyond(score: float, edge: float, repaired_edge: float, extreme: float) -> float:
     """The repair of a score above its slot's highest, `edge`. `extreme` is the highest of any slot.
 
@@ -97,7 +97,7 @@ def _beyond(score: float, edge: float, repaired_edge: float, extreme: float) -> 
     return _between(repaired_edge, extreme, (score - edge) / (extreme - edge))
 
 
-@kernel
+@inner
 def _is_rounded_copy(score: float, knot: float, was_float32: bool) -> bool:
     """Whether only rounding parts the two. A block that went unrecognised would stay in one piece, and be unfair."""
     if abs(score - knot) <= _ROUNDING * abs(knot):
@@ -105,7 +105,7 @@ def _is_rounded_copy(score: float, knot: float, was_float32: bool) -> bool:
     return bool(np.float32(score) == knot if was_float32 else np.float32(knot) == score)
 
 
-@kernel
+@inner
 def _tables_agree(runs: Array, strata: Array, targets: Array) -> bool:
     n_strata, n_knots = targets.shape
     if not len(strata) or n_knots < 2 or runs.shape != (len(strata), n_knots, 2):

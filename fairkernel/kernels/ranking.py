@@ -7,7 +7,7 @@ the boundary have the lowest keys. Equal keys are ordered by row number.
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import kernel
+from fairkernel.kernels._compile import inner, kernel
 
 # Ties are settled per cell for a stretch of rows, which must be long enough to repay that.
 _LEAST_STRETCH = 512
@@ -17,6 +17,13 @@ _STRETCH_PER_CELL = 16
 _MINSTD_MULTIPLIER = 48271
 _MINSTD_MODULUS = 2147483647
 _PIVOT_SEED = 12345
+
+_MOST_BUCKETS = 256  # a row's bucket is held in its mark, which is one byte
+_ROWS_PER_BUCKET = 4  # with fewer, clearing and reading the counts costs more than it saves
+_LEAST_BUCKETS = 4  # fewer would settle too few rows to repay their two passes
+_SAMPLED_PER_CELL = 32  # they span all but a sixteenth of a cell's keys, and seldom hold an outlier
+_BUCKET_MARGIN = 0.25  # of the sample's range, added on each side for the keys that it missed
+_UNDECIDED = 2  # a mark beside 0 and 1
 
 _FEW_COPIES = 4  # nearly every row has at most so many, and they take one vector store
 
@@ -53,7 +60,7 @@ def class_leads(labels: Array, scores: Array, out: Array) -> int:
     return 0
 
 
-@kernel
+@inner
 def _split_four(cells: Array, scores: Array, edges: Array, near: Array) -> tuple[np.uint64, int]:
     """For two groups, whose edges fit in registers, so that the loop vectorises. Marks 1 below and 2 inside.
 
@@ -149,7 +156,7 @@ def split_by_bracket(
     return np.int64(listed)  # type: ignore[return-value]
 
 
-@kernel
+@inner
 def _select(keys: Array, rank: int) -> float:
     """The key of that rank. Reorders `keys`."""
     low = 0
@@ -178,6 +185,104 @@ def _select(keys: Array, rank: int) -> float:
         low = equal
 
 
+@inner
+def _span_buckets(cells: Array, scores: Array, n_buckets: int, out: Array) -> None:
+    """Write each cell's (origin, scale), so that `(score - origin) * scale` spreads a sample of its keys over buckets."""
+    n_cells = len(out)
+    for code in range(n_cells):
+        out[code, 0] = np.inf
+        out[code, 1] = -np.inf
+    stride = 1 + len(cells) // (_SAMPLED_PER_CELL * n_cells)
+    for i in range(0, len(cells), stride | 1):  # an odd stride meets both of two cells that take turns
+        cell = np.uint64(np.int64(cells[i]))
+        score = np.float64(scores[i])
+        if cell < np.uint64(n_cells) and score - score == 0:
+            out[cell, 0] = score if score < out[cell, 0] else out[cell, 0]
+            out[cell, 1] = score if score > out[cell, 1] else out[cell, 1]
+    for code in range(n_cells):
+        low = out[code, 0]
+        high = out[code, 1]
+        margin = _BUCKET_MARGIN * (high - low)
+        scale = n_buckets / (high - low + 2.0 * margin) if high > low else 0.0
+        out[code, 0] = low - margin if code & 1 else high + margin
+        out[code, 1] = scale if code & 1 else -scale
+
+
+@inner
+def _sift(cells: Array, scores: Array, quotas: Array, n_buckets: int, work: Array, out: Array, edges: Array) -> bool:
+    """Count each cell's keys in buckets, and settle all rows but those in the bucket where the quota ends.
+
+    `edges` receives each cell's quota that is left, and its number of undecided rows. False if a row is refused.
+    """
+    n_cells = len(quotas)
+    width = np.uint64(n_buckets)
+    last = n_buckets - 1.0
+    _span_buckets(cells, scores, n_buckets, edges)
+    for entry in range(n_cells * n_buckets):
+        work[entry] = 0.0
+    for i in range(len(cells)):
+        cell = np.uint64(np.int64(cells[i]))
+        score = np.float64(scores[i])
+        if cell >= np.uint64(n_cells) or score != score:
+            return False
+        position = (score - edges[cell, 0]) * edges[cell, 1]
+        position = position if position > 0.0 else 0.0  # NaN too, which comes only where all keys share a bucket
+        bucket = np.uint64(np.int64(position if position < last else last))
+        out[i] = bucket
+        work[cell * width + bucket] += 1.0
+    for code in range(n_cells):
+        first = code * n_buckets
+        left = np.float64(quotas[code]) if quotas[code] > 0 else 0.0
+        ending = 0
+        while ending < n_buckets - 1 and work[first + ending] <= left:
+            left -= work[first + ending]
+            ending += 1
+        edges[code, 0] = left
+        edges[code, 1] = work[first + ending]
+        work[code] = ending  # over counts that have been read
+    for i in range(len(cells)):
+        ending = np.int64(work[np.uint64(np.int64(cells[i]))])
+        out[i] = (out[i] < ending) + _UNDECIDED * (out[i] == ending)
+    return True
+
+
+@inner
+def _mark_undecided(cells: Array, scores: Array, work: Array, out: Array, edges: Array) -> None:
+    """Settle the undecided rows by selection. `edges` comes as `_sift` leaves it, and ends as in `mark_nearest`."""
+    start = 0
+    for code in range(len(edges)):
+        count = np.int64(edges[code, 1])
+        edges[code, 1] = start  # now a cursor into work, and later minus one more than the ties left to mark
+        start += count  # type: ignore[assignment]
+    for i in range(len(cells)):
+        if out[i] == _UNDECIDED:
+            cell = np.uint64(np.int64(cells[i]))
+            work[np.uint64(np.int64(edges[cell, 1]))] = scores[i] * (2.0 * (np.int64(cell) & 1) - 1.0)
+            edges[cell, 1] += 1
+    start = 0
+    for code in range(len(edges)):
+        keys = work[start : np.int64(edges[code, 1])]
+        start += len(keys)
+        quota = edges[code, 0]
+        edge = _select(keys, int(quota)) if quota < len(keys) else np.inf
+        below = 0
+        for place in range(len(keys)):
+            below += keys[place] < edge
+        edges[code, 0] = edge
+        edges[code, 1] = below - quota - 1
+    for i in range(len(cells)):
+        if out[i] == _UNDECIDED:
+            cell = np.uint64(np.int64(cells[i]))
+            key = scores[i] * (2.0 * (np.int64(cell) & 1) - 1.0)
+            out[i] = key < edges[cell, 0]
+            if edges[cell, 1] < 0 and key == edges[cell, 0]:
+                out[i] = edges[cell, 1] < -1
+                edges[cell, 1] = edges[cell, 1] + 1 if out[i] else i
+    for code in range(len(edges)):
+        if edges[code, 1] < 0:
+            edges[code, 1] = 0
+
+
 @kernel
 def mark_nearest(cells: Array, scores: Array, quotas: Array, work: Array, out: Array, edges: Array) -> int:
     """Mark in `out` the `quotas[cell]` rows of each cell that are nearest the boundary, by selection.
@@ -204,42 +309,23 @@ def mark_nearest(cells: Array, scores: Array, quotas: Array, work: Array, out: A
     """
     n = len(cells)
     n_cells = len(quotas)
-    if len(scores) != n or len(work) < n or len(out) != n or edges.shape != (n_cells, 2):
+    if len(scores) != n or len(work) < n or len(out) != n or len(edges) != n_cells or edges.shape[1] != 2:
         return -1
-    for cell in range(n_cells):
-        edges[cell, 1] = 0  # first a count, then a cursor into work, then the ties left to mark
-    for i in range(n):
-        if np.uint64(np.int64(cells[i])) >= np.uint64(n_cells) or scores[i] != scores[i]:
+    n_buckets = min(n // (_ROWS_PER_BUCKET * n_cells + 1), _MOST_BUCKETS)
+    if n_buckets >= _LEAST_BUCKETS:
+        if not _sift(cells, scores, quotas, n_buckets, work, out, edges):
             return -1
-        edges[np.uint64(cells[i]), 1] += 1
-    start = 0
-    for cell in range(n_cells):
-        count = int(edges[cell, 1])
-        edges[cell, 1] = start
-        start += count
-    for i in range(n):
-        code = np.uint64(cells[i])
-        work[np.uint64(edges[code, 1])] = scores[i] * (2.0 * (code & np.uint64(1)) - 1.0)
-        edges[code, 1] += 1
-    start = 0
-    for cell in range(n_cells):
-        keys = work[start : int(edges[cell, 1])]
-        quota = max(quotas[cell], 0)
-        start += len(keys)
-        edge = _select(keys, quota) if quota < len(keys) else np.inf
-        for key in keys:
-            quota -= key < edge
-        edges[cell, 0] = edge
-        edges[cell, 1] = -1 - quota
-    for i in range(n):
-        code = np.uint64(cells[i])
-        key = scores[i] * (2.0 * (code & np.uint64(1)) - 1.0)
-        out[i] = key < edges[code, 0]
-        if key == edges[code, 0] and edges[code, 1] < 0:
-            out[i] = edges[code, 1] < -1
-            edges[code, 1] = edges[code, 1] + 1 if out[i] else i
-    for cell in range(n_cells):
-        edges[cell, 1] = max(edges[cell, 1], 0)
+    else:
+        for code in range(n_cells):
+            edges[code, 0] = quotas[code] if quotas[code] > 0 else 0
+            edges[code, 1] = 0
+        for i in range(n):
+            cell = np.uint64(np.int64(cells[i]))
+            if cell >= np.uint64(n_cells) or scores[i] != scores[i]:
+                return -1
+            edges[cell, 1] += 1
+            out[i] = _UNDECIDED
+    _mark_undecided(cells, scores, work, out, edges)
     return 0
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import kernel
+from fairkernel.kernels._compile import inner, kernel
 
 
 class Heaps(NamedTuple):
@@ -33,13 +33,13 @@ class Heaps(NamedTuple):
         return cls(starts, np.zeros_like(starts), np.empty(room.sum()), np.empty(room.sum(), np.int32), places)
 
 
-@kernel
+@inner
 def _wide(number: int) -> int:
     """Numba's `int` keeps an int32 as it is, and each kernel that got one would compile again."""
     return np.int64(number)  # type: ignore[return-value]
 
 
-@kernel
+@inner
 def _settle(
     costs: Array, rows: Array, places: Array, target: int, start: int, length: int, hole: int, cost: float, row: int
 ) -> None:
@@ -67,7 +67,7 @@ def _settle(
     places[row, target] = hole
 
 
-@kernel
+@inner
 def _enter(heaps: Heaps, scores: Array, excess: Array, row: int, home: int, present: int) -> None:
     """List the moves that are open to a row in its present class: home, or to a class that had too few."""
     starts, lengths, costs, rows, places = heaps
@@ -79,7 +79,7 @@ def _enter(heaps: Heaps, scores: Array, excess: Array, row: int, home: int, pres
             _settle(costs, rows, places, target, starts[present, target], hole + 1, hole, cost, row)
 
 
-@kernel
+@inner
 def _leave(heaps: Heaps, excess: Array, row: int, home: int, present: int) -> None:
     """Undo `_enter`."""
     starts, lengths, costs, rows, places = heaps
@@ -94,7 +94,7 @@ def _leave(heaps: Heaps, excess: Array, row: int, home: int, present: int) -> No
                 _settle(costs, rows, places, target, start, length, hole, costs[last], _wide(rows[last]))
 
 
-@kernel
+@inner
 def _shortest_path(heaps: Heaps, source: int, left: Array, work: Array, previous: Array) -> int:
     """Dijkstra's search for the nearest class that still has too few. Returns it, or -1 if costs overflow."""
     starts, lengths, costs, _, _ = heaps
@@ -129,7 +129,7 @@ def _shortest_path(heaps: Heaps, source: int, left: Array, work: Array, previous
     return nearest
 
 
-@kernel
+@inner
 def _have_room(heaps: Heaps, labels: Array, excess: Array, counts: Array) -> bool:
     """Whether the heaps are laid out for these rows, each of which is in a class that has too many."""
     k = len(excess)

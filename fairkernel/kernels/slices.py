@@ -7,7 +7,7 @@ sums start at 0, and a condition (low, high) holds for the codes with low < code
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import kernel
+from fairkernel.kernels._compile import inner, kernel
 
 WEIGHT, HITS, ROWS, SQUARES = range(4)  # unweighted rows have the first two only, as the others equal the weight
 
@@ -53,12 +53,12 @@ def add_cells(codes: Array, columns: Array, sizes: Array, sums: Array, start: in
     return refused
 
 
-@kernel
+@inner
 def _log_ratio(observed: float, expected: float) -> float:
     return observed * np.log(observed / expected) if observed > 0 and expected > 0 else 0.0
 
 
-@kernel
+@inner
 def _likelihood_ratio(weight: float, hits: float, all_weight: float, all_hits: float) -> float:
     """How much better two rates, one inside and one outside, explain the hits than one does. In nats."""
     rate = all_hits / all_weight
@@ -68,7 +68,7 @@ def _likelihood_ratio(weight: float, hits: float, all_weight: float, all_hits: f
     return inside + outside
 
 
-@kernel
+@inner
 def _running_sums(table: Array, columns: Array, sizes: Array, out: Array) -> None:
     flat = table.reshape(-1)
     for i in range(len(flat)):
