@@ -94,12 +94,6 @@ def assess(
     return Report(table, scored[0], min_share=min_share)
 
 
-def compile_distributions() -> None:
-    """Reach the kernel of "score_distribution", for `warmup`."""
-    for weights in (None, [0.5, 0.5]):
-        assess(y_score=[0.0, 1.0], sensitive_features=[0, 1], sample_weight=weights).gap("score_distribution")
-
-
 def assess_among(classes: Sequence[Any], **columns: Any) -> Report:
     """Assess the decisions of a model of several classes, on rows that may show only some of them."""
     table = _total(read_shards(_tabulate_any_classes, columns).collect(), None)
@@ -212,15 +206,6 @@ def assess_many(
         tables = {key: at_cutoffs[cutoff] for key, cutoff in zip(wanted.tolist(), rounded.tolist(), strict=True)}
     empty = grouping.table(layout, {}, given, {})
     return {key: Report(replace(empty, sums=sums), min_share=min_share) for key, sums in tables.items()}
-
-
-def compile_classes() -> None:
-    """Reach the kernels of several classes, for `warmup`."""
-    positions = np.arange(3)
-    for labels in (positions, positions.astype(np.int8), positions.astype(str)):
-        for groups in (positions, positions.astype(np.int8), positions.astype(str)):
-            for weights in (None, np.ones(3)):
-                assess(labels, labels, sensitive_features=groups, sample_weight=weights)
 
 
 def _column_keys(y_pred: Any, n_columns: int) -> list[Any]:

@@ -41,8 +41,27 @@ def count_confusions(
     if n_classes != 2:
         return _count_classes((truth, decisions, codes), weights, (size, n_classes, n_classes))
     if weights is None:
-        return sum_blocks(group_counts, (truth, decisions, codes), shape=(size, 2, 2), dtype=np.int64)
+        return sum_blocks(_count_binary, (truth, decisions, codes), shape=(size, 2, 2), dtype=np.int64)
     return sum_blocks(group_weights, (truth, decisions, codes, weights), shape=(size, 2, 2, len(WEIGHT_SUMS)))
+
+
+def _widened(integers: Array, dtype: Any) -> Array:
+    """A kernel compiles for each mix of types, so a block of a rare type is converted first."""
+    return integers if integers.dtype == dtype else frozen(integers.astype(dtype))
+
+
+def _usual_codes(codes: Array) -> Array:
+    return _widened(codes, np.int32) if codes.itemsize == 2 else codes
+
+
+def _count_binary(truth: Array, decisions: Array, codes: Array, out: Array) -> int:
+    """`group_counts`, with the labels of the wider type first, so that one compiled version serves both orders."""
+    codes = _usual_codes(codes)
+    if truth.dtype.num >= decisions.dtype.num:
+        return group_counts(truth, decisions, codes, out)
+    refused = group_counts(decisions, truth, codes, out)
+    out[:] = out.transpose(0, 2, 1).copy()  # it came empty
+    return refused
 
 
 def _count_classes(columns: tuple[Array, ...], weights: Array | None, shape: tuple[int, ...]) -> tuple[Array, int]:
@@ -51,8 +70,12 @@ def _count_classes(columns: tuple[Array, ...], weights: Array | None, shape: tup
         shape = (*shape, len(WEIGHT_SUMS))
     kernel: Callable[..., int] = class_counts if weights is None else class_weights
 
-    def add(*arrays: Array) -> int:
-        return kernel(*arrays[:-1], arrays[-1].reshape(shape))
+    label_type = np.promote_types(columns[0].dtype, columns[1].dtype)
+
+    def add(truth: Array, decisions: Array, codes: Array, *others: Array) -> int:
+        *row_weights, table = others
+        labels = _widened(truth, label_type), _widened(decisions, label_type)
+        return kernel(*labels, _usual_codes(codes), *row_weights, table.reshape(shape))
 
     # The table is passed flat so that all of it, and not its first axes, sets how many rows a block takes.
     table, refused = sum_blocks(add, columns, shape=(math.prod(shape),), dtype=np.int64 if weights is None else float)

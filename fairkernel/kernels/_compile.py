@@ -4,23 +4,23 @@ Numba's cache ignores changed flags and edits in other files. So a kernel calls 
 and a change here needs the cache cleared.
 """
 
+import ctypes
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import cgutils, types
+from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-from fairkernel.arrays import Array
+from fairkernel.kernels._pipeline import Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-STACK_ROWS = 256  # a few such arrays, and the rows that they are for, stay in the first-level cache
-
 _OPTIONS = {
     "error_model": "numpy",
+    "pipeline_class": Pipeline,
     "no_cfunc_wrapper": True,  # it serves only to pass a function as a value
     "_nrt": False,  # kernels allocate nothing, so they need no reference counts, which are slow to compile
 }
@@ -56,14 +56,18 @@ def simd_inner(function: Function) -> Function:
     return cast(Function, register_jitable(fastmath=_REORDERED, **_OPTIONS)(function))
 
 
-def _allocate_on_stack(typing_context: Any) -> Any:
+def _reserve(typing_context: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_data_type(types.float64), STACK_ROWS)
+        pointer = cgutils.alloca_once(builder, context.get_data_type(numba.float64), count.literal_value)
+        pointer.align = 64  # a cache line, so that no vector straddles two
+        return pointer
 
-    return types.CPointer(types.float64)(), generate
+    return numba.types.CPointer(numba.float64)(count), generate
 
 
-# Scratch space of STACK_ROWS floats, which lasts until the calling function returns. It has no length or slices.
-stack_floats: Callable[[], Array] = (
-    (lambda: np.empty(STACK_ROWS)) if numba.config.DISABLE_JIT else intrinsic(_allocate_on_stack)
-)
+def _allocate(count: int) -> Any:
+    return np.empty(count).ctypes.data_as(ctypes.POINTER(ctypes.c_double))
+
+
+# A pointer to a constant number of floats on the calling kernel's stack: scratch space without an allocation.
+stack_floats: Callable[[int], Any] = _allocate if numba.config.DISABLE_JIT else intrinsic(prefer_literal=True)(_reserve)

@@ -54,9 +54,12 @@ def cumulative_lags(
         return -1
     if weights is not None and len(weights) != n:
         return -1
-    work[:] = 0
-    out[:] = 0
+    for row in range(len(work)):
+        for column in range(N_LAG_WORK):
+            work[row, column] = 0.0
     for slot in range(n_slots):
+        for column in range(N_LAG_FIGURES):
+            out[slot, column] = 0.0
         if not 0 <= strata[slot] < len(work):
             return -1
         work[strata[slot], _TOTAL] += totals[slot, 0]

@@ -9,7 +9,7 @@ it refused.
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import kernel, simd_kernel
+from fairkernel.kernels._compile import inner, kernel, simd_inner, simd_kernel
 
 # Rows taken at a time. Sparse rows are short and columns are read in runs, so more of those fit in cache.
 _DENSE_CHUNK = 128
@@ -29,7 +29,7 @@ _GOLDEN_STEP = 2654435769  # 2 ** 32 over the golden ratio: its multiples spread
 Rows = Array | tuple[Array, Array, Array] | tuple[Array, tuple[int, int]]
 
 
-@kernel
+@inner
 def _chunk(rows: Rows) -> int:
     """How many rows to take at a time, so that they stay in cache between two uses."""
     if isinstance(rows, tuple):
@@ -37,7 +37,7 @@ def _chunk(rows: Rows) -> int:
     return _DENSE_CHUNK
 
 
-@kernel
+@inner
 def _fits(rows: Rows, n: int, d: int) -> bool:
     if isinstance(rows, tuple):
         if len(rows) == 2:
@@ -47,7 +47,7 @@ def _fits(rows: Rows, n: int, d: int) -> bool:
     return rows.shape == (n, d)
 
 
-@simd_kernel
+@simd_inner
 def _dot_rows(rows: Rows, start: int, coef: Array, out: Array) -> int:
     d = len(coef) - 1
     refused = 0
@@ -108,7 +108,7 @@ def _dot_rows(rows: Rows, start: int, coef: Array, out: Array) -> int:
     return 0
 
 
-@simd_kernel
+@simd_inner
 def _add_rows(rows: Rows, start: int, factors: Array, out: Array) -> int:
     d = len(out) - 1
     n = len(factors)
@@ -152,7 +152,7 @@ def _add_rows(rows: Rows, start: int, factors: Array, out: Array) -> int:
     return 0
 
 
-@simd_kernel
+@simd_inner
 def _loss_terms(margins: Array, signed_weights: Array, residuals: Array) -> float:
     """Write each row's derivative by its margin, and return the summed loss.
 
@@ -389,7 +389,7 @@ def influence_scores(rows: Rows, residuals: Array, directions: Array, out: Array
     return refused
 
 
-@kernel
+@inner
 def _bump(margin: float, width: float) -> float:
     """The slope of a smooth step that rises from 0 at `-width` to 1 at `width`: Epanechnikov's kernel."""
     position = margin / width

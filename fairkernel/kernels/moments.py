@@ -3,10 +3,11 @@
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import STACK_ROWS, inner, kernel, simd_inner, stack_floats
+from fairkernel.kernels._compile import inner, kernel, simd_inner, stack_floats
 
 LOG_LOSS_FLOOR = 2.220446049250313e-16  # scikit-learn clips probabilities here too
 
+_SCORED_ROWS = 256  # taken at a time, so that they stay in the first-level cache between loops
 _MANTISSA_BITS = 52
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD  # of the float sqrt(1 / 2)
 _LOG_2 = 0.6931471805599453
@@ -266,10 +267,13 @@ def _log(value: float) -> float:
     exponent = (bits - _ROOT_HALF_BITS) >> _MANTISSA_BITS
     mantissa = np.int64(bits - (exponent << _MANTISSA_BITS)).view(np.float64)  # from sqrt(1 / 2) to sqrt(2)
     z = (mantissa - 1.0) / (mantissa + 1.0)
-    series = 0.0
-    for term in range(_ATANH_DEGREE, 0, -2):
-        series = series * (z * z) + 2.0 / term  # log(mantissa) = 2 atanh(z)
-    return np.int32(exponent) * _LOG_2 + z * series  # type: ignore[no-any-return]
+    square = z * z
+    even = 2.0 / (_ATANH_DEGREE - 2)
+    odd = 2.0 / _ATANH_DEGREE
+    for term in range(_ATANH_DEGREE - 4, 0, -4):  # of log(mantissa) = 2 atanh(z), in two chains that run side by side
+        even = even * (square * square) + 2.0 / (term - 2)
+        odd = odd * (square * square) + 2.0 / term
+    return np.int32(exponent) * _LOG_2 + z * (even + odd * square)
 
 
 @kernel
@@ -300,17 +304,24 @@ def score_sums(cells: Array, scores: Array, weights: Array | None, out: Array) -
         return max(n, len(weights))
     n_cells = np.uint64(len(out))
     refused = 0
-    slots = stack_floats()
-    logs = stack_floats()
-    for start in range(0, n, STACK_ROWS):
-        size = min(STACK_ROWS, n - start)
-        for step in range(size):  # the arithmetic has a loop of its own, so that it vectorises
+    slots = stack_floats(_SCORED_ROWS)
+    squares = stack_floats(_SCORED_ROWS)
+    logs = stack_floats(_SCORED_ROWS)
+    for start in range(0, n, _SCORED_ROWS):
+        size = min(_SCORED_ROWS, n - start)
+        for step in range(size):  # the arithmetic has loops of its own, so that it vectorises
             row = np.uint64(start + step)
             score = np.float64(scores[row])
-            chance = score if np.int64(cells[row]) & 1 else 1.0 - score
+            is_positive = np.int64(cells[row]) & 1
+            chance = score if is_positive else 1.0 - score
+            error = score - 1.0 if is_positive else score
             slot = np.ceil(score * n_bins) - 1.0 if score > 0.0 else 0.0
             slots[step] = slot if (score >= 0.0) & (score <= 1.0) else np.float64(n_bins)
-            logs[step] = _log(chance if chance > LOG_LOSS_FLOOR else LOG_LOSS_FLOOR) + (score - score)  # NaN if infinite
+            squares[step] = error * error
+            logs[step] = chance if chance > LOG_LOSS_FLOOR else LOG_LOSS_FLOOR
+        for step in range(size):
+            score = np.float64(scores[np.uint64(start + step)])
+            logs[step] = _log(logs[step]) + (score - score)  # an infinite score makes it NaN
         for step in range(size):
             row = np.uint64(start + step)
             cell = np.uint64(np.int64(cells[row]))
@@ -319,10 +330,9 @@ def score_sums(cells: Array, scores: Array, weights: Array | None, out: Array) -
                 refused += 1
                 continue
             weight = 1.0 if weights is None else weights[row]
-            error = score - np.int64(cell & np.uint64(1))
             place = np.uint64(np.int64(slots[step]))
             out[cell, place, 0] += weight
             out[cell, place, 1] += weight * score
-            out[cell, place, 2] += weight * (error * error)
+            out[cell, place, 2] += weight * squares[step]
             out[cell, place, 3] -= weight * logs[step]
     return refused

@@ -110,7 +110,10 @@ def _tables_agree(runs: Array, strata: Array, targets: Array) -> bool:
     n_strata, n_knots = targets.shape
     if not len(strata) or n_knots < 2 or runs.shape != (len(strata), n_knots, 2):
         return False
-    return bool(strata.min() >= 0 and strata.max() < n_strata)
+    n_outside = 0
+    for stratum in strata:
+        n_outside += not 0 <= stratum < n_strata
+    return n_outside == 0
 
 
 @kernel

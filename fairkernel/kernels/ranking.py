@@ -157,37 +157,36 @@ def split_by_bracket(
 
 
 @inner
-def _select(keys: Array, rank: int) -> float:
+def _select(keys: Array, rank: float) -> float:
     """The key of that rank. Reorders `keys`."""
     low = 0
     high = len(keys)
     state = _PIVOT_SEED
-    while True:
-        state = (state * _MINSTD_MULTIPLIER) % _MINSTD_MODULUS
-        pivot = keys[low + state % (high - low)]
-        less = low
+    pivot = 0.0
+    is_least = False  # no key is below the pivot, so the next round splits off its equals
+    while high - low > 1:
+        if not is_least:
+            state = (state * _MINSTD_MULTIPLIER) % _MINSTD_MODULUS
+            pivot = keys[low + np.int64(state * (1.0 / _MINSTD_MODULUS) * (high - low))]
+        middle = low
         for i in range(low, high):  # swaps always, so there is no branch to mispredict
             key = keys[np.uint64(i)]
-            keys[np.uint64(i)] = keys[np.uint64(less)]
-            keys[np.uint64(less)] = key
-            less += key < pivot
-        if rank < less:
-            high = less
-            continue
-        equal = less
-        for i in range(less, high):
-            key = keys[np.uint64(i)]
-            keys[np.uint64(i)] = keys[np.uint64(equal)]
-            keys[np.uint64(equal)] = key
-            equal += key == pivot
-        if rank < equal:
-            return pivot  # type: ignore[no-any-return]
-        low = equal
+            keys[np.uint64(i)] = keys[np.uint64(middle)]
+            keys[np.uint64(middle)] = key
+            middle += key == pivot if is_least else key < pivot
+        if is_least and rank < middle:
+            return pivot
+        is_least = middle == low
+        if rank < middle:
+            high = middle
+        else:
+            low = middle
+    return keys[low]  # type: ignore[no-any-return]
 
 
 @inner
 def _span_buckets(cells: Array, scores: Array, n_buckets: int, out: Array) -> None:
-    """Write each cell's (origin, scale), so that `(score - origin) * scale` spreads a sample of its keys over buckets."""
+    """Write each cell's (origin, scale), with which `(score - origin) * scale` is a bucket, judged by a sample."""
     n_cells = len(out)
     for code in range(n_cells):
         out[code, 0] = np.inf
@@ -212,12 +211,12 @@ def _span_buckets(cells: Array, scores: Array, n_buckets: int, out: Array) -> No
 def _sift(cells: Array, scores: Array, quotas: Array, n_buckets: int, work: Array, out: Array, edges: Array) -> bool:
     """Count each cell's keys in buckets, and settle all rows but those in the bucket where the quota ends.
 
-    `edges` receives each cell's quota that is left, and its number of undecided rows. False if a row is refused.
+    `edges` comes from `_span_buckets`. It receives each cell's quota that is left, and its number of undecided rows.
+    Returns False if a row is refused.
     """
     n_cells = len(quotas)
     width = np.uint64(n_buckets)
     last = n_buckets - 1.0
-    _span_buckets(cells, scores, n_buckets, edges)
     for entry in range(n_cells * n_buckets):
         work[entry] = 0.0
     for i in range(len(cells)):
@@ -241,8 +240,8 @@ def _sift(cells: Array, scores: Array, quotas: Array, n_buckets: int, work: Arra
         edges[code, 1] = work[first + ending]
         work[code] = ending  # over counts that have been read
     for i in range(len(cells)):
-        ending = np.int64(work[np.uint64(np.int64(cells[i]))])
-        out[i] = (out[i] < ending) + _UNDECIDED * (out[i] == ending)
+        edge = np.int64(work[np.uint64(np.int64(cells[i]))])
+        out[i] = (out[i] < edge) + _UNDECIDED * (out[i] == edge)
     return True
 
 
@@ -264,7 +263,7 @@ def _mark_undecided(cells: Array, scores: Array, work: Array, out: Array, edges:
         keys = work[start : np.int64(edges[code, 1])]
         start += len(keys)
         quota = edges[code, 0]
-        edge = _select(keys, int(quota)) if quota < len(keys) else np.inf
+        edge = _select(keys, quota) if quota < len(keys) else np.inf
         below = 0
         for place in range(len(keys)):
             below += keys[place] < edge
@@ -275,7 +274,7 @@ def _mark_undecided(cells: Array, scores: Array, work: Array, out: Array, edges:
             cell = np.uint64(np.int64(cells[i]))
             key = scores[i] * (2.0 * (np.int64(cell) & 1) - 1.0)
             out[i] = key < edges[cell, 0]
-            if edges[cell, 1] < 0 and key == edges[cell, 0]:
+            if (key == edges[cell, 0]) & (edges[cell, 1] < 0):
                 out[i] = edges[cell, 1] < -1
                 edges[cell, 1] = edges[cell, 1] + 1 if out[i] else i
     for code in range(len(edges)):
@@ -313,6 +312,7 @@ def mark_nearest(cells: Array, scores: Array, quotas: Array, work: Array, out: A
         return -1
     n_buckets = min(n // (_ROWS_PER_BUCKET * n_cells + 1), _MOST_BUCKETS)
     if n_buckets >= _LEAST_BUCKETS:
+        _span_buckets(cells, scores, n_buckets, edges)
         if not _sift(cells, scores, quotas, n_buckets, work, out, edges):
             return -1
     else:

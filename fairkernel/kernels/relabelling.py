@@ -133,7 +133,8 @@ def _shortest_path(heaps: Heaps, source: int, left: Array, work: Array, previous
 def _have_room(heaps: Heaps, labels: Array, excess: Array, counts: Array) -> bool:
     """Whether the heaps are laid out for these rows, each of which is in a class that has too many."""
     k = len(excess)
-    counts[:] = 0
+    for label in range(k):
+        counts[label] = 0
     for label in labels:
         if not 0 <= label < k or excess[label] <= 0:
             return False

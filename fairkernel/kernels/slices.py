@@ -31,13 +31,17 @@ def add_cells(codes: Array, columns: Array, sizes: Array, sums: Array, start: in
     for first in range(start, n, len(work)):
         last = min(first + len(work), n)
         entries = work[: last - first]
-        entries[:] = 0
+        for i in range(len(entries)):
+            entries[i] = 0
         for column in columns:
             own = codes[column, first:last]
             size = np.uint32(sizes[column])
             for i in range(len(entries)):
                 entries[i] = entries[i] * size + own[i]
-        if entries.max() >= len(out):
+        highest = np.uint32(0)
+        for i in range(len(entries)):
+            highest = max(highest, entries[i])
+        if highest >= len(out):
             refused += len(entries)
             continue
         block = sums[first:last].reshape(-1)

@@ -22,7 +22,6 @@ from fairkernel.postprocessing.score_quantiles import read_quantiles
 from fairkernel.rules.batches import TooFewToSplitError
 from fairkernel.support.arguments import choice, number, seed
 from fairkernel.support.errors import listing, warn
-from fairkernel.support.threads import BLOCK_ROWS
 
 _TIES = ("spread", "keep")
 _BATCH_ROWS = 100  # calls this large seldom hold the same scores twice, or else hold enough of each to spread evenly
@@ -296,10 +295,3 @@ class ScoreRepair(Estimator):
 
 def _as_given(columns: Mapping[str, Any], is_whole: bool) -> Mapping[str, Any]:
     return columns
-
-
-def compile_repair() -> None:
-    """Reach the kernels of `ScoreRepair`. They see only float64 scores and int32 slots."""
-    rows = np.arange(BLOCK_ROWS)  # enough to reach the kernels that small inputs skip
-    for scores, weights in ((rows, None), (rows % 3, np.full(len(rows), 0.5))):
-        ScoreRepair().fit_transform(scores, sensitive_features=rows % 2, sample_weight=weights)

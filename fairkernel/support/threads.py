@@ -91,9 +91,14 @@ def serial_blas() -> Iterator[None]:
                 _shared.blas_limit.restore_original_limits()
 
 
+def allowed_threads() -> int:
+    """How many cores a call may use."""
+    return int(min(_limit.get() or config.NUMBA_NUM_THREADS, config.NUMBA_NUM_THREADS))
+
+
 def map_blocks(work: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
     """`[work(block) for block in blocks]`, shared between this thread and the pool."""
-    n_threads = min(len(blocks), _limit.get() or len(blocks), config.NUMBA_NUM_THREADS)
+    n_threads = min(len(blocks), allowed_threads())
     if n_threads < 2 or not threading.main_thread().is_alive():  # the pool closes with the main thread
         return [work(block) for block in blocks]
     results: list[Any] = [None] * len(blocks)

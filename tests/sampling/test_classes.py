@@ -22,7 +22,6 @@ from fairkernel.data.cells import read_cells
 from fairkernel.data.columns import frozen
 from fairkernel.kernels.relabelling import Heaps, cheapest_moves
 from fairkernel.sampling.massage import cheapest_labels
-from fairkernel.sampling.precompile import compile_class_sampling
 from tests.helpers import generators
 from tests.reference import ranking as naive
 
@@ -254,7 +253,3 @@ def test_the_sampler_against_the_rest_keeps_each_rows_label(features):
     assert_array_equal(
         new_y, NAMES[y][fk.PreferentialSampler().fit(X, y == 1, sensitive_features=groups).sample_indices_]
     )
-
-
-def test_the_warmup_call_runs():
-    compile_class_sampling()

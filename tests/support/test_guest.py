@@ -127,34 +127,6 @@ def test_no_writable_cache(tmp_path):
     assert run_python(code, env=env, cwd=tmp_path) == f"1.0 {tmp_path / 'fairkernel' / '__init__.py'}"
 
 
-def test_nothing_compiles_after_warmup():
-    code = """
-        import warnings, numpy as np, pandas as pd, polars as pl, fairkernel as fk
-        from numba.core import event
-        from sklearn.tree import DecisionTreeClassifier
-        from tests.support.test_guest import everything
-        fk.warmup()
-        warnings.simplefilter("ignore")
-        data = fk.datasets.make_biased(3000, 30, 3)
-        X, y, groups = data.X, data.y, data.sensitive["group"]
-        with event.install_recorder("numba:compile") as recorder:
-            loaded = lambda: sum(len(kernel.signatures) for kernel in map(vars(fk.kernels).get, fk.kernels.__all__))
-            before = loaded()
-            everything()
-            for column in (pd.Categorical(groups), pl.Series(groups.astype(str)), np.c_[groups, groups // 2]):
-                rows = {"sensitive_features": column}
-                repr(fk.assess(y > 0, y.astype("f4"), y_score=X[:, 0], **rows))
-                fk.massage(y.tolist(), X[:, 0], **rows)
-                fk.uniform_sample(y, return_counts=True, **rows)
-                fk.PreferentialSampler().fit_resample(X, y, **rows)
-                model = fk.ExponentiatedGradient(DecisionTreeClassifier(), "mean_score_parity")
-                model.fit(pd.DataFrame(X), y, **rows).predict(X)
-                fk.FairPostprocessor().fit(X, y, **rows).predict(X, row_ids=range(3000), **rows)
-        print([(done.data["dispatcher"], done.data["args"]) for _, done in recorder.buffer], loaded() - before)
-    """
-    assert run_python(code, cwd=ROOT) == "[] 0"
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
 def test_limits_are_refused_before_any_large_allocation():
     code = """

@@ -154,9 +154,3 @@ def _bin(column: Line | Coded, counted: Array | slice, excess: Array, least: int
     if isinstance(column, Line):
         return bin_line(Line(column.values[counted], column.kind))
     return bin_labels(Coded(column.codes[counted], column.labels), excess, least)
-
-
-def compile_slices() -> None:
-    """Reach the search's kernels, for `warmup`."""
-    values = np.arange(4)
-    worst_slices(None, values > 1, values, metric="selection_rate", min_size=1)

@@ -1,0 +1,174 @@
+"""The argument types with which the package calls each kernel. `warmup` compiles exactly these."""
+
+from collections.abc import Iterator
+from itertools import combinations_with_replacement, product
+from typing import Any
+
+from numba import types
+from numba.core.types import boolean, float32, float64, int8, int16, int32, int64, none, uint8, uint32, uint64
+
+from fairkernel.kernels import (
+    boosting,
+    choices,
+    class_voting,
+    confusions,
+    continuous,
+    curves,
+    encoding,
+    expgrad,
+    logistic,
+    moments,
+    pricing,
+    quantiles,
+    ranking,
+    relabelling,
+    slices,
+    stops,
+    voting,
+)
+
+
+def _own(dtype: Any, ndim: int = 1) -> Any:
+    return types.Array(dtype, ndim, "C")
+
+
+def _frozen(dtype: Any, ndim: int = 1) -> Any:
+    return types.Array(dtype, ndim, "C", readonly=True)
+
+
+VECTOR, MATRIX, CUBE = (_own(float64, ndim) for ndim in (1, 2, 3))
+FROZEN_VECTOR, FROZEN_MATRIX, FROZEN_CUBE = (_frozen(float64, ndim) for ndim in (1, 2, 3))
+INT32S, INT64S, BYTES, SINGLES = map(_own, (int32, int64, uint8, float32))
+INT64_MATRIX = _own(int64, 2)
+CODES = _frozen(int32)
+
+# A list holds the types that one argument may have.
+WEIGHTS = [none, FROZEN_VECTOR]
+RAW_CODES = [_frozen(dtype) for dtype in (int8, int16, int32, int64)]
+USUAL_CODES = [_frozen(dtype) for dtype in (int8, int32, int64)]
+WIDE_CODES = [_frozen(dtype) for dtype in (int32, int64)]
+LABELS = [_frozen(dtype) for dtype in (float64, int64, int32, int8)]  # from the widest
+DENSE = [_frozen(dtype, 2) for dtype in (float64, float32)]
+COLUMNS = [types.Tuple((matrix, types.UniTuple(int64, 2))) for matrix in DENSE]
+SPARSE = [types.Tuple((_frozen(dtype), index, index)) for dtype in (float64, float32) for index in WIDE_CODES]
+ROWS = DENSE + COLUMNS + SPARSE
+HEAPS = types.NamedTuple((INT64_MATRIX, INT64_MATRIX, VECTOR, INT32S, _own(int32, 2)), relabelling.Heaps)
+
+# Each entry is a kernel and its arguments. Processes take the files in this order, so the slowest come first.
+_CALLS: list[tuple[Any, ...]] = [
+    (logistic.logistic_gradient, ROWS, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR),
+    (logistic.row_margins, ROWS, VECTOR, VECTOR),
+    (logistic.weighted_row_sum, ROWS, VECTOR, VECTOR),
+    (logistic.logistic_hessian, COLUMNS + SPARSE, VECTOR, MATRIX),
+    (logistic.influence_scores, ROWS, VECTOR, MATRIX, MATRIX),
+    (logistic.boundary_sums, ROWS, VECTOR, CODES, FROZEN_VECTOR, VECTOR, MATRIX, MATRIX),
+    (logistic.row_curvatures, VECTOR, VECTOR, float64, VECTOR),
+    (logistic.boundary_curvatures, VECTOR, VECTOR, VECTOR, VECTOR, float64, float64, float64, VECTOR),
+    *((moments.group_counts, *pair, USUAL_CODES, _own(int64, 3)) for pair in combinations_with_replacement(LABELS, 2)),
+    (moments.group_weights, _frozen(int8), _frozen(int8), RAW_CODES, FROZEN_VECTOR, _own(float64, 4)),
+    (moments.cell_counts, RAW_CODES, INT64S),
+    (moments.cell_sums, RAW_CODES, none, FROZEN_VECTOR, VECTOR),
+    (moments.cell_sums, CODES, FROZEN_VECTOR, WEIGHTS, VECTOR),
+    (moments.cutoff_sums, CODES, FROZEN_VECTOR, WEIGHTS, FROZEN_VECTOR, MATRIX),
+    (moments.score_sums, CODES, FROZEN_VECTOR, WEIGHTS, CUBE),
+    (encoding.pair_codes, RAW_CODES, RAW_CODES, int64, INT32S),
+    (encoding.pair_codes, WIDE_CODES, WIDE_CODES, int64, INT64S),
+    *((encoding.match_labels, labels, _own(labels.dtype), _own(labels.dtype), _own(int8)) for labels in LABELS),
+    (encoding.factorize, [_frozen(uint8, 2), _frozen(uint32, 2)], INT32S, INT64S, INT32S),
+    (encoding.hash_dense, DENSE, int64, _own(uint64)),
+    *((encoding.hash_sparse, FROZEN_VECTOR, index, index, _own(uint64)) for index in WIDE_CODES),
+    (encoding.spread_uniforms, _own(uint64), uint64, _own(uint32), VECTOR),
+    (encoding.compress_rows, DENSE, VECTOR, VECTOR, INT32S, INT32S),
+    *((confusions.class_counts, labels, labels, USUAL_CODES, _own(int64, 3)) for labels in USUAL_CODES),
+    *(
+        (confusions.class_weights, labels, labels, USUAL_CODES, FROZEN_VECTOR, _own(float64, 4))
+        for labels in USUAL_CODES
+    ),
+    (ranking.class_leads, CODES, FROZEN_MATRIX, VECTOR),
+    (ranking.split_by_bracket, CODES, FROZEN_VECTOR, int64, MATRIX, MATRIX, BYTES, INT64S, INT32S),
+    (ranking.mark_nearest, CODES, FROZEN_VECTOR, INT64S, VECTOR, BYTES, MATRIX),
+    (ranking.copy_counts, CODES, BYTES, INT64_MATRIX, [BYTES, INT64S]),
+    (ranking.repeat_rows, [BYTES, INT64S], int64, INT64S),
+    (expgrad.step_multipliers, MATRIX, MATRIX, float64, float64, INT64S, MATRIX, MATRIX),
+    (expgrad.expgrad_step, MATRIX, MATRIX, float64, float64, INT64S, MATRIX, MATRIX),
+    (expgrad.pool_multipliers, VECTOR, MATRIX, MATRIX, VECTOR, INT64S, int64, MATRIX, MATRIX, MATRIX),
+    (expgrad.expgrad_pool, VECTOR, MATRIX, MATRIX, VECTOR, INT64S, int64, MATRIX, MATRIX, MATRIX),
+    (continuous.cumulative_lags, FROZEN_VECTOR, CODES, WEIGHTS, MATRIX, INT64S, MATRIX, MATRIX),
+    (continuous.power_sums, RAW_CODES, FROZEN_VECTOR, FROZEN_VECTOR, WEIGHTS, MATRIX),
+    (relabelling.cheapest_moves, CODES, MATRIX, INT64S, HEAPS, MATRIX, INT64_MATRIX, INT32S),
+    (slices.add_cells, _own(uint8, 2), INT64S, INT64S, MATRIX, int64, _own(uint32), MATRIX),
+    (
+        slices.best_conjunction,
+        MATRIX,
+        INT64S,
+        INT64S,
+        INT64_MATRIX,
+        INT64_MATRIX,
+        VECTOR,
+        int64,
+        int64,
+        int64,
+        VECTOR,
+        INT64_MATRIX,
+    ),
+    (quantiles.bin_scores, FROZEN_VECTOR, CODES, float64, float64, int64, INT32S),
+    (quantiles.keep_marked, INT32S, _own(boolean), INT32S),
+    (quantiles.gather_by_slot, FROZEN_VECTOR, CODES, INT64S, VECTOR),
+    (
+        quantiles.move_scores,
+        FROZEN_VECTOR,
+        CODES,
+        FROZEN_MATRIX,
+        _frozen(int16, 3),
+        INT64S,
+        FROZEN_MATRIX,
+        float64,
+        float64,
+        boolean,
+        _own(uint64),
+        VECTOR,
+        INT32S,
+    ),
+    (quantiles.spread_blocks, INT32S, VECTOR, FROZEN_VECTOR, INT64S, _frozen(int16, 3), INT64S, FROZEN_MATRIX, VECTOR),
+    (choices.scaled_logits, FROZEN_MATRIX, CODES, FROZEN_MATRIX, MATRIX),
+    (choices.scaling_sums, FROZEN_MATRIX, FROZEN_MATRIX, CODES, CODES, FROZEN_VECTOR, MATRIX, CUBE),
+    (choices.rank_classes, FROZEN_MATRIX, CODES, FROZEN_CUBE, VECTOR),
+    (choices.smooth_choices, FROZEN_MATRIX, CODES, FROZEN_CUBE, float64, FROZEN_VECTOR, MATRIX, CUBE),
+    (
+        choices.choice_curvature,
+        FROZEN_MATRIX,
+        CODES,
+        MATRIX,
+        FROZEN_VECTOR,
+        CODES,
+        CODES,
+        FROZEN_MATRIX,
+        INT32S,
+        VECTOR,
+        MATRIX,
+    ),
+    (boosting.boundary_sums, CODES, FROZEN_VECTOR, WEIGHTS, float64, float64, float64, MATRIX),
+    (boosting.priced_gradients, CODES, SINGLES, WEIGHTS, VECTOR, VECTOR, float64, SINGLES, SINGLES),
+    (boosting.balance_sides, MATRIX, VECTOR, INT64S, MATRIX),
+    (boosting.crossing_sums, INT32S, VECTOR, VECTOR, MATRIX, VECTOR, CUBE),
+    (curves.roc_points, VECTOR, VECTOR, none, none, float64, float64, MATRIX),
+    (curves.roc_points, VECTOR, VECTOR, VECTOR, VECTOR, float64, float64, MATRIX),
+    (curves.summarise_curve, MATRIX, float64),
+    (curves.hull_side, MATRIX, float64, INT64S),
+    (pricing.price_columns, FROZEN_MATRIX, FROZEN_VECTOR, float64, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR),
+    (pricing.draw_columns, VECTOR, float64, float64, INT64S),
+    (pricing.split_bundles, FROZEN_MATRIX, FROZEN_VECTOR, VECTOR, float64, INT32S, INT64_MATRIX, MATRIX),
+    (voting.add_votes, FROZEN_VECTOR, [none, CODES], MATRIX, MATRIX, VECTOR),
+    (class_voting.add_class_votes, FROZEN_MATRIX, MATRIX, VECTOR, MATRIX),
+    (stops.count_stops_below, VECTOR, VECTOR, INT64S),
+]
+
+FILES = list(dict.fromkeys(kernel.__module__ for kernel, *_ in _CALLS))
+
+
+def signatures_in(file: str) -> Iterator[tuple[Any, tuple[Any, ...]]]:
+    """Each kernel of one of the `FILES`, with each tuple of argument types."""
+    for kernel, *arguments in _CALLS:
+        if kernel.__module__ == file:
+            for signature in product(*(each if isinstance(each, list) else [each] for each in arguments)):
+                yield kernel, signature
