@@ -22,7 +22,6 @@ _OPTIONS = {
     "error_model": "numpy",
     "pipeline_class": Pipeline,
     "no_cfunc_wrapper": True,  # it serves only to pass a function as a value
-    "_nrt": False,  # kernels allocate nothing, so they need no reference counts, which are slow to compile
 }
 _REORDERED = {"reassoc", "contract"}
 

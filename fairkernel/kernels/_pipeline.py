@@ -1,4 +1,4 @@
-"""Numba's compiler, with one step added that halves the work on kernels that take several layouts of X."""
+"""Numba's compiler, spared some work that kernels do not need."""
 
 import gc
 from typing import Any

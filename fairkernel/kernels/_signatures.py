@@ -59,7 +59,7 @@ _CALLS: list[tuple[Any, ...]] = [
     (logistic.logistic_gradient, ROWS, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR),
     (logistic.row_margins, ROWS, VECTOR, VECTOR),
     (logistic.weighted_row_sum, ROWS, VECTOR, VECTOR),
-    (logistic.logistic_hessian, COLUMNS + SPARSE, VECTOR, MATRIX),
+    (logistic.logistic_hessian, ROWS, VECTOR, MATRIX),
     (logistic.influence_scores, ROWS, VECTOR, MATRIX, MATRIX),
     (logistic.boundary_sums, ROWS, VECTOR, CODES, FROZEN_VECTOR, VECTOR, MATRIX, MATRIX),
     (logistic.row_curvatures, VECTOR, VECTOR, float64, VECTOR),

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -35,6 +36,40 @@ def test_marks_and_edges_match_the_twin(rng, n, n_levels):
     for cell, quota in enumerate(quotas):
         rest = naive.by_nearness(cells, scores, cell)[quota:]
         assert tuple(edges[cell]) == ((scores[rest[0]] * (1 if cell % 2 else -1), rest[0]) if rest else (np.inf, 0))
+
+
+AWKWARD_SCORES = {
+    "heavy tails": lambda rng, n: rng.standard_cauchy(n) ** 3,
+    "infinite": lambda rng, n: rng.choice([-np.inf, -1.0, -0.0, 0.0, 1.0, np.inf], n),
+    "one value": lambda rng, n: np.full(n, 0.3),
+    "a range that overflows": lambda rng, n: 1.7e308 * rng.uniform(-1, 1, n),
+    "a range that underflows": lambda rng, n: 5e-324 * rng.integers(9, size=n),
+    "neighbouring floats": lambda rng, n: 1 + 2.0**-52 * rng.integers(9, size=n),
+    "sorted": lambda rng, n: np.sort(rng.random(n).astype(np.float32)).astype(float),
+}
+
+
+@pytest.mark.parametrize("kind", AWKWARD_SCORES)
+@pytest.mark.parametrize(("n", "n_cells"), [(3, 8), (70, 4), (5000, 4), (5000, 60)])
+def test_buckets_do_not_change_the_marks(rng, kind, n, n_cells):
+    cells = rng.choice(n_cells, n, p=rng.dirichlet(np.full(n_cells, 0.5)))  # some cells miss the sample
+    scores, counts = AWKWARD_SCORES[kind](rng, n), np.bincount(cells, minlength=n_cells)
+    for quotas in (0 * counts - 1, counts // 3, counts - 1, counts, counts + 1):
+        marks, edges = mark(cells, scores, quotas)
+        quotas = np.maximum(quotas, 0)
+        assert_array_equal(marks, naive.mark_nearest(cells, scores, quotas))
+        for cell, quota in enumerate(quotas):
+            rest = naive.by_nearness(cells, scores, cell)[quota:]
+            assert tuple(edges[cell]) == ((scores[rest[0]] * (1 if cell % 2 else -1), rest[0]) if rest else (np.inf, 0))
+
+
+@pytest.mark.parametrize(("cell", "score"), [(-1, 0.0), (2, 0.0), (0, np.nan)])
+@pytest.mark.parametrize("row", [0, 999])
+def test_a_bad_row_among_many_is_refused(rng, cell, score, row):
+    cells, scores = rng.integers(2, size=1000), rng.random(1000)
+    cells[row], scores[row] = cell, score
+    scratch = np.empty(1000), np.empty(1000, np.uint8), np.empty((2, 2))
+    assert kernels.mark_nearest(cells, scores, np.array([5, 5]), *scratch) == -1
 
 
 @given(generators, sizes)
