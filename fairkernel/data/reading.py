@@ -1,4 +1,4 @@
-"""A call's row arguments read shard by shard. This is the one place that asks whether they lie in Dask."""
+"""A call's row arguments read shard by shard. This is the one place that acts on whether they lie in Dask."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -22,6 +22,13 @@ def read_shards(
     if any_dask(*columns.values()):
         return Partitions.read(read, dict(columns), False, *settings, keep_partitions=for_per_row)
     return InMemory(read(columns, True, *settings))
+
+
+def require_in_memory(columns: Mapping[str, Any], reason: str) -> None:
+    """Refuse a Dask collection without loading it. `reason` ends the sentence that says so."""
+    for name, value in columns.items():
+        if any_dask(value):
+            raise TypeError(f"{name} is a Dask collection, {reason}")
 
 
 def labels_of_all(y: Any, pos_label: Any) -> set[Any] | None:
