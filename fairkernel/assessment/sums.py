@@ -57,6 +57,8 @@ def _usual_codes(codes: Array) -> Array:
 def _count_binary(truth: Array, decisions: Array, codes: Array, out: Array) -> int:
     """`group_counts`, with the labels of the wider type first, so that one compiled version serves both orders."""
     codes = _usual_codes(codes)
+    if {truth.itemsize, decisions.itemsize} == {4, 8}:  # int32 beside a wider type
+        truth, decisions = (_widened(each, np.int64) if each.itemsize == 4 else each for each in (truth, decisions))
     if truth.dtype.num >= decisions.dtype.num:
         return group_counts(truth, decisions, codes, out)
     refused = group_counts(decisions, truth, codes, out)

@@ -4,7 +4,6 @@ Numba's cache ignores changed flags and edits in other files. So a kernel calls 
 and a change here needs the cache cleared.
 """
 
-import ctypes
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
@@ -14,6 +13,7 @@ import numpy as np
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
+from fairkernel.arrays import Array
 from fairkernel.kernels._pipeline import Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -22,6 +22,7 @@ _OPTIONS = {
     "error_model": "numpy",
     "pipeline_class": Pipeline,
     "no_cfunc_wrapper": True,  # it serves only to pass a function as a value
+    "_nrt": False,  # kernels make and return no arrays, so they need no reference counts, which are slow to compile
 }
 _REORDERED = {"reassoc", "contract"}
 
@@ -56,17 +57,20 @@ def simd_inner(function: Function) -> Function:
 
 
 def _reserve(typing_context: Any, count: Any) -> Any:
+    floats = numba.float64[::1]
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = cgutils.alloca_once(builder, context.get_data_type(numba.float64), count.literal_value)
+        pointer = cgutils.alloca_once(builder, context.get_data_type(floats.dtype), count.literal_value)
         pointer.align = 64  # a cache line, so that no vector straddles two
-        return pointer
+        length, itemsize = (context.get_constant(numba.intp, size) for size in (count.literal_value, 8))
+        array = context.make_array(floats)(context, builder)
+        context.populate_array(array, data=pointer, shape=[length], strides=[itemsize], itemsize=itemsize, meminfo=None)
+        return array._getvalue()
 
-    return numba.types.CPointer(numba.float64)(count), generate
+    return floats(count), generate
 
 
-def _allocate(count: int) -> Any:
-    return np.empty(count).ctypes.data_as(ctypes.POINTER(ctypes.c_double))
-
-
-# A pointer to a constant number of floats on the calling kernel's stack: scratch space without an allocation.
-stack_floats: Callable[[int], Any] = _allocate if numba.config.DISABLE_JIT else intrinsic(prefer_literal=True)(_reserve)
+# An array of a constant number of floats on the calling kernel's stack: scratch space without an allocation.
+stack_floats: Callable[[int], Array] = (
+    np.empty if numba.config.DISABLE_JIT else intrinsic(prefer_literal=True)(_reserve)
+)

@@ -1,7 +1,7 @@
 """The argument types with which the package calls each kernel. `warmup` compiles exactly these."""
 
 from collections.abc import Iterator
-from itertools import combinations_with_replacement, product
+from itertools import product
 from typing import Any
 
 from numba import types
@@ -47,7 +47,12 @@ WEIGHTS = [none, FROZEN_VECTOR]
 RAW_CODES = [_frozen(dtype) for dtype in (int8, int16, int32, int64)]
 USUAL_CODES = [_frozen(dtype) for dtype in (int8, int32, int64)]
 WIDE_CODES = [_frozen(dtype) for dtype in (int32, int64)]
-LABELS = [_frozen(dtype) for dtype in (float64, int64, int32, int8)]  # from the widest
+LABELS = [*USUAL_CODES, FROZEN_VECTOR]
+LABEL_PAIRS = [  # `count_confusions` turns every other pair into one of these
+    *((labels, labels) for labels in LABELS),
+    *((labels, _frozen(int8)) for labels in (*WIDE_CODES, FROZEN_VECTOR)),
+    (FROZEN_VECTOR, _frozen(int64)),
+]
 DENSE = [_frozen(dtype, 2) for dtype in (float64, float32)]
 COLUMNS = [types.Tuple((matrix, types.UniTuple(int64, 2))) for matrix in DENSE]
 SPARSE = [types.Tuple((_frozen(dtype), index, index)) for dtype in (float64, float32) for index in WIDE_CODES]
@@ -64,7 +69,7 @@ _CALLS: list[tuple[Any, ...]] = [
     (logistic.boundary_sums, ROWS, VECTOR, CODES, FROZEN_VECTOR, VECTOR, MATRIX, MATRIX),
     (logistic.row_curvatures, VECTOR, VECTOR, float64, VECTOR),
     (logistic.boundary_curvatures, VECTOR, VECTOR, VECTOR, VECTOR, float64, float64, float64, VECTOR),
-    *((moments.group_counts, *pair, USUAL_CODES, _own(int64, 3)) for pair in combinations_with_replacement(LABELS, 2)),
+    *((moments.group_counts, *pair, USUAL_CODES, _own(int64, 3)) for pair in LABEL_PAIRS),
     (moments.group_weights, _frozen(int8), _frozen(int8), RAW_CODES, FROZEN_VECTOR, _own(float64, 4)),
     (moments.cell_counts, RAW_CODES, INT64S),
     (moments.cell_sums, RAW_CODES, none, FROZEN_VECTOR, VECTOR),

@@ -9,7 +9,6 @@ it refused.
 import math
 
 import numpy as np
-from numba import carray
 
 from fairkernel.arrays import Array
 from fairkernel.kernels._compile import inner, kernel, simd_inner, stack_floats
@@ -404,8 +403,8 @@ def logistic_hessian(rows: Rows, curvatures: Array, out: Array) -> int:
         return max(n, 1)
     if depth > 8:
         depth -= depth % 8
-    panel = carray(stack_floats(_PANEL_ENTRIES), (d + 1, depth))
-    chosen = carray(stack_floats(_PANEL_ROWS), _PANEL_ROWS).view(np.uint64)
+    panel = stack_floats(_PANEL_ENTRIES)[: (d + 1) * depth].reshape((d + 1, depth))
+    chosen = stack_floats(_PANEL_ROWS).view(np.uint64)
     roots = panel[d]
     for sign in (1.0, -1.0):
         i = 0
