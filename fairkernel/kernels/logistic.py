@@ -376,7 +376,7 @@ def logistic_hessian(rows: Rows, curvatures: Array, out: Array) -> int:
     d = len(out) - 1
     if not _fits(rows, n, d) or out.shape[1] != d + 1:
         return max(n, 1)
-    if isinstance(rows, tuple):
+    if isinstance(rows, tuple):  # noqa: SIM102  (Numba drops the branches one test at a time)
         if len(rows) == 3:
             data, indices, indptr = rows
             refused = 0

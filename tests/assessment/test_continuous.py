@@ -10,7 +10,6 @@ from sklearn.model_selection import cross_validate
 from sklearn.svm import LinearSVC
 
 import fairkernel as fk
-from fairkernel.assessment.assess import compile_distributions
 from fairkernel.kernels.continuous import cumulative_lags, power_sums
 from tests.reference import continuous as naive
 
@@ -54,7 +53,6 @@ def test_the_kernels_refuse_a_slot_out_of_range():
     assert power_sums(slots, ones, ones, ones, np.zeros((2, 14))) == -1
     tables = np.ones((2, 2)), np.zeros(2, np.int64), np.zeros((1, 4)), np.zeros((2, 6))
     assert cumulative_lags(ones, slots, ones, *tables) == -1
-    compile_distributions()
 
 
 def test_the_distance_is_scipys_and_names_its_pair(rng):

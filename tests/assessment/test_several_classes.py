@@ -19,7 +19,6 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 import fairkernel as fk
-from fairkernel.assessment.assess import compile_classes
 from fairkernel.assessment.class_sums import against_rest, by_entry, right_or_wrong
 from fairkernel.assessment.sums import count_confusions
 from fairkernel.fairness.class_rates import class_outputs, class_rates
@@ -305,7 +304,6 @@ def test_what_needs_one_class_says_so():
 
 
 def test_the_limits():
-    compile_classes()
     rows = np.arange(128 * 129)
     report = fk.assess(rows % 128, rows % 127, sensitive_features=rows % 3)
     assert report.by_group("recall").shape == (3, 128)

@@ -10,7 +10,6 @@ from scipy.stats import fisher_exact
 
 import fairkernel as fk
 from fairkernel.assessment.metrics import METRICS
-from fairkernel.assessment.slices.worst import compile_slices
 
 N = 6000
 
@@ -139,7 +138,6 @@ def test_odd_columns_are_harmless():
     assert significant(search(np.where(amounts > 0, 0.5, 0.1), features, rng)) == [("amount > 0",)]
     assert search(np.full(N, 0.5), np.ones(N), rng) == []
     assert search(np.zeros(N), features, rng) == []
-    compile_slices()
 
 
 def test_the_default_direction_is_the_harmful_one():

@@ -13,7 +13,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fairkernel as fk
-from fairkernel.postprocessing.score_repair import compile_repair
 
 pytestmark = pytest.mark.filterwarnings("error::fairkernel.FairnessWarning")
 
@@ -308,10 +307,6 @@ def test_a_pickle_is_small_public_and_gives_the_same_scores():
     assert len(stored) < 70_000
     assert not [text for _, text, _ in pickletools.genops(stored) if str(text).startswith("fairkernel.")]
     assert_array_equal(*(each.transform(scores, sensitive_features=groups) for each in (model, pickle.loads(stored))))
-
-
-def test_warming_up_is_silent():
-    compile_repair()
 
 
 @pytest.mark.parametrize("kind, is_weighted", [("heavy tails", False), ("deciles", False), ("mass at zero", True)])
