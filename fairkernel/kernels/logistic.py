@@ -9,10 +9,9 @@ it refused.
 import math
 
 import numpy as np
-from numba import carray
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import kernel, simd_kernel, stack_floats
+from fairkernel.kernels._compile import inner, kernel, simd_inner, stack_floats
 
 # Rows taken at a time. Sparse rows are short and columns are read in runs, so more of those fit in cache.
 _DENSE_CHUNK = 128
@@ -36,7 +35,7 @@ _GOLDEN_STEP = 2654435769  # 2 ** 32 over the golden ratio: its multiples spread
 Rows = Array | tuple[Array, Array, Array] | tuple[Array, tuple[int, int]]
 
 
-@kernel
+@inner
 def _chunk(rows: Rows) -> int:
     """How many rows to take at a time, so that they stay in cache between two uses."""
     if isinstance(rows, tuple):
@@ -44,7 +43,7 @@ def _chunk(rows: Rows) -> int:
     return _DENSE_CHUNK
 
 
-@kernel
+@inner
 def _fits(rows: Rows, n: int, d: int) -> bool:
     if isinstance(rows, tuple):
         if len(rows) == 2:
@@ -54,7 +53,7 @@ def _fits(rows: Rows, n: int, d: int) -> bool:
     return rows.shape == (n, d)
 
 
-@simd_kernel
+@simd_inner
 def _dot_rows(rows: Rows, start: int, coef: Array, out: Array) -> int:
     d = len(coef) - 1
     refused = 0
@@ -115,7 +114,7 @@ def _dot_rows(rows: Rows, start: int, coef: Array, out: Array) -> int:
     return 0
 
 
-@simd_kernel
+@simd_inner
 def _add_rows(rows: Rows, start: int, factors: Array, out: Array) -> int:
     d = len(out) - 1
     n = len(factors)
@@ -169,7 +168,7 @@ def _add_rows(rows: Rows, start: int, factors: Array, out: Array) -> int:
     return 0
 
 
-@simd_kernel
+@simd_inner
 def _loss_terms(margins: Array, signed_weights: Array, residuals: Array) -> float:
     """Write each row's derivative by its margin, and return the summed loss.
 
@@ -326,7 +325,7 @@ def row_curvatures(signed_weights: Array, residuals: Array, threshold: float, ou
     return 0
 
 
-@simd_kernel
+@simd_inner
 def _add_panel(panel: Array, n_rows: int, sign: float, out: Array) -> None:
     """Add `sign` times the products of the panel's lines, over their first `n_rows` entries, into the lower triangle.
 
@@ -404,8 +403,8 @@ def logistic_hessian(rows: Rows, curvatures: Array, out: Array) -> int:
         return max(n, 1)
     if depth > 8:
         depth -= depth % 8
-    panel = carray(stack_floats(_PANEL_ENTRIES), (d + 1, depth))
-    chosen = carray(stack_floats(_PANEL_ROWS), _PANEL_ROWS).view(np.uint64)
+    panel = stack_floats(_PANEL_ENTRIES)[: (d + 1) * depth].reshape((d + 1, depth))
+    chosen = stack_floats(_PANEL_ROWS).view(np.uint64)
     roots = panel[d]
     for sign in (1.0, -1.0):
         i = 0
@@ -467,7 +466,7 @@ def influence_scores(rows: Rows, residuals: Array, directions: Array, out: Array
     return refused
 
 
-@kernel
+@inner
 def _bump(margin: float, width: float) -> float:
     """The slope of a smooth step that rises from 0 at `-width` to 1 at `width`: Epanechnikov's kernel."""
     position = margin / width
