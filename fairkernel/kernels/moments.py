@@ -3,9 +3,15 @@
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import kernel
+from fairkernel.kernels._compile import inner, kernel, simd_inner, stack_floats
 
 LOG_LOSS_FLOOR = 2.220446049250313e-16  # scikit-learn clips probabilities here too
+
+_SCORED_ROWS = 256  # taken at a time, so that they stay in the first-level cache between loops
+_MANTISSA_BITS = 52
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD  # of the float sqrt(1 / 2)
+_LOG_2 = 0.6931471805599453
+_ATANH_DEGREE = 19  # the next term is below 3e-17 of the sum
 
 
 # With few cells, counting in memory stalls on the counter just written. So cells are first counted in the bytes
@@ -14,7 +20,7 @@ _PACKED_ROWS = 224  # a byte must not overflow
 Registers = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 
 
-@kernel
+@inner
 def _count_packed(registers: Registers, cell: int | np.int64, use_all: bool) -> Registers:
     a, b, c, d = registers
     one = np.uint64(1) << np.uint64(8 * (cell & 7))
@@ -30,7 +36,7 @@ def _count_packed(registers: Registers, cell: int | np.int64, use_all: bool) -> 
     )
 
 
-@kernel
+@inner
 def _unpacked(registers: Registers, cell: int) -> np.int64:
     return np.int64((registers[cell >> 3] >> np.uint64(8 * (cell & 7))) & np.uint64(255))
 
@@ -254,6 +260,22 @@ def cutoff_sums(cells: Array, scores: Array, weights: Array | None, cutoffs: Arr
     return refused
 
 
+@simd_inner
+def _log(value: float) -> float:
+    """The logarithm of a positive normal number, right to rounding. Unlike a call to `log`, it vectorises."""
+    bits = np.float64(value).view(np.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> _MANTISSA_BITS
+    mantissa = np.int64(bits - (exponent << _MANTISSA_BITS)).view(np.float64)  # from sqrt(1 / 2) to sqrt(2)
+    z = (mantissa - 1.0) / (mantissa + 1.0)
+    square = z * z
+    even = 2.0 / (_ATANH_DEGREE - 2)
+    odd = 2.0 / _ATANH_DEGREE
+    for term in range(_ATANH_DEGREE - 4, 0, -4):  # of log(mantissa) = 2 atanh(z), in two chains that run side by side
+        even = even * (square * square) + 2.0 / (term - 2)
+        odd = odd * (square * square) + 2.0 / term
+    return np.int32(exponent) * _LOG_2 + z * (even + odd * square)
+
+
 @kernel
 def score_sums(cells: Array, scores: Array, weights: Array | None, out: Array) -> int:
     """Add weight, score, squared error and log-loss, all weighted, into `out[cell, bin of the score]`.
@@ -282,18 +304,35 @@ def score_sums(cells: Array, scores: Array, weights: Array | None, out: Array) -
         return max(n, len(weights))
     n_cells = np.uint64(len(out))
     refused = 0
-    for i in range(n):
-        cell = np.uint64(np.int64(cells[i]))
-        score = np.float64(scores[i])
-        if cell >= n_cells or score != score:
-            refused += 1
-            continue
-        weight = 1.0 if weights is None else weights[i]
-        label = np.float64(cell & np.uint64(1))
-        chance = label * score + (1.0 - label) * (1.0 - score)
-        slot = max(int(np.ceil(score * n_bins)) - 1, 0) if 0.0 <= score <= 1.0 else n_bins
-        out[cell, slot, 0] += weight
-        out[cell, slot, 1] += weight * score
-        out[cell, slot, 2] += weight * (score - label) ** 2
-        out[cell, slot, 3] -= weight * np.log(max(chance, LOG_LOSS_FLOOR))
+    slots = stack_floats(_SCORED_ROWS)
+    squares = stack_floats(_SCORED_ROWS)
+    logs = stack_floats(_SCORED_ROWS)
+    for start in range(0, n, _SCORED_ROWS):
+        size = min(_SCORED_ROWS, n - start)
+        for step in range(size):  # the arithmetic has loops of its own, so that it vectorises
+            row = np.uint64(start + step)
+            score = np.float64(scores[row])
+            is_positive = np.int64(cells[row]) & 1
+            chance = score if is_positive else 1.0 - score
+            error = score - 1.0 if is_positive else score
+            slot = np.ceil(score * n_bins) - 1.0 if score > 0.0 else 0.0
+            slots[step] = slot if (score >= 0.0) & (score <= 1.0) else np.float64(n_bins)
+            squares[step] = error * error
+            logs[step] = chance if chance > LOG_LOSS_FLOOR else LOG_LOSS_FLOOR
+        for step in range(size):
+            score = np.float64(scores[np.uint64(start + step)])
+            logs[step] = _log(logs[step]) + (score - score)  # an infinite score makes it NaN
+        for step in range(size):
+            row = np.uint64(start + step)
+            cell = np.uint64(np.int64(cells[row]))
+            score = np.float64(scores[row])
+            if cell >= n_cells or score != score:
+                refused += 1
+                continue
+            weight = 1.0 if weights is None else weights[row]
+            place = np.uint64(np.int64(slots[step]))
+            out[cell, place, 0] += weight
+            out[cell, place, 1] += weight * score
+            out[cell, place, 2] += weight * squares[step]
+            out[cell, place, 3] -= weight * logs[step]
     return refused

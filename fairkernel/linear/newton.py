@@ -6,12 +6,16 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.linear.conjugate import ConjugateGradients
-from fairkernel.linear.descent import FORCING_TERM, Curvature, minimise
+from fairkernel.linear.descent import FORCING_TERM, Curvature, approach, minimise
 from fairkernel.linear.linalg import Solve, cholesky_solver
 from fairkernel.linear.logloss import Loss
 from fairkernel.linear.penalised import Hessian, Intercept, Objective
 
 ALWAYS_FACTORISE = 1024  # up to this many columns a factorisation is too cheap to be worth avoiding
+LOSS_PRECISION = 1e-12  # with sampled Hessians. Any looser, and row order could move rows across a cut-off
+_CAUTIOUS_FROM = 1e-6  # a finer precision is reached sooner with the true Hessian
+_PRECISION_TIMES_OUTLYING = 0.05  # heavy tails reach 100 and need no more precision
+_EXTREMELY_OUTLYING = 5e3  # as codes like 99999 are. Steps get past them sooner with a sample that leaves them out
 
 # The subsampled Hessian.
 _ROWS_PER_COLUMN = 50  # leaves a relative error near 1 / sqrt(50), which BFGS updates soon remove
@@ -39,6 +43,7 @@ class Newton:
         self.intercept = Intercept(settings.fit_intercept, shift)
         self.penalty = np.append(np.full(len(shift), 1 / settings.C), 0.0 if settings.fit_intercept else 1.0)
         self._factorised: Solve | None = None  # stays None for wide data, where each step has its own Hessian
+        self._outlying = 1.0  # the most times that outliers multiply a column's variance
         self._iterative: ConjugateGradients | None = None
 
     def coef(self, parameters: Array) -> Array:
@@ -62,9 +67,7 @@ class Newton:
         """A solver for the Hessian at these parameters. The next fit starts with its factorisation too."""
         hessian = Hessian(self.objective(loss), parameters, threshold)
         if len(self.shift) <= ALWAYS_FACTORISE:
-            matrix = hessian.matrix()
-            self._factorised = cholesky_solver(matrix, matrix.diagonal() + self.penalty)
-            return self._factorised
+            return self._factorise(hessian.matrix())
         if self._iterative is None:
             self._iterative = ConjugateGradients(loss.column_counts(), loss.in_memory)
         return self._iterative.solver(hessian, accuracy)
@@ -78,6 +81,41 @@ class Newton:
 
         first = np.zeros(self.size) if start is None else start
         return minimise(self.objective(loss), first, precision, renew, self._factorised)
+
+    def fit_roughly(self, loss: Loss, start: Array | None, precision: float) -> Array:
+        """As `fit`, but row order cannot change the result at any `precision`. Wide data is fitted exactly for that.
+
+        An outlier's curvature can hold the steps short long before the optimum. A fit without a `start` finds out how
+        far outliers lie, and later ones are as precise as it takes to get past them.
+        """
+        if len(self.shift) > ALWAYS_FACTORISE or self._outlying > _EXTREMELY_OUTLYING:
+            return self.fit(loss, start, LOSS_PRECISION)
+        precision = min(precision, _PRECISION_TIMES_OUTLYING / self._outlying)
+        variances = []
+
+        def factorise(parameters: Array) -> Solve:
+            coef = self.coef(parameters)
+            hessian = loss.hessian(coef, 0.0) if precision < _CAUTIOUS_FROM else loss.cautious_hessian(coef)
+            solve = self._factorise(self.intercept.pull_back_matrix(hessian))
+            if start is None:
+                variances.append(self._variances(hessian))
+            return solve
+
+        first = np.zeros(self.size) if start is None else start
+        parameters = approach(self.objective(loss), first, precision, factorise, self._factorised)
+        if variances:  # at 0 outliers have full curvature, and at the optimum almost none
+            self._outlying = float((variances[0] / variances[-1]).max())
+        return self.fit(loss, parameters, LOSS_PRECISION) if self._outlying > _EXTREMELY_OUTLYING else parameters
+
+    def _variances(self, hessian: Array) -> Array:
+        """(d,): of each column, with the rows weighted by their curvature. The penalty keeps them above 0."""
+        means = hessian[-1, :-1] / hessian[-1, -1]
+        scatter = np.maximum(hessian.diagonal()[:-1] - means * hessian[-1, :-1], 0.0)
+        return np.asarray((scatter + self.penalty[:-1]) / hessian[-1, -1])
+
+    def _factorise(self, hessian: Array) -> Solve:
+        self._factorised = cholesky_solver(hessian, hessian.diagonal() + self.penalty)
+        return self._factorised
 
     def sampling_threshold(self, value: float, sampling: float) -> float:
         """The curvature below which rows are only sampled for the Hessian, where the loss has this value."""

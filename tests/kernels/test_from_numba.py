@@ -1,3 +1,4 @@
+import gc
 import os
 
 import numba
@@ -6,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fairkernel import kernels
+from fairkernel.kernels._pipeline import Pipeline
 from tests.helpers import run_python
 
 pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="needs compiled code")
@@ -63,3 +65,14 @@ def test_kernels_run_in_prange_and_allocate_nothing():
         print(allocations(100) - allocations(1))
     """
     assert run_python(code, env=os.environ | {"NUMBA_NRT_STATS": "1"}) == "0"
+
+
+def test_compiling_leaves_the_collector_as_it_was():
+    try:
+        for switch, expected in ((gc.disable, False), (gc.enable, True)):
+            switch()
+            compiled = numba.njit(pipeline_class=Pipeline)(lambda rows: rows[1] if isinstance(rows, tuple) else rows)
+            assert (compiled((1, 2)), compiled(3)) == (2, 3)
+            assert gc.isenabled() == expected
+    finally:
+        gc.enable()

@@ -88,6 +88,15 @@ def test_a_bad_row_is_refused_and_the_rest_are_counted(rng, row, column, value):
     assert kernels.group_weights(*columns, np.ones(1000), np.zeros((2, 2, 2, 4))) == 1
 
 
+def test_each_rows_log_loss_is_right_to_rounding(rng):
+    small = 10.0 ** rng.uniform(-17, 0, 1000)
+    scores = np.r_[small, 1 - small, rng.random(1000), 1 / small, 0.0, 1.0, 0.5**0.5, -3.0].repeat(2)
+    cells, out = np.arange(len(scores)), np.zeros((len(scores), 2, 4))
+    assert kernels.score_sums(cells, scores, None, out) == 0
+    chances = np.maximum(np.where(cells % 2, scores, 1 - scores), np.finfo(float).eps)
+    assert_allclose(out[:, :, 3].sum(axis=1), -np.log(chances), rtol=1e-15)
+
+
 def test_bad_cells_weights_and_scores_are_refused():
     cells, ones, zeros = np.array([0, -1, 2]), np.ones(3), np.zeros(3, np.int64)
     assert kernels.cell_counts(cells, np.zeros(2, np.int64)) == 2
