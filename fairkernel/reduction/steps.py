@@ -29,6 +29,7 @@ class SearchState:
     largest_bound: float
     optimum: Mixture | None = None  # the pool's best mixture, or None before any fit
     gap: float = np.inf  # the optimality gap
+    saved: float = np.inf  # the error that the latest fit took off the mixture's
     iterates: list[int] = field(default_factory=list)  # the best member of each of this search's fits
 
 
