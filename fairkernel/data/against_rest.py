@@ -6,6 +6,7 @@ from typing import Any
 from fairkernel.arrays import Array
 from fairkernel.data.groups import Layout
 from fairkernel.data.labels import LabelColumn
+from fairkernel.data.reading import labels_of_all
 from fairkernel.data.vocabulary import check_columns, has_several_classes, rest_label
 from fairkernel.support.errors import listing
 
@@ -15,7 +16,7 @@ def merged_classes(y: Any, layout: Layout, pos_label: Any) -> set[Any] | None:
     negative, positive = layout.classes[0], layout.classes[-1]
     if pos_label is None or not _may_name_the_rest(negative, positive):
         return None
-    labels = LabelColumn.read(y, "y", pos_label).labels
+    labels = labels_of_all(y, pos_label) or LabelColumn.read(y, "y", pos_label).labels
     return labels if has_several_classes({"y": labels}) else None
 
 

@@ -38,6 +38,7 @@ class Reading:
     as_matrix: Callable[[Any], Any] | None = None  # without it, X stays as it is for the user's learner
     takes_dask: bool = False  # if not, a Dask collection is refused before it is loaded
     missing_groups: str = "error"
+    for_per_row: bool = False  # values are kept per row between passes, or given back, so the rows' order must hold
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,13 @@ def read_rows(arguments: RowArguments, reading: Reading) -> Rows:
     is_regression = reading.target is Target.AMOUNTS
     if reading.takes_dask:
         all_labels = None if is_regression else labels_of_all(arguments.y, reading.pos_label)
-        read = read_shards(_read, columns, reading, all_labels).keep()
+        read = read_shards(_read, columns, reading, all_labels, for_per_row=reading.for_per_row)
+        if reading.for_per_row and read.is_shuffled:
+            raise TypeError(
+                "These Dask collections come from a shuffle, which can order the rows differently on each run, so "
+                "results per row would not line up with them. Call .persist() on the dataframe first."
+            )
+        read = read.keep()
     else:
         read = InMemory(_read(columns, True, reading))
     tables, described, first_labels = zip(*read.map(_summary).collect(), strict=True)

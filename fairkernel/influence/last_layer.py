@@ -12,7 +12,6 @@ from scipy.special import expit
 
 from fairkernel.arrays import Array
 from fairkernel.data.rows import Rows
-from fairkernel.data.shards import InMemory
 from fairkernel.learners.binary import BinaryLearner, is_bare_logistic
 from fairkernel.learners.folds import Fold
 from fairkernel.learners.learner import Learner
@@ -46,7 +45,7 @@ def features_learn_labels(learner: Learner) -> bool:
     return math.isinf(learner.n_parameters(1))
 
 
-def last_layer(binary: BinaryLearner, rows: Rows, is_held: Array) -> LastLayer:
+def last_layer(binary: BinaryLearner, rows: Rows, fold: Fold | None) -> LastLayer:
     learner = binary.learner
     if binary.logistic is None and not _is_network(learner):
         raise TypeError(
@@ -54,10 +53,7 @@ def last_layer(binary: BinaryLearner, rows: Rows, is_held: Array) -> LastLayer:
             f"got {type(learner.last).__name__}. For another network pass its embeddings as X; for another learner "
             "fit it with sample_weight_."
         )
-    fold = None
-    if is_held.any() and not is_bare_logistic(learner):  # the compiled solver reads X in place
-        fold = Fold(InMemory(np.flatnonzero(~is_held)), InMemory(np.flatnonzero(is_held)))
-    part = binary.part(rows, fold)
+    part = binary.part(rows, None if is_bare_logistic(learner) else fold)  # the compiled solver reads X in place
     front = part.front
     features = partial(transformed, [step for _, step in front])
 

@@ -10,9 +10,11 @@ from typing import Protocol
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.influence.leverage import Leverage
-from fairkernel.influence.scores import Fit
-from fairkernel.influence.validation import Validation
+from fairkernel.data.shards import Shards
+from fairkernel.influence.fit import Fit
+from fairkernel.influence.leverage import Leverage, leverages
+from fairkernel.influence.validation import Slopes, Validation
+from fairkernel.linear.objective import RowTerms
 from fairkernel.support.threads import serial_blas
 
 _STALE = 0.1  # leverages are renewed once the summed curvature has changed by this share
@@ -30,11 +32,12 @@ class Linearisation:
 
     gradients: Array  # (k, d + 1)
     directions: Array  # (k, d + 1): the inverse Hessian times each gradient
-    scores: Array  # (k, n): the change in each when a training row is removed
-    slopes: list[Array]  # k derivatives by the measured rows' margins, where they are needed later
+    scores: Shards[Array]  # (k, n): the change in each when a training row is removed
+    slopes: Shards[Slopes] | None = None  # where they are needed later
 
     def gaps_only(self) -> "Linearisation":
-        return Linearisation(self.gradients[:-1], self.directions[:-1], self.scores[:-1], self.slopes[:-1])
+        """For `after_step`, which takes as many of the slopes as there are directions."""
+        return replace(self, gradients=self.gradients[:-1], directions=self.directions[:-1])
 
 
 class Margins(Protocol):
@@ -42,8 +45,8 @@ class Margins(Protocol):
 
     @property
     def fit(self) -> Fit: ...
-    def values(self) -> Array: ...
-    def linearise(self, slopes: list[Array]) -> Linearisation: ...
+    def values(self) -> Shards[Array]: ...
+    def linearise(self, slopes: Shards[Slopes]) -> Linearisation: ...
     def after_step(self, fit: Fit, chosen_by: Linearisation) -> "Margins": ...
 
 
@@ -54,13 +57,13 @@ class RawMargins:
     fit: Fit
     validation: Validation
 
-    def values(self) -> Array:
+    def values(self) -> Shards[Array]:
         return self.validation.margins(self.fit)
 
-    def linearise(self, slopes: list[Array]) -> Linearisation:
-        gradients = [self.validation.gradient(each) for each in slopes]
+    def linearise(self, slopes: Shards[Slopes]) -> Linearisation:
+        gradients = self.validation.gradients(slopes)
         directions = self.fit.directions(gradients)
-        return Linearisation(np.array(gradients), directions, self.fit.influence(directions), [])
+        return Linearisation(gradients, directions, self.fit.influence(directions).keep())
 
     def after_step(self, fit: Fit, chosen_by: Linearisation) -> "RawMargins":
         return RawMargins(fit, self.validation)
@@ -72,51 +75,82 @@ class LeaveOneOutMargins:
 
     fit: Fit
     validation: Validation
-    leverage: Leverage
+    leverage: Shards[Leverage]
     curvature: float  # the summed curvature at which the leverage was taken
-    steered: Array  # how far each row has moved its own margin through the choice of weights
+    steered: Shards[Array]  # how far each row has moved its own margin through the choice of weights
 
     @classmethod
     def first(cls, fit: Fit, validation: Validation) -> "LeaveOneOutMargins":
-        leverage = Leverage.of(fit, validation.design, validation.rows, validation.cells)
-        curvature = float(fit.terms().curvature.sum())
-        return cls(fit, validation, leverage, curvature, np.zeros(len(validation.cells)))
+        leverage = leverages(fit, validation)
+        return cls(fit, validation, leverage, fit.terms.total(_summed_curvature), leverage.map(_unmoved))
 
-    def values(self) -> Array:
-        margins = self.validation.margins(self.fit)
-        if not self.validation.is_training_set(self.fit):
-            return np.asarray(margins - self.steered)
-        terms = self.fit.terms()
-        own_move = self.steered - self.leverage.own_effect(terms.gradient)
-        self_weight = np.clip(self.leverage.own_effect(terms.curvature), 0, _MOST_SELF_WEIGHT)
-        largest = np.abs(margins) + _FURTHEST_PAST_ZERO
-        return np.asarray(margins - np.clip(own_move / (1 - self_weight), -largest, largest))
+    def values(self) -> Shards[Array]:
+        if self.validation.is_training_set(self.fit):
+            return self.leverage.map(_left_out, self.fit.terms, self.steered).keep()
+        return self.validation.margins(self.fit).map(np.subtract, self.steered).keep()
 
-    def linearise(self, slopes: list[Array]) -> Linearisation:
-        if self.validation.is_training_set(self.fit):  # or a few rows with rare columns would lead the search
-            slopes = [each / (1 + (self.leverage.own / _UNCERTAIN) ** 2) for each in slopes]
+    def linearise(self, slopes: Shards[Slopes]) -> Linearisation:
+        is_training_set = self.validation.is_training_set(self.fit)
+        slopes = (slopes.map(_damped, self.leverage) if is_training_set else slopes).keep()
         linear = RawMargins(self.fit, self.validation).linearise(slopes)
-        if self.validation.is_training_set(self.fit):  # removing a row does nothing to its own leave-one-out margin
-            residuals = self.fit.terms().gradient
-            for scores, each in zip(linear.scores[:-1], slopes[:-1], strict=True):
-                scores -= residuals * self.leverage.own_effect(each)
+        if is_training_set:
+            scores = linear.scores.map(_without_own_margins, self.leverage, self.fit.terms, slopes)
+            linear = replace(linear, scores=scores.keep())
         return replace(linear, slopes=slopes)
 
     def after_step(self, fit: Fit, chosen_by: Linearisation) -> "LeaveOneOutMargins":
         # The step is close to a combination of the directions, and each row's share in those is known.
         amounts = _amounts_of_directions(fit.coef - self.fit.coef, chosen_by)
-        factors = np.zeros(len(self.steered))
-        for amount, slopes in zip(amounts, chosen_by.slopes, strict=True):
-            factors += amount * slopes
-        steered = self.steered + self.leverage.own_effect(factors)
+        steered = self.steered.map(_steered, self.leverage, chosen_by.slopes, amounts)
         if self.validation.is_training_set(fit):
-            # Removing the rows that a fit gets wrong sharpens it, and with it each row's effect on itself.
-            before = self.validation.margins(self.fit)
-            growth = self.validation.spread(self.validation.margins(fit)) / self.validation.spread(before)
-            steered -= (growth - 1) * self.leverage.own_effect(self.fit.terms().gradient)
-        if abs(fit.terms().curvature.sum() - self.curvature) > _STALE * self.curvature:
-            return replace(self.first(fit, self.validation), steered=steered)
-        return replace(self, fit=fit, steered=steered)
+            growth = self.validation.spread(fit.margins) / self.validation.spread(self.fit.margins)
+            steered = steered.map(_sharpened, self.leverage, self.fit.terms, growth)
+        if abs(fit.terms.total(_summed_curvature) - self.curvature) > _STALE * self.curvature:
+            return replace(self.first(fit, self.validation), steered=steered.keep())
+        return replace(self, fit=fit, steered=steered.keep())
+
+
+def _summed_curvature(terms: RowTerms) -> float:
+    return float(terms.curvature.sum())
+
+
+def _unmoved(leverage: Leverage) -> Array:
+    return np.zeros(len(leverage.own))
+
+
+def _left_out(leverage: Leverage, terms: RowTerms, steered: Array) -> Array:
+    """The margins of training rows."""
+    own_move = steered - leverage.own_effect(terms.gradient)
+    self_weight = np.clip(leverage.own_effect(terms.curvature), 0, _MOST_SELF_WEIGHT)
+    largest = np.abs(terms.margins) + _FURTHEST_PAST_ZERO
+    return np.asarray(terms.margins - np.clip(own_move / (1 - self_weight), -largest, largest))
+
+
+def _damped(slopes: Slopes, leverage: Leverage) -> Slopes:
+    """Or a few training rows with rare columns would lead the search."""
+    damping = 1 + (leverage.own / _UNCERTAIN) ** 2
+    return [each / damping for each in slopes]
+
+
+def _without_own_margins(scores: Array, leverage: Leverage, terms: RowTerms, slopes: Slopes) -> Array:
+    """Removing a row does nothing to its own leave-one-out margin."""
+    residuals = terms.gradient
+    corrected = scores.copy()  # a shard's value may be read again
+    for of_gap, each in zip(corrected[:-1], slopes[:-1], strict=True):
+        of_gap -= residuals * leverage.own_effect(each)
+    return corrected
+
+
+def _steered(steered: Array, leverage: Leverage, slopes: Slopes, amounts: Array) -> Array:
+    factors = np.zeros(len(steered))
+    for amount, each in zip(amounts, slopes[: len(amounts)], strict=True):
+        factors += amount * each
+    return np.asarray(steered + leverage.own_effect(factors))
+
+
+def _sharpened(steered: Array, leverage: Leverage, terms: RowTerms, growth: float) -> Array:
+    """Removing the rows that a fit gets wrong sharpens it, and with it each row's effect on itself."""
+    return np.asarray(steered - (growth - 1) * leverage.own_effect(terms.gradient))
 
 
 def _amounts_of_directions(step: Array, linear: Linearisation) -> Array:

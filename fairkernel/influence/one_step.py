@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
+from fairkernel.data.shards import Shards
+from fairkernel.influence.fit import Fit, weights_of
 from fairkernel.influence.margins import Margins
-from fairkernel.influence.outcome import Outcome, pair_budget, refit_without, removal_costs
+from fairkernel.influence.outcome import Outcome, pair_budget, removal_costs
 from fairkernel.influence.pairs import Pair
-from fairkernel.influence.scores import Fit
-from fairkernel.influence.validation import Measured, Validation
-from fairkernel.influence.weights import cheapest_removal
+from fairkernel.influence.removal import Columns, RemovalProblem
+from fairkernel.influence.validation import Validation
 from fairkernel.lp.highs import InfeasibleError
 
 
@@ -24,31 +26,45 @@ class OneStep:
 
     def run(self, margins: Margins, validation: Validation) -> Outcome:
         fit = margins.fit
-        measured = Measured(validation, margins.values())
+        measured = validation.measure(margins.values())
         pairs = measured.surrogate_pairs(pair_budget(fit))
-        linear = margins.linearise([*measured.surrogate_slopes(pairs), measured.loss_slopes()])
+        linear = margins.linearise(measured.surrogate_slopes(pairs))
         outcome = Outcome.first(fit, measured, linear, validation.total_cost)
         if not pairs:
             return outcome
         try:
-            refitted = refit_without(fit, self._removal(fit, pairs, linear.scores))
+            weighting = fit.weighting.without(self._removal(fit, pairs, linear.scores))
         except InfeasibleError:
-            refitted = None
-        if refitted is None:
+            weighting = None
+        if weighting is None or not weighting.has_both_labels:
             outcome.status = "infeasible"
         else:
-            outcome.move_to(refitted, Measured(validation, margins.after_step(refitted, linear).values()))
+            refitted = fit.refit(weighting)
+            outcome.move_to(refitted, validation.measure(margins.after_step(refitted, linear).values()))
         return outcome
 
-    def _removal(self, fit: Fit, pairs: list[Pair], scores: Array) -> Array:
-        fairness = scores[0]
-        utility = scores[-1]
-        if pairs[0].excess < -np.minimum(fairness, 0).sum():
+    def _removal(self, fit: Fit, pairs: list[Pair], scores: Shards[Array]) -> Shards[Array]:
+        cells = fit.weighting.cells
+        of_widest_gap, of_loss = scores.total(_largest_falls)
+        if pairs[0].excess < of_widest_gap:
             largest = {pair.kind: pair.excess for pair in reversed(pairs)}
             limits = [self.beta * largest[pair.kind] - pair.excess for pair in pairs]
-            limits.append(self.gamma * np.minimum(utility, 0).sum())
-            return cheapest_removal(scores, removal_costs(fit), np.array(limits))
+            limits.append(-self.gamma * of_loss)
+            return RemovalProblem(scores.map(_least_weight, cells)).solve(np.array(limits))
         if self.alpha is None:
             raise InfeasibleError
-        weights = fit.weights
-        return cheapest_removal(np.array([utility, weights]), fairness, np.array([0.0, self.alpha * weights.sum()]))
+        return RemovalProblem(scores.map(_least_gap, cells)).solve(np.array([0.0, self.alpha * fit.weighting.total]))
+
+
+def _largest_falls(scores: Array) -> Array:
+    """(2,): in the widest gap and in the loss, if every row that raises it is removed."""
+    return np.asarray(-np.minimum(scores[[0, -1]], 0).sum(axis=1))
+
+
+def _least_weight(scores: Array, cells: Cells) -> Columns:
+    return Columns(scores, removal_costs(cells))
+
+
+def _least_gap(scores: Array, cells: Cells) -> Columns:
+    """With limits on the loss and on the weight removed."""
+    return Columns(np.array([scores[-1], weights_of(cells)]), scores[0])

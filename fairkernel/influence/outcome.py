@@ -6,8 +6,10 @@ from typing import TypedDict
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
+from fairkernel.data.shards import Shards
+from fairkernel.influence.fit import Fit, weights_of
 from fairkernel.influence.margins import Linearisation
-from fairkernel.influence.scores import Fit, has_both_labels
 from fairkernel.influence.validation import Measured
 
 _FEWEST_PAIRS = 2  # equalized odds has two even between two groups
@@ -30,39 +32,39 @@ class Outcome:
     fit: Fit
     measured: Measured
     plain: Measured
-    fairness_influence: Array
-    utility_influence: Array
+    fairness_influence: Shards[Array]
+    utility_influence: Shards[Array]
     total_cost: float
     status: str = "converged"
     history: list[HistoryEntry] = field(default_factory=list)
 
     @classmethod
     def first(cls, fit: Fit, measured: Measured, linear: Linearisation, total_cost: float) -> "Outcome":
-        scores = linear.scores
-        fairness = scores[0].copy() if len(scores) > 1 else np.zeros_like(scores[0])
-        outcome = cls(fit, measured, measured, fairness, scores[-1].copy(), total_cost)
+        fairness = linear.scores.map(_on_widest_gap).keep()
+        outcome = cls(fit, measured, measured, fairness, linear.scores.map(_on_loss).keep(), total_cost)
         outcome.move_to(fit, measured)
         return outcome
 
     def move_to(self, fit: Fit, measured: Measured) -> None:
         self.fit = fit
         self.measured = measured
-        weight = float(fit.weights.sum())
+        weight = fit.weighting.total
         self.history.append(HistoryEntry(gap=measured.gap, log_loss=measured.loss / self.total_cost, weight=weight))
 
 
+def _on_widest_gap(scores: Array) -> Array:
+    return np.asarray(scores[0].copy() if len(scores) > 1 else np.zeros_like(scores[0]))
+
+
+def _on_loss(scores: Array) -> Array:
+    return np.asarray(scores[-1].copy())
+
+
 def pair_budget(fit: Fit) -> int:
-    return int(np.clip(_MOST_SCORES // fit.design.n_rows, _FEWEST_PAIRS, _MOST_PAIRS))
+    return int(np.clip(_MOST_SCORES // fit.n_rows, _FEWEST_PAIRS, _MOST_PAIRS))
 
 
-def removal_costs(fit: Fit) -> Array:
-    costs = fit.weights.copy()
-    costs[costs == 0] = 1.0  # a row without weight has no influence; this keeps it far from the LP's boundary
-    return costs
-
-
-def refit_without(fit: Fit, removed: Array, guess: Array | None = None) -> Fit | None:
-    """The refitted model, or None if a whole label would be gone. It overwrites `removed`."""
-    weights = np.subtract(1.0, removed, out=removed)
-    weights *= fit.weights
-    return fit.refit(weights, guess) if has_both_labels(fit.labels, weights) else None
+def removal_costs(cells: Cells) -> Array:
+    weights = weights_of(cells)
+    # A row without weight has no influence; a cost keeps it far from the LP's boundary.
+    return np.where(weights == 0, 1.0, weights)

@@ -6,18 +6,21 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.rows import RowArguments
+from fairkernel.data.cells import Cells
+from fairkernel.data.columns import is_dask
+from fairkernel.data.rows import Reading, RowArguments
 from fairkernel.fairness.criteria import ERROR, MEAN_SCORE, rates_of
 from fairkernel.fairness.notes import remark_on
+from fairkernel.influence.fit import weights_of
+from fairkernel.influence.given_rows import read_validation_data
 from fairkernel.influence.last_layer import LastLayer
-from fairkernel.influence.measured_rows import Measuring, read_validation_data
+from fairkernel.influence.measured_rows import Measuring, Setup
 from fairkernel.influence.one_step import OneStep
 from fairkernel.influence.outcome import HistoryEntry, Outcome
-from fairkernel.influence.reweighing import reweigh
-from fairkernel.influence.scores import Fit
+from fairkernel.influence.reweighing import Problem, reweigh
 from fairkernel.influence.trust_region import TrustRegion
 from fairkernel.learners.base import Classifier, or_logistic
-from fairkernel.learners.binary import BinaryLearner, sorted_classes
+from fairkernel.learners.binary import BinaryLearner, is_bare_logistic, sorted_classes
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import read_for
 from fairkernel.learners.validation import with_people
@@ -40,6 +43,9 @@ class InfluenceReweigher(Classifier):
     It decides yes or no. Of several classes, `pos_label` sets one against the rest, which `predict` calls "not a" for
     the class "a", or for numbers -1 (lower, if a class is negative). For all classes at once, use `FairPostprocessor`
     or `ExponentiatedGradient`.
+
+    With the logistic learner, `fit` takes Dask collections. The four attributes with an entry per row are then lazy
+    Dask arrays, partitioned as X is. A pickle leaves them out, and has None in their place.
 
     Parameters
     ----------
@@ -105,11 +111,11 @@ class InfluenceReweigher(Classifier):
     __metadata_request__fit: ClassVar = {"validation_data": True}
 
     estimator_: Any
-    sample_weight_: Array
+    sample_weight_: Any
     log_odds_scale_: float
-    validation_mask_: Array
-    fairness_influence_: Array
-    utility_influence_: Array
+    validation_mask_: Any
+    fairness_influence_: Any
+    utility_influence_: Any
     status_: str
     error_: float
     violation_: float
@@ -164,6 +170,19 @@ class InfluenceReweigher(Classifier):
             state = {"log_odds_scale_": 1.0} | state
         return super()._migrate(state, version)
 
+    def __getstate__(self) -> State:
+        """Without the lazy results, whose graphs hold the training rows or point into a cluster."""
+        return {name: None if is_dask(value) else value for name, value in super().__getstate__().items()}
+
+    def _set_up(self, learner: Learner, measuring: Measuring, arguments: RowArguments, validation_data: Any) -> Setup:
+        """The rows as they were read end with this call, so that workers hold X only once during the search."""
+        rows = read_for(learner, arguments, self.pos_label, self.weights_are, takes_dask=True, for_per_row=True)
+        reading = Reading(self.pos_label, self.weights_are, takes_dask=is_bare_logistic(learner), for_per_row=True)
+        given = read_validation_data(validation_data, rows, arguments, reading, type(self).__name__)
+        if given is None or arguments.row_ids is not None:  # copies matter only among rows that are measured
+            rows = with_people(rows)
+        return measuring.set_up(BinaryLearner(learner, rows, "predict_proba"), rows, given)
+
     def fit(
         self,
         X: Any,
@@ -179,7 +198,7 @@ class InfluenceReweigher(Classifier):
 
         Parameters
         ----------
-        X : array, frame or sparse matrix, of n_rows
+        X : array, frame, sparse matrix or Dask collection, of n_rows
             Numeric, unless a Pipeline makes it so.
         y : array of shape (n_rows,)
             Two labels, or several classes with `pos_label`.
@@ -212,31 +231,21 @@ class InfluenceReweigher(Classifier):
         learner.require_refits()
         arguments = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
         with thread_limit(self.n_jobs):
-            rows = with_people(read_for(learner, arguments, self.pos_label, self.weights_are))
-            given = read_validation_data(
-                validation_data,
-                rows,
-                self.pos_label,
-                self.weights_are,
-                training_y=y,
-                has_strata=control_features is not None,
-                title=type(self).__name__,
-            )
-            binary = BinaryLearner(learner, rows, "predict_proba")
-            setup = measuring.set_up(binary, rows, given)
+            setup = self._set_up(learner, measuring, arguments, validation_data)
             result = reweigh(setup.problem, method)
 
         outcome = result.outcome
         measured = outcome.measured
         constraints = setup.problem.validation.constraints
-        self._record_columns(rows.columns)
+        self._record_columns(setup.columns)
+        binary = setup.binary
         self._record_labels(binary.outcomes)
         self.estimator_ = _fitted_estimator(setup.layer, outcome, binary.outcomes)
-        self.sample_weight_ = _sample_weights(outcome.fit, binary.class_weights)
+        self.sample_weight_ = outcome.fit.weighting.cells.per_row(_sample_weights, binary.class_weights)
         self.log_odds_scale_ = measured.scale
-        self.validation_mask_ = setup.is_held
-        self.fairness_influence_ = outcome.fairness_influence
-        self.utility_influence_ = outcome.utility_influence
+        self.validation_mask_ = _validation_mask(setup.problem)
+        self.fairness_influence_ = outcome.fairness_influence.per_row(np.asarray)
+        self.utility_influence_ = outcome.utility_influence.per_row(np.asarray)
         self.status_ = outcome.status
         self.error_ = measured.error
         self.violation_ = measured.gap
@@ -273,10 +282,19 @@ def _fitted_estimator(layer: LastLayer, outcome: Outcome, outcomes: Array) -> An
     return layer.rebuild(sign * outcome.measured.scale * coef, classes)
 
 
-def _sample_weights(fit: Fit, class_weights: Array) -> Array:
+def _sample_weights(cells: Cells, class_weights: Array) -> Array:
     """Without the class weights, which the estimator applies itself."""
     divisors = np.where(class_weights > 0, class_weights, 1.0)
-    return np.asarray(fit.weights / divisors.take(fit.labels))
+    return np.asarray(weights_of(cells) / divisors.take(cells.codes))
+
+
+def _validation_mask(problem: Problem) -> Any:
+    masks = problem.weighting.cells.map(_none_held) if problem.holdout is None else problem.holdout.is_held
+    return masks.per_row(np.asarray, like=np.empty(0, bool))
+
+
+def _none_held(cells: Cells) -> Array:
+    return np.zeros(len(cells), bool)
 
 
 def _warn_if_stopped(outcome: Outcome) -> None:

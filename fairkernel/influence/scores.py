@@ -1,7 +1,6 @@
 """What removing each training row would do to a logistic model (Li and Liu, 2022)."""
 
 from collections.abc import Set
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,81 +10,13 @@ from fairkernel.data.against_rest import against_rest
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import check_rows, numbers, row_weights
 from fairkernel.data.feature_names import FeatureColumns
-from fairkernel.data.groups import NO_STRATA, TWO_CLASSES, Layout
+from fairkernel.data.groups import TWO_CLASSES
 from fairkernel.data.labels import encode_labels
+from fairkernel.data.shards import InMemory
+from fairkernel.influence.fit import LOG_LOSS, Fit, Weighting, cells_by_label
 from fairkernel.linear.design import Design, not_finite, numeric_matrix
-from fairkernel.linear.logloss import LogLoss
-from fairkernel.linear.newton import LogisticSettings, Newton
-from fairkernel.linear.objective import Objective, RowTerms
+from fairkernel.linear.newton import LogisticSettings
 from fairkernel.support.arguments import number, whole_number
-from fairkernel.support.threads import serial_blas
-
-_PRECISION = 1e-14  # influence assumes a zero gradient, so fits go on to the rounding of the loss
-
-
-_ONE_GROUP = Layout(NO_STRATA, [0])  # its two cells are the labels
-_LOG_LOSS = Objective.of_true_labels(np.ones(_ONE_GROUP.n_classes), _ONE_GROUP.cell_shape)
-
-
-def cells_by_label(labels: Array, weights: Array | None) -> Cells:
-    """The rows as a fit sees them: without groups."""
-    return Cells(labels.astype(np.int32, copy=False), weights, _ONE_GROUP)
-
-
-@dataclass(frozen=True)
-class Fit:
-    """The optimum for one set of row weights."""
-
-    newton: Newton
-    design: Design
-    labels: Array  # (n,): 0 or 1
-    weights: Array  # (n,): class weights included
-    parameters: Array
-
-    @classmethod
-    def first(cls, design: Design, settings: LogisticSettings, labels: Array, weights: Array) -> "Fit":
-        if not has_both_labels(labels, weights):
-            raise ValueError("y has one class only among the training rows; logistic regression needs both.")
-        newton = Newton(settings, design.shift, design.sparse)
-        return cls(newton, design, labels, weights, np.zeros(newton.size)).refit(weights)
-
-    def refit(self, weights: Array, guess: Array | None = None) -> "Fit":
-        """The solver starts from the `guess` at the parameters, or else from this fit's."""
-        unsolved = replace(self, weights=weights)
-        start = self.parameters if guess is None else guess
-        with serial_blas():
-            parameters = self.newton.fit(unsolved.loss(), start, _PRECISION)
-        return replace(unsolved, parameters=parameters)
-
-    def loss(self) -> LogLoss:
-        return LogLoss(self.design, _LOG_LOSS.packed(cells_by_label(self.labels, self.weights)))
-
-    @property
-    def coef(self) -> Array:
-        return self.newton.coef(self.parameters)
-
-    def terms(self) -> RowTerms:
-        """Of the training rows."""
-        return RowTerms(self.labels, self.weights, self.design.margins(self.coef))
-
-    def directions(self, gradients: list[Array]) -> Array:
-        """(k, d + 1): the inverse Hessian times each gradient by `coef`."""
-        newton = self.newton
-        with serial_blas():
-            solve = newton.inverse_hessian(self.loss(), self.parameters)
-            return np.array([newton.coef(solve(newton.pull_back(gradient))) for gradient in gradients])
-
-    def influence(self, directions: Array) -> Array:
-        """(k, n): the change in each quantity, given its direction, when a row is removed."""
-        loss = self.loss()
-        loss.move_to(self.coef)
-        return self.design.influence(loss.residuals, directions)
-
-
-def has_both_labels(labels: Array, weights: Array) -> bool:
-    has_weight = weights > 0
-    n_positives = np.count_nonzero(np.logical_and(has_weight, labels))
-    return bool(0 < n_positives < np.count_nonzero(has_weight))
 
 
 class LogisticInfluence:
@@ -132,8 +63,7 @@ class LogisticInfluence:
         check_rows(X=X, y=y, sample_weight=sample_weight)
         (labels,), self._labels_seen = encode_labels(pos_label, y=y)
         cells = cells_by_label(labels, row_weights(sample_weight))
-        design = Design(numeric_matrix(X))
-        self._fit = Fit.first(design, settings, _LOG_LOSS.row_labels(cells), _LOG_LOSS.row_weights(cells))
+        self._fit = Fit.first(InMemory(Design(numeric_matrix(X))), settings, Weighting.of(InMemory(cells)))
         self.coef = self._fit.newton.original(self._fit.parameters)
 
     def _read_cells(self, X: Any, y: Any, sample_weight: Any) -> Cells:
@@ -162,7 +92,7 @@ class LogisticInfluence:
         self._columns.check(X, type(self).__name__)
         design = validation_design(X, np.zeros(len(self.coef) - 1), "X")
         margins = finite_margins(design, self.coef, "X")
-        return design.row_sum(_LOG_LOSS.terms(cells, margins).gradient)
+        return design.row_sum(LOG_LOSS.terms(cells, margins).gradient)
 
     def scores(self, gradient: Any) -> Array:
         """For each training row, the predicted change in a quantity when the row is removed.
@@ -181,8 +111,8 @@ class LogisticInfluence:
             raise ValueError(
                 f"gradient must be finite, with {len(self.coef)} entries: the weights and then the intercept."
             )
-        gradients[:, :-1] -= np.outer(gradients[:, -1], self._fit.design.shift)
-        scores = self._fit.influence(self._fit.directions(list(gradients)))
+        gradients[:, :-1] -= np.outer(gradients[:, -1], self._fit.newton.shift)
+        scores = self._fit.influence(self._fit.directions(gradients)).only()
         return scores[0] if np.ndim(gradient) == 1 else scores
 
 

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
+from fairkernel.data.shards import Shards
+from fairkernel.influence.fit import Weighting
 from fairkernel.influence.margins import Linearisation, Margins
-from fairkernel.influence.outcome import Outcome, pair_budget, refit_without, removal_costs
+from fairkernel.influence.outcome import Outcome, pair_budget, removal_costs
 from fairkernel.influence.pairs import GAP_DECIMALS
+from fairkernel.influence.removal import Columns, RemovalProblem
 from fairkernel.influence.utility import NO_LIMIT, UtilityLimit
 from fairkernel.influence.validation import Measured, Validation
-from fairkernel.influence.weights import cheapest_removal
 from fairkernel.lp.highs import InfeasibleError
 
 # The radius is the fall in the gap that one step asks for.
@@ -72,15 +75,13 @@ class _Search:
     def try_step(self) -> None:
         current = self.outcome.measured
         linear = self._linear = self._linear or self._linearise(current)
-        removed = self._cheapest_removal(linear.scores)
-        if removed is None:
+        removed = self._cheapest_removal()
+        weighting = None if removed is None else self.outcome.fit.weighting.without(removed)
+        if weighting is None or not self._is_small_step(weighting):
             self._found_no_step()
             return
-        predicted_loss = current.loss + float(np.einsum("i,i", linear.scores[-1], removed))
-        fit = refit_without(self.outcome.fit, removed, self._guess())
-        if fit is None:
-            self._found_no_step()
-            return
+        predicted_loss = current.loss + linear.scores.total(_change_in_loss, removed)
+        fit = self.outcome.fit.refit(weighting, self._guess())
         self._moves[self.radius] = fit.parameters - self.outcome.fit.parameters
         # A training row cannot steer through the loss's gradient, since the fit cancels its part in that.
         loss_steers = self._limit != NO_LIMIT and not self._validation.is_training_set(fit)
@@ -98,31 +99,30 @@ class _Search:
 
     def _linearise(self, measured: Measured) -> Linearisation:
         self._pairs = measured.decision_pairs(pair_budget(self._margins.fit))
-        return self._margins.linearise([*measured.decision_slopes(self._pairs), measured.loss_slopes()])
+        linear = self._margins.linearise(measured.decision_slopes(self._pairs))
+        self._problem = RemovalProblem(self._columns(linear.scores))
+        return linear
 
-    def _cheapest_removal(self, scores: Array) -> Array | None:
-        """The share to remove of each row for a fall of one radius, or None if no small removal gives that."""
-        fit = self.outcome.fit
+    def _columns(self, scores: Shards[Array]) -> Shards[Columns]:
+        weighting = self._margins.fit.weighting
+        if self._limit == NO_LIMIT:
+            return scores.map(_gap_columns, weighting.cells)
+        total_utility = scores.total(_total_utility)
+        price = _UTILITY_WEIGHT * weighting.total / total_utility if total_utility > 0 else 0.0
+        return scores.map(_columns_with_utility, weighting.cells, price)
+
+    def _cheapest_removal(self) -> Shards[Array] | None:
+        """The share to remove of each row for a fall of one radius, or None if no removal gives that."""
         limits = [self.gap - self.radius - pair.excess for pair in self._pairs]
+        if self._limit != NO_LIMIT:
+            limits.append(self._limit.loss - self.outcome.measured.loss - self._loss_curvature * self.radius**2)
         try:
-            if self._limit == NO_LIMIT:
-                removed = cheapest_removal(scores[:-1], removal_costs(fit), np.array(limits))
-            else:
-                limits.append(self._limit.loss - self.outcome.measured.loss - self._loss_curvature * self.radius**2)
-                removed = cheapest_removal(scores, self._costs_with_utility(scores[-1]), np.array(limits))
+            return self._problem.solve(np.array(limits))
         except InfeasibleError:
             return None
-        weights = fit.weights
-        return removed if np.einsum("i,i", removed, weights) <= _MOST_REMOVED * weights.sum() else None
 
-    def _costs_with_utility(self, utility: Array) -> Array:
-        """Rows that help the loss cost more to remove, which saves room under the limit for later steps."""
-        costs = removal_costs(self.outcome.fit)
-        total_utility = np.abs(utility).sum()
-        if total_utility > 0:
-            total_weight = self.outcome.fit.weights.sum()
-            costs *= np.maximum(1 + _UTILITY_WEIGHT * total_weight * (utility / total_utility) / costs, _LEAST_COST)
-        return costs
+    def _is_small_step(self, weighting: Weighting) -> bool:
+        return weighting.has_both_labels and weighting.total >= (1 - _MOST_REMOVED) * self.outcome.fit.weighting.total
 
     def _found_no_step(self) -> None:
         self.radius *= _SHRINK_ON_FAILURE
@@ -141,6 +141,24 @@ class _Search:
             self._margins = margins
             self._linear = None
             self._moves.clear()
+
+
+def _gap_columns(scores: Array, cells: Cells) -> Columns:
+    return Columns(scores[:-1], removal_costs(cells))
+
+
+def _columns_with_utility(scores: Array, cells: Cells, price: float) -> Columns:
+    """Rows that help the loss cost more to remove, which saves room under the limit for later steps."""
+    costs = removal_costs(cells)
+    return Columns(scores, np.maximum(costs + price * scores[-1], _LEAST_COST * costs))
+
+
+def _total_utility(scores: Array) -> float:
+    return float(np.abs(scores[-1]).sum())
+
+
+def _change_in_loss(scores: Array, removed: Array) -> float:
+    return float(np.einsum("i,i", scores[-1], removed))
 
 
 def _next_radius(radius: float, agreement: float) -> float:

@@ -5,14 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.influence.scores import Fit
-from fairkernel.influence.validation import Measured, Validation
+from fairkernel.data.shards import Shards
+from fairkernel.influence.fit import Fit
+from fairkernel.influence.validation import Measured, MeasuredShard, Validation
 
 # The plain model is the optimum on its own rows, so any change costs something there. This much counts as nothing.
 _NEGLIGIBLE_LOSS = 0.002
 _NEGLIGIBLE_ERROR = 0.001
 _NEGLIGIBLE_SHARE = 0.01  # of the plain figure: the cap for rare outcomes, whose loss and error are small
 _COUNTING_NOISE = 0.003  # the count of mistakes is noisier than the smoothed error, and only backs it up
+
+PLAIN_FOLDS = 4  # of the held-out rows: each refit of the plain model then has 94% of all the rows
 
 
 class UtilityLimit(NamedTuple):
@@ -43,13 +46,18 @@ class UtilityLimit(NamedTuple):
 NO_LIMIT = UtilityLimit(np.inf, np.inf, np.inf)
 
 
-def cross_validated(fit: Fit, validation: Validation, folds: Array) -> Measured:
-    """A fit that was trained on the held-out rows too, measured on each fold of them by a refit without that fold."""
-    row_numbers = np.arange(fit.design.n_rows)[validation.rows]
-    margins = np.empty(len(folds))
-    for fold in np.unique(folds):
-        in_fold = folds == fold
-        weights = fit.weights.copy()
-        weights[row_numbers[in_fold]] = 0.0
-        margins[in_fold] = validation.margins(fit.refit(weights))[in_fold]
-    return Measured(validation, margins)
+def cross_validated(fit: Fit, validation: Validation, folds: Shards[Array]) -> Measured:
+    """A fit that was trained on the held-out rows too, measured on each fold of them by a refit without that fold.
+
+    `folds` has each held-out row's fold, and a negative number for every other row.
+    """
+    margins = validation.margins(fit)
+    for fold in range(PLAIN_FOLDS):
+        in_fold = folds.map(np.equal, fold)
+        refitted = fit.refit(fit.weighting.without(in_fold))
+        margins = validation.shards.map(_with_fold, margins, in_fold, refitted.margins).keep()
+    return validation.measure(margins)
+
+
+def _with_fold(shard: MeasuredShard, measured: Array, in_fold: Array, refitted: Array) -> Array:
+    return np.where(in_fold[shard.rows], refitted[shard.rows], measured)

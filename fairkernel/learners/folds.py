@@ -43,7 +43,7 @@ def split_rows(cv: Any, rows: Rows, seed: int, name: str) -> list[Fold]:
     """From a share of the rows, a number of folds, a scikit-learn splitter or a list of (train, test) row numbers."""
     if isinstance(cv, Integral):
         n_folds = min(whole_number(name, cv, 2), rows.table.n_rows)
-        numbers = rows.shards.map(_fold_numbers, n_folds, seed).keep()
+        numbers = rows.shards.map(shard_fold_numbers, n_folds, seed).keep()
         folds = [_fold(numbers, fold) for fold in range(n_folds)]
         folds = [fold for fold in folds if fold.test.total(len)]
     elif isinstance(cv, Real):
@@ -74,7 +74,7 @@ def _own_draws(shard: Shard, seed: int) -> Array:
     return uniforms(row_hashes(shard.X if shard.ids is None else shard.ids), ~seed % 2**64, spread=False)
 
 
-def _fold_numbers(shard: Shard, n_folds: int, seed: int) -> Array:
+def shard_fold_numbers(shard: Shard, n_folds: int, seed: int) -> Array:
     if shard.is_whole:
         return fold_numbers(shard.X, shard.cells, n_folds, seed)
     return (_own_draws(shard, seed) * n_folds).astype(np.int64)

@@ -28,6 +28,7 @@ def read_for(
     target: Target = Target.YES_OR_NO,
     takes_dask: bool = False,
     missing_groups: str = "error",
+    for_per_row: bool = False,
 ) -> Rows:
     """The rows in the form that this learner needs. Only the compiled one can work shard by shard.
 
@@ -42,6 +43,7 @@ def read_for(
         as_matrix=as_matrix,
         takes_dask=takes_dask and is_compiled,
         missing_groups=missing_groups,
+        for_per_row=for_per_row,
     )
     rows = read_rows(arguments._replace(sample_weight=learner.row_weights(arguments.sample_weight)), reading)
     learner.params = evaluated_against_rest(learner.params, arguments.y, rows, pos_label)

@@ -1,0 +1,24 @@
+"""Whether people's rows lie in several shards. Leaving a person out within one shard would then leak."""
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.data.features import row_hashes, uniforms
+from fairkernel.data.rows import Rows, Shard
+
+_N_SAMPLED = 5000  # rows, which find a share of a hundredth to within a seventh of itself
+_NEGLIGIBLE_SHARE = 0.01  # of the people: so few cannot move a rate by the usual tolerance
+
+
+def people_span_shards(rows: Rows) -> bool:
+    """Judged by a sample that takes all the rows of one id, or all the copies of one row, or none of them."""
+    if rows.shards.n_shards == 1:
+        return False
+    sampled = np.concatenate(rows.shards.map(_sampled_people, _N_SAMPLED / rows.table.n_rows).collect())
+    _, n_shards = np.unique(sampled, return_counts=True)
+    return bool(np.count_nonzero(n_shards > 1) > _NEGLIGIBLE_SHARE * len(n_shards))
+
+
+def _sampled_people(shard: Shard, share: float) -> Array:
+    hashes = row_hashes(shard.X if shard.ids is None else shard.ids)
+    return np.unique(hashes[uniforms(hashes, 0, spread=False) < share])
