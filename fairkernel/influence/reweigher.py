@@ -8,6 +8,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import is_dask
+from fairkernel.data.per_row import map_rows
 from fairkernel.data.rows import Reading, RowArguments
 from fairkernel.fairness.criteria import ERROR, MEAN_SCORE, rates_of
 from fairkernel.fairness.notes import remark_on
@@ -19,7 +20,7 @@ from fairkernel.influence.one_step import OneStep
 from fairkernel.influence.outcome import HistoryEntry, Outcome
 from fairkernel.influence.reweighing import Problem, reweigh
 from fairkernel.influence.trust_region import TrustRegion
-from fairkernel.learners.base import Classifier, or_logistic
+from fairkernel.learners.base import TWO_COLUMNS, Classifier, or_logistic
 from fairkernel.learners.binary import BinaryLearner, is_bare_logistic, sorted_classes
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import read_for
@@ -257,14 +258,18 @@ class InfluenceReweigher(Classifier):
         remark_on(measured.means, outcome.plain.means, constraints)
         return self
 
-    def predict(self, X: Any) -> Array:
-        """The decisions of `estimator_`."""
-        self._check_input(X)
+    def predict(self, X: Any) -> Any:
+        """The decisions of `estimator_`. Dask collections give a lazy result, here and in `predict_proba`."""
+        return map_rows(self._ready_for(X)._predict, {"X": X}, self.classes_[:0])
+
+    def predict_proba(self, X: Any) -> Any:
+        """The probabilities of `estimator_`, in the order of `classes_`."""
+        return map_rows(self._ready_for(X)._predict_proba, {"X": X}, TWO_COLUMNS)
+
+    def _predict(self, X: Any) -> Array:
         return np.asarray(self.estimator_.predict(X))
 
-    def predict_proba(self, X: Any) -> Array:
-        """The probabilities of `estimator_`, in the order of `classes_`."""
-        self._check_input(X)
+    def _predict_proba(self, X: Any) -> Array:
         return np.asarray(self.estimator_.predict_proba(X))
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from fairkernel.arrays import Array
+from fairkernel.data.shards import Shards
+from fairkernel.influence.fit import Fit, Weighting
 from fairkernel.influence.margins import LeaveOneOutMargins, Margins, RawMargins
 from fairkernel.influence.one_step import OneStep
 from fairkernel.influence.outcome import Outcome
-from fairkernel.data.shards import Shards
-from fairkernel.influence.fit import Fit, Weighting
 from fairkernel.influence.trust_region import TrustRegion
 from fairkernel.influence.utility import NO_LIMIT, UtilityLimit, cross_validated
 from fairkernel.influence.validation import Validation
