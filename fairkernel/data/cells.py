@@ -17,6 +17,7 @@ from fairkernel.data.vocabulary import classes_of, require_yes_or_no
 from fairkernel.kernels import cell_counts, cell_sums, cutoff_sums
 from fairkernel.support.arguments import choice
 from fairkernel.support.errors import checked
+from fairkernel.support.sizes import Sized
 from fairkernel.support.threads import map_blocks, row_blocks, sum_blocks
 
 WEIGHT_MEANINGS = ("auto", "frequencies", "sampling")
@@ -31,7 +32,7 @@ class Target(Enum):
 
 
 @dataclass(frozen=True)
-class Cells:
+class Cells(Sized):
     codes: Array  # (n,) int32: slot * n_classes + class
     weights: Array | None
     layout: Layout

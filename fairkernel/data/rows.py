@@ -15,6 +15,7 @@ from fairkernel.data.groups import Layout
 from fairkernel.data.labels import outcomes
 from fairkernel.data.reading import labels_of_all, read_shards
 from fairkernel.data.shards import InMemory, Shards
+from fairkernel.support.sizes import Sized
 
 
 class RowArguments(NamedTuple):
@@ -42,7 +43,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Shard:
+class Shard(Sized):
     """Rows that lie together in one process."""
 
     X: Any

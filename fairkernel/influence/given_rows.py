@@ -9,7 +9,7 @@ from fairkernel.arrays import Array
 from fairkernel.data.against_rest import against_rest, merged_classes
 from fairkernel.data.columns import check_rows
 from fairkernel.data.feature_names import FeatureColumns
-from fairkernel.data.reading import read_shards
+from fairkernel.data.reading import labels_of_all, read_shards
 from fairkernel.data.rows import Reading, RowArguments, Rows, Shard, read_rows
 from fairkernel.data.vocabulary import check_pair
 from fairkernel.learners.validation import with_people
@@ -32,7 +32,8 @@ def read_validation_data(
     given = RowArguments(X, y, groups, strata, weights)
     pos_label = reading.pos_label
     try:
-        if classes := merged_classes(arguments.y, training.layout, pos_label):
+        all_labels = None if pos_label is None else labels_of_all(arguments.y, pos_label)
+        if classes := merged_classes(arguments.y, training.layout, pos_label, all_labels):
             assert training.outcomes is not None
             labels = read_shards(_labels_against_rest, given._asdict(), classes, pos_label, for_per_row=True)
             given = given._replace(y=labels.per_row(training.outcomes.take, like=training.outcomes[:0]))

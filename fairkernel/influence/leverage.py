@@ -87,7 +87,7 @@ def _exact_root(fit: Fit) -> Array:
     sizes = np.sqrt(np.maximum(inverse.diagonal(), np.finfo(float).tiny))
     factor, pivots, rank, _ = dpstrf(inverse / sizes / sizes[:, None])
     root = np.triu(factor)[:rank, np.argsort(pivots)] * sizes
-    return np.array([fit.newton.coef(parameters) for parameters in root])
+    return np.asarray(root @ fit.newton.pull_back(np.eye(fit.newton.size)))  # from parameters to coefficients
 
 
 def _random_root(fit: Fit) -> Array:

@@ -25,6 +25,7 @@ _POOR_AGREEMENT = 0.3
 _GROW = 1.5
 _SHRINK = 0.7  # gently, since the step was nearly right
 _SHRINK_ON_FAILURE = 0.5
+_SHARE_OF_ROOM = 0.95  # under the limit on the error, so that a step aimed at that limit is not just over it
 
 _MOST_REMOVED = 0.05  # of the weight in one step; past this, influence predicts badly
 _CURVATURE_MARGIN = 1.2  # on the last step's second-order rise in loss, so that the next is not just over the limit
@@ -130,6 +131,7 @@ class _Search:
 
     def _judge(self, margins: Margins, trial: Measured) -> None:
         fall = self.gap - trial.gap
+        error_slope = (trial.smoothed_error - self.outcome.measured.smoothed_error) / self.radius
         if not self._limit.admits(trial):
             self.radius *= _SHRINK
             self.obstacle = "utility_limit"
@@ -141,6 +143,14 @@ class _Search:
             self._margins = margins
             self._linear = None
             self._moves.clear()
+        if trial.loss <= self._limit.loss:  # otherwise the error rose with the loss, which the LP will hold down
+            self._stay_within_error_limit(error_slope)
+
+    def _stay_within_error_limit(self, slope: float) -> None:
+        """The LP does not see the error, which rises about in proportion to the radius. This saves refused refits."""
+        room = self._limit.smoothed_error - self.outcome.measured.smoothed_error
+        if slope > 0:
+            self.radius = min(self.radius, max(_SHARE_OF_ROOM * room / slope, _SMALLEST_RADIUS))
 
 
 def _gap_columns(scores: Array, cells: Cells) -> Columns:

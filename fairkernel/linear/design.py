@@ -15,6 +15,7 @@ from fairkernel.linear.matrix import densified
 from fairkernel.linear.matrix import not_finite as not_finite
 from fairkernel.linear.matrix import numeric_matrix as numeric_matrix
 from fairkernel.support.errors import checked
+from fairkernel.support.sizes import Sized
 from fairkernel.support.threads import map_blocks, row_blocks
 
 Result = TypeVar("Result")
@@ -86,7 +87,7 @@ def choose_shift(matrix: Any) -> Array:
     return np.where(is_far, middle, 0.0)
 
 
-class Design:
+class Design(Sized):
     """`X - shift`, in blocks. Large arrays of floats and CSR matrices are read in place."""
 
     def __init__(self, matrix: Any, shift: Array | None = None) -> None:
