@@ -14,7 +14,7 @@ from bench.methods import Options
 from bench.runner import Record
 
 N_COLUMNS = 100
-PARTITION_ROWS = 25_000  # 20 MB
+PARTITION_ROWS = 50_000  # 40 MB
 WORKER_MB = 600
 
 
@@ -47,9 +47,9 @@ def _generated(seeds: range) -> list[Any]:
 
 
 def run(options: Options) -> Iterator[Record]:
-    n_partitions = 4 if options.quick else 100
+    n_partitions = 2 if options.quick else 40
     X, y, groups = _generated(range(n_partitions))
-    new_X, new_y, new_groups = _generated(range(n_partitions, n_partitions + 4))
+    new_X, new_y, new_groups = _generated(range(n_partitions, n_partitions + 2))
     local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=WORKER_MB * 2**20, **local) as cluster,

@@ -39,7 +39,8 @@ class Reading:
     as_matrix: Callable[[Any], Any] | None = None  # without it, X stays as it is for the user's learner
     takes_dask: bool = False  # if not, a Dask collection is refused before it is loaded
     missing_groups: str = "error"
-    for_per_row: bool = False  # values are kept per row between passes, or given back, so the rows' order must hold
+    # Vectors are kept per row between passes, so the rows' order must hold. X itself is kept only if there is room.
+    for_per_row: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Rows:
 
     def map(self, function: Callable[..., Shard | None], *arguments: Any) -> "Rows":
         """The rows that `function(shard, *arguments)` makes of each shard."""
-        return replace(self, shards=self.shards.map(function, *arguments).keep())
+        return replace(self, shards=self.shards.map(function, *arguments).keep_unless_streamed())
 
     def take(self, positions: Shards[Array]) -> "Rows":
         """`positions` count from the start of each shard."""
@@ -118,13 +119,13 @@ def read_rows(arguments: RowArguments, reading: Reading) -> Rows:
                 "These Dask collections come from a shuffle, which can order the rows differently on each run, so "
                 "results per row would not line up with them. Call .persist() on the dataframe first."
             )
-        read = read.keep()
+        read = (read.streamed_if_large() if reading.for_per_row else read).keep_unless_streamed()
     else:
         read = InMemory(_read(columns, True, reading))
     tables, described, first_labels = zip(*read.map(_summary).collect(), strict=True)
     layout = sum(tables[1:], tables[0]).layout
     labels = None if is_regression else outcomes(first_labels[0], layout.classes, reading.pos_label)
-    return Rows(read.map(_placed_in, layout).keep(), described[0], labels)
+    return Rows(read.map(_placed_in, layout).keep_unless_streamed(), described[0], labels)
 
 
 def _read(columns: Mapping[str, Any], is_whole: bool, reading: Reading, all_labels: set[Any] | None = None) -> _Read:

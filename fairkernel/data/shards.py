@@ -28,6 +28,7 @@ class Shards(ABC, Generic[Value]):
     is_local: bool  # the values are in this process
     n_shards: int  # including the empty ones
     is_shuffled: bool = False  # computing them again may give the rows in another order
+    is_streamed: bool = False  # they come from rows too large to hold, which each pass reads again
 
     @abstractmethod
     def map(self, function: Callable[..., Result | None], *arguments: Any) -> "Shards[Result]":
@@ -72,6 +73,14 @@ class Shards(ABC, Generic[Value]):
     def repeatable(self) -> "Shards[Value]":
         """For several passes that must see the rows in one order. Only values that need it are kept."""
         return self
+
+    def streamed_if_large(self) -> "Shards[Value]":
+        """The same values, marked as streamed if there is no room to keep them. `map` passes the mark on."""
+        return self
+
+    def keep_unless_streamed(self) -> "Shards[Value]":
+        """`keep`, for values that hold X."""
+        return self if self.is_streamed else self.keep()
 
     def by_number(self) -> dict[int, Value]:
         """As `collect`, under the shards' numbers."""

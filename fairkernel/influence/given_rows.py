@@ -12,7 +12,7 @@ from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.reading import labels_of_all, read_shards
 from fairkernel.data.rows import Reading, RowArguments, Rows, Shard, read_rows
 from fairkernel.data.vocabulary import check_pair
-from fairkernel.learners.validation import with_people
+from fairkernel.influence.people import with_people_kept
 
 _FEWEST_ENTRIES = 3  # X, y and sensitive_features
 _MOST_ENTRIES = 5  # and then sample_weight and control_features
@@ -37,7 +37,7 @@ def read_validation_data(
             assert training.outcomes is not None
             labels = read_shards(_labels_against_rest, given._asdict(), classes, pos_label, for_per_row=True)
             given = given._replace(y=labels.per_row(training.outcomes.take, like=training.outcomes[:0]))
-        rows = with_people(read_rows(given, reading))
+        rows = with_people_kept(read_rows(given, reading))
         if rows.columns.count == training.columns.count:  # another number is refused where X is made a matrix
             rows.total(_checked_columns, training.columns, title)
         check_pair(rows.layout.labels_seen | training.layout.labels_seen, pos_label, "y and validation_data")

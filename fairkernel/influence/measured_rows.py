@@ -19,9 +19,9 @@ from fairkernel.fairness.screening import name_thin_groups, name_unmeasured_grou
 from fairkernel.influence.fit import Weighting, cells_by_label
 from fairkernel.influence.last_layer import LastLayer, features_learn_labels, last_layer
 from fairkernel.influence.leverage import MOST_EXACT_COLUMNS
+from fairkernel.influence.people import cells_of, people_span_shards
 from fairkernel.influence.reweighing import Holdout, Problem
 from fairkernel.influence.scores import validation_design
-from fairkernel.influence.spread_people import people_span_shards
 from fairkernel.influence.utility import PLAIN_FOLDS
 from fairkernel.influence.validation import MeasuredShard, Validation
 from fairkernel.learners.binary import BinaryLearner
@@ -59,8 +59,8 @@ class Measuring:
         layer = last_layer(binary, rows, fold)
         matrices = replace(rows, shards=rows.shards.map(_with_matrix, layer.features))
         shift = common_shift(matrices)
-        designs = matrices.shards.map(_design, shift).keep()
-        cells = rows.shards.map(_cells).keep()
+        designs = matrices.shards.map(_design, shift).keep_unless_streamed()
+        cells = rows.shards.map(cells_of).keep()
         if given is None and fold is None and self._lacks_leverages(rows, len(shift), costs):
             fold = self._split(rows)
 
@@ -69,8 +69,8 @@ class Measuring:
             is_measured = None if holdout is None else holdout.is_held
             validation = self._validation(designs, cells.map(MeasuredShard.of, costs, is_measured), costs)
         else:
-            own_designs = given.shards.map(_given_design, layer.features, shift).keep()
-            validation = self._validation(own_designs, given.shards.map(_cells).map(MeasuredShard.of, costs), costs)
+            own_designs = given.shards.map(_given_design, layer.features, shift).keep_unless_streamed()
+            validation = self._validation(own_designs, given.shards.map(cells_of).map(MeasuredShard.of, costs), costs)
         self._warn_of_weak_groups(rows.table, validation.table)
 
         weighting = Weighting.of(cells.map(_weighted_by_label, costs))
@@ -125,10 +125,6 @@ def _design(shard: Shard, shift: Array) -> Design:
 
 def _given_design(shard: Shard, features: Callable[[Any], Any], shift: Array) -> Design:
     return validation_design(features(shard.X), shift, "X of validation_data")
-
-
-def _cells(shard: Shard) -> Cells:
-    return shard.cells
 
 
 def _table(shard: MeasuredShard) -> CellTable:

@@ -18,13 +18,13 @@ from fairkernel.influence.last_layer import LastLayer
 from fairkernel.influence.measured_rows import Measuring, Setup
 from fairkernel.influence.one_step import OneStep
 from fairkernel.influence.outcome import HistoryEntry, Outcome
+from fairkernel.influence.people import with_people_kept
 from fairkernel.influence.reweighing import Problem, reweigh
 from fairkernel.influence.trust_region import TrustRegion
 from fairkernel.learners.base import TWO_COLUMNS, Classifier, or_logistic
 from fairkernel.learners.binary import BinaryLearner, is_bare_logistic, sorted_classes
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import read_for
-from fairkernel.learners.validation import with_people
 from fairkernel.support.arguments import number, seed, whole_number
 from fairkernel.support.errors import warn
 from fairkernel.support.stored import State
@@ -181,7 +181,7 @@ class InfluenceReweigher(Classifier):
         reading = Reading(self.pos_label, self.weights_are, takes_dask=is_bare_logistic(learner), for_per_row=True)
         given = read_validation_data(validation_data, rows, arguments, reading, type(self).__name__)
         if given is None or arguments.row_ids is not None:  # copies matter only among rows that are measured
-            rows = with_people(rows)
+            rows = with_people_kept(rows)
         return measuring.set_up(BinaryLearner(learner, rows, "predict_proba"), rows, given)
 
     def fit(

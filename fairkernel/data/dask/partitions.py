@@ -20,6 +20,7 @@ from fairkernel.data.dask.alignment import (
 )
 from fairkernel.data.dask.joining import anchors_of, is_shuffled, map_together
 from fairkernel.data.dask.numbering import Fingerprint, true_number
+from fairkernel.data.dask.room import have_room
 from fairkernel.data.dask.shuffles import LOOKED_UP
 from fairkernel.data.shards import FLOATS, SHARD_NUMBER, Shards
 
@@ -187,6 +188,7 @@ class Partitions(Shards[Any]):
     recut: Callable[[], "Partitions"] | None = None
     origin: _Origin | None = None  # set while the values are as they were read
     is_shuffled: bool = False
+    is_streamed: bool = False
     is_local = False
 
     @classmethod
@@ -238,7 +240,7 @@ class Partitions(Shards[Any]):
         ]
         rows = enumerate(zip(aligned.parts, *paired, strict=True))
         parts = [task(call, number, *own) for number, own in rows]
-        return Partitions(parts, aligned.lengths, is_shuffled=self.is_shuffled)
+        return Partitions(parts, aligned.lengths, is_shuffled=self.is_shuffled, is_streamed=self.is_streamed)
 
     def exchange(self, split: Callable[..., Any], merge: Callable[..., Any], finish: Callable[..., Any]) -> _Summary:
         import dask
@@ -266,6 +268,10 @@ class Partitions(Shards[Any]):
 
         aligned = self._aligned()
         return Partitions(list(dask.persist(*aligned.parts)), aligned.lengths)
+
+    def streamed_if_large(self) -> "Partitions":
+        aligned = self._aligned()
+        return replace(aligned, is_streamed=not have_room(aligned.parts))
 
     def _to_array(self, like: Array) -> Any:
         """The partitions' arrays as one lazy Dask array."""

@@ -1,17 +1,38 @@
-"""Whether people's rows lie in several shards. Leaving a person out within one shard would then leak."""
+"""Which rows are one person, where the rows lie in shards."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
 from fairkernel.data.features import row_hashes, uniforms
 from fairkernel.data.rows import Rows, Shard
+from fairkernel.learners.validation import with_people
 
 _N_SAMPLED = 5000  # rows, which find a share of a hundredth to within a seventh of itself
 _NEGLIGIBLE_SHARE = 0.01  # of the people: so few cannot move a rate by the usual tolerance
 
 
+def with_people_kept(rows: Rows) -> Rows:
+    """As `with_people`, but streamed rows are searched for copies once and not in every pass."""
+    cells = with_people(rows).shards.map(cells_of).keep()
+    return rows.map(_with_cells, cells)
+
+
+def cells_of(shard: Shard) -> Cells:
+    return shard.cells
+
+
+def _with_cells(shard: Shard, cells: Cells) -> Shard:
+    return replace(shard, cells=cells)
+
+
 def people_span_shards(rows: Rows) -> bool:
-    """Judged by a sample that takes all the rows of one id, or all the copies of one row, or none of them."""
+    """If they do, leaving a person out within one shard would leak.
+
+    It is judged by a sample that takes all the rows of one id, or all the copies of one row, or none of them.
+    """
     if rows.shards.n_shards == 1:
         return False
     sampled = np.concatenate(rows.shards.map(_sampled_people, _N_SAMPLED / rows.table.n_rows).collect())
