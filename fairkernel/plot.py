@@ -263,6 +263,8 @@ def influence(weigher: Any, *, sample_weight: Any = None, ax: Any = None) -> Any
     Axes
         The axes drawn on.
     """
+    if not isinstance(weigher.sample_weight_, np.ndarray):
+        raise TypeError("This model was fitted on Dask collections, so its rows are not in memory to be drawn.")
     ax = _axes(ax, 4.5)
     trained = ~weigher.validation_mask_
     given = 1 if sample_weight is None else numbers(sample_weight, "sample_weight")

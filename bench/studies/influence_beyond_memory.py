@@ -15,7 +15,7 @@ from bench.runner import Record
 
 N_COLUMNS = 100
 PARTITION_ROWS = 50_000  # 40 MB
-WORKER_MB = 600
+WORKER_MB = 800  # the libraries take nearly half of it
 
 
 def _people(seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +47,7 @@ def _generated(seeds: range) -> list[Any]:
 
 
 def run(options: Options) -> Iterator[Record]:
-    n_partitions = 2 if options.quick else 40
+    n_partitions = 2 if options.quick else 48
     X, y, groups = _generated(range(n_partitions))
     new_X, new_y, new_groups = _generated(range(n_partitions, n_partitions + 2))
     local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}

@@ -1,6 +1,6 @@
 """What removing each training row would do to a logistic model (Li and Liu, 2022)."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from fairkernel.data.columns import check_rows, numbers, row_weights
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.groups import TWO_CLASSES
 from fairkernel.data.labels import encode_labels
+from fairkernel.data.reading import read_shards
 from fairkernel.data.shards import InMemory
 from fairkernel.influence.fit import LOG_LOSS, Fit, Weighting, cells_by_label
 from fairkernel.linear.design import Design, not_finite, numeric_matrix
@@ -141,7 +142,7 @@ def most_influential(influence: Any, n_rows: int = 10) -> InfluentialRows:
 
     Parameters
     ----------
-    influence : array of shape (n,)
+    influence : array or Dask array of shape (n,)
         The change in the gap or loss when each row is removed, such as a reweigher's `fairness_influence_`.
     n_rows : int
         The most rows of each kind.
@@ -151,12 +152,26 @@ def most_influential(influence: Any, n_rows: int = 10) -> InfluentialRows:
     harmful, helpful : arrays of row numbers
         A named tuple, strongest first. Removing a harmful row lowers the quantity; removing a helpful one raises it.
     """
-    check_rows(influence=influence)
-    scores = numbers(influence, "influence")
-    count = min(whole_number("n_rows", n_rows, 1), len(scores))
+    count = whole_number("n_rows", n_rows, 1)
+    lengths, places, extremes = zip(*read_shards(_extremes, {"influence": influence}, count).collect(), strict=True)
+    starts = np.cumsum([0, *lengths[:-1]])
+    rows = np.concatenate([start + own for start, own in zip(starts, places, strict=True)])
+    scores = np.concatenate(extremes)
+    return InfluentialRows(rows[_most_negative(scores, count)], rows[_most_negative(-scores, count)])
 
-    def lowest(keys: Array) -> Array:
-        rows = np.flatnonzero((keys <= np.partition(keys, count - 1)[count - 1]) & (keys < 0))
-        return rows[np.argsort(keys[rows], kind="stable")[:count]]
 
-    return InfluentialRows(lowest(scores), lowest(-scores))
+def _extremes(columns: Mapping[str, Any], is_whole: bool, count: int) -> tuple[int, Array, Array]:
+    """One shard's length, and the places and scores of its strongest rows of both kinds."""
+    check_rows(**columns)
+    scores = numbers(columns["influence"], "influence")
+    places = np.concatenate([_most_negative(scores, count), _most_negative(-scores, count)])
+    return len(scores), places, scores[places]
+
+
+def _most_negative(keys: Array, count: int) -> Array:
+    """The places of up to `count` negative keys, lowest first."""
+    if not len(keys):
+        return np.empty(0, np.intp)
+    last = min(count, len(keys)) - 1
+    places = np.flatnonzero((keys <= np.partition(keys, last)[last]) & (keys < 0))
+    return places[np.argsort(keys[places], kind="stable")[:count]]

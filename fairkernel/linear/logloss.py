@@ -10,6 +10,7 @@ from fairkernel.kernels.logistic import Rows, row_curvatures
 from fairkernel.linear.design import Design, dense_view, sparse_view
 from fairkernel.linear.gram import weighted_gram
 from fairkernel.linear.linalg import gram
+from fairkernel.support.sizes import Sized
 
 _CHUNK_ROWS = 2048  # copied at a time for a block of the Hessian
 _CAUTION = 0.3  # gave the fewest passes on heavy-tailed columns; from 0.2 to 0.4 is nearly as good
@@ -33,7 +34,7 @@ class Loss(Protocol):
     def hessian_product(self, coef: Array, vector: Array) -> Array: ...
 
 
-class LogLoss:
+class LogLoss(Sized):
     """The loss on rows in memory. A weight's sign gives the row's label."""
 
     in_memory = True

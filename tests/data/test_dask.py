@@ -237,7 +237,6 @@ def test_other_entry_points_refuse_without_loading(biased):
         lambda: fk.assess_many(y, lazy, **rows),
         lambda: fk.solve_weights(lazy, [0]),
         lambda: fk.LogisticInfluence(lazy, y),
-        lambda: fk.most_influential(column),
         lambda: fk.frontier(DecisionTreeClassifier(), lazy, y, **rows),
         lambda: fk.InfluenceReweigher().fit(X, y, validation_data=(lazy, y, groups), **rows),
     ]

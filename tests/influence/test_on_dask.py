@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fairkernel as fk
+from fairkernel.data.dask import room
 from fairkernel.data.dask.partitions import Partitions
 from fairkernel.datasets import make_biased
 from fairkernel.influence import removal
@@ -81,6 +82,7 @@ def test_workers_agree_with_memory_and_losing_one_loses_nothing(kill_a_worker, c
     assert len(calls) == 2
     assert_agree(model, expected)
     assert len(pickle.dumps(model)) < 5000
+    assert_array_equal(fk.most_influential(model.fairness_influence_), fk.most_influential(expected.fairness_influence_))
 
 
 @pytest.mark.parametrize(
@@ -134,6 +136,21 @@ def test_people_in_several_partitions_are_held_out_together(rng, has_ids):
     held = model.validation_mask_.compute()
     assert model.measured_on_ == "holdout" and held.any()
     assert_array_equal(held[:300], held[300:])
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_x_is_read_once_unless_there_is_no_room_for_it(monkeypatch, is_streamed):
+    rows = rows_of(3000)
+    X, y, groups = lazy(rows, (1000, 1000, 1000))
+    reads = []
+    X = X.map_blocks(lambda block: reads.append(len(block)) or block, meta=X._meta)
+    if is_streamed:
+        monkeypatch.setattr(room, "_memory", lambda: rows[0].nbytes)
+    model = fitted((X, y, groups), TWO_STEPS)
+    n_reads = len(reads)
+    assert n_reads > 30 if is_streamed else n_reads == 3 + 2  # two partitions are weighed first
+    assert_agree(model, fitted(rows, TWO_STEPS))
+    assert len(reads) == n_reads  # the results do not need X
 
 
 def test_frames_pickles_and_refusals():
