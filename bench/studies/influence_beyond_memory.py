@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster
@@ -16,6 +17,8 @@ from bench.runner import Record
 N_COLUMNS = 100
 PARTITION_ROWS = 50_000  # 40 MB
 WORKER_MB = 800  # the libraries take nearly half of it
+# Dask has freed memory go straight back to the system. Fetching it again for each partition would double the time.
+_REUSE_MEMORY = {"MALLOC_MMAP_MAX_": 0, "MALLOC_TRIM_THRESHOLD_": 2**27, "OMP_NUM_THREADS": 1, "PYTHONHASHSEED": 0}
 
 
 def _people(seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -47,11 +50,12 @@ def _generated(seeds: range) -> list[Any]:
 
 
 def run(options: Options) -> Iterator[Record]:
-    n_partitions = 2 if options.quick else 48
+    n_partitions = 2 if options.quick else 44
     X, y, groups = _generated(range(n_partitions))
     new_X, new_y, new_groups = _generated(range(n_partitions, n_partitions + 2))
     local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with (
+        dask.config.set({"distributed.nanny.pre-spawn-environ": _REUSE_MEMORY}),
         LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=WORKER_MB * 2**20, **local) as cluster,
         Client(cluster) as client,
     ):

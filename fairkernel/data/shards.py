@@ -28,7 +28,6 @@ class Shards(ABC, Generic[Value]):
     is_local: bool  # the values are in this process
     n_shards: int  # including the empty ones
     is_shuffled: bool = False  # computing them again may give the rows in another order
-    is_streamed: bool = False  # they come from rows too large to hold, which each pass reads again
 
     @abstractmethod
     def map(self, function: Callable[..., Result | None], *arguments: Any) -> "Shards[Result]":
@@ -75,12 +74,12 @@ class Shards(ABC, Generic[Value]):
         return self
 
     def streamed_if_large(self) -> "Shards[Value]":
-        """The same values, marked as streamed if there is no room to keep them. `map` passes the mark on."""
+        """The same values, read again in each pass if there is no room to keep them. So is what `map` makes of them."""
         return self
 
     def keep_unless_streamed(self) -> "Shards[Value]":
         """`keep`, for values that hold X."""
-        return self if self.is_streamed else self.keep()
+        return self.keep()
 
     def by_number(self) -> dict[int, Value]:
         """As `collect`, under the shards' numbers."""

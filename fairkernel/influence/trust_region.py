@@ -26,6 +26,7 @@ _GROW = 1.5
 _SHRINK = 0.7  # gently, since the step was nearly right
 _SHRINK_ON_FAILURE = 0.5
 _SHARE_OF_ROOM = 0.95  # under the limit on the error, so that a step aimed at that limit is not just over it
+_ROWS_FOR_STEADY_ERROR = 10_000  # on fewer measured rows, one step's rise in the error says little of the next's
 
 _MOST_REMOVED = 0.05  # of the weight in one step; past this, influence predicts badly
 _CURVATURE_MARGIN = 1.2  # on the last step's second-order rise in loss, so that the next is not just over the limit
@@ -149,7 +150,7 @@ class _Search:
     def _stay_within_error_limit(self, slope: float) -> None:
         """The LP does not see the error, which rises about in proportion to the radius. This saves refused refits."""
         room = self._limit.smoothed_error - self.outcome.measured.smoothed_error
-        if slope > 0:
+        if slope > 0 and self._validation.table.n_rows >= _ROWS_FOR_STEADY_ERROR:
             self.radius = min(self.radius, max(_SHARE_OF_ROOM * room / slope, _SMALLEST_RADIUS))
 
 

@@ -178,6 +178,13 @@ class _Summary(NamedTuple):
     value: Any
 
 
+class _Stream(NamedTuple):
+    """Calls that run as one task, so that no worker stores or sends what lies between them."""
+
+    calls: tuple["_Call", ...]
+    inputs: list[list[Any]]  # the first call's values, and then every call's paired arguments in turn
+
+
 @dataclass(frozen=True)
 class Partitions(Shards[Any]):
     """One lazy value per partition. Each can be computed again, so losing a worker loses nothing."""
@@ -188,7 +195,7 @@ class Partitions(Shards[Any]):
     recut: Callable[[], "Partitions"] | None = None
     origin: _Origin | None = None  # set while the values are as they were read
     is_shuffled: bool = False
-    is_streamed: bool = False
+    stream: _Stream | None = None  # set while the values come from rows too large to hold
     is_local = False
 
     @classmethod
@@ -231,16 +238,17 @@ class Partitions(Shards[Any]):
         import dask
 
         aligned = self._aligned()
-        task = dask.delayed(_apply)
-        call = _sent_once(_Call.of(function, extra))
         paired = [
             each.parts if isinstance(each, Partitions) else [each.value] * len(aligned.parts)
             for each in extra
             if isinstance(each, Partitions | _Summary)
         ]
-        rows = enumerate(zip(aligned.parts, *paired, strict=True))
-        parts = [task(call, number, *own) for number, own in rows]
-        return Partitions(parts, aligned.lengths, is_shuffled=self.is_shuffled, is_streamed=self.is_streamed)
+        earlier = self.stream or _Stream((), [aligned.parts])
+        stream = _Stream((*earlier.calls, _Call.of(function, extra)), [*earlier.inputs, *paired])
+        task = dask.delayed(_apply_in_turn)
+        calls = _sent_once(_Calls(stream.calls))
+        parts = [task(calls, number, *own) for number, own in enumerate(zip(*stream.inputs, strict=True))]
+        return Partitions(parts, aligned.lengths, is_shuffled=self.is_shuffled, stream=stream if self.stream else None)
 
     def exchange(self, split: Callable[..., Any], merge: Callable[..., Any], finish: Callable[..., Any]) -> _Summary:
         import dask
@@ -271,7 +279,10 @@ class Partitions(Shards[Any]):
 
     def streamed_if_large(self) -> "Partitions":
         aligned = self._aligned()
-        return replace(aligned, is_streamed=not have_room(aligned.parts))
+        return aligned if have_room(aligned.parts) else replace(aligned, stream=_Stream((), [aligned.parts]))
+
+    def keep_unless_streamed(self) -> "Partitions":
+        return self if self.stream else self.keep()
 
     def _to_array(self, like: Array) -> Any:
         """The partitions' arrays as one lazy Dask array."""
@@ -314,6 +325,20 @@ class _Call:
 
 class _Paired:
     """Holds the place of an argument that Dask computes."""
+
+
+class _Calls:
+    """Several calls, which Dask passes on whole."""
+
+    def __init__(self, calls: tuple[_Call, ...]) -> None:
+        self.calls = calls
+
+
+def _apply_in_turn(calls: _Calls, number: int, value: Any, *paired: Any) -> Any:
+    own = iter(paired)
+    for call in calls.calls:
+        value = _apply(call, number, value, *[next(own) for each in call.extra if each is _Paired])
+    return value
 
 
 def _apply(call: _Call, number: int, value: Any, *paired: Any) -> Any:
