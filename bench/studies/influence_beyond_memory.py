@@ -10,9 +10,9 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 import fairkernel as fk
-from bench import measure
 from bench.methods import Options
-from bench.runner import Record
+from fairkernel.bench import measure
+from fairkernel.bench.report import Record
 
 N_COLUMNS = 100
 PARTITION_ROWS = 50_000  # 40 MB
@@ -74,5 +74,7 @@ def run(options: Options) -> Iterator[Record]:
             "seconds": seconds,
             "weight removed": removed,
             "gap": f"{model.history_[0]['gap']:.4f} to {model.violation_:.4f}",
-            "gap on new rows": fk.assess(new_y, model.predict(new_X), sensitive_features=new_groups).gap(model.constraint),
+            "gap on new rows": fk.assess(new_y, model.predict(new_X), sensitive_features=new_groups).gap(
+                model.constraint
+            ),
         }

@@ -30,7 +30,7 @@ class Leverage(NamedTuple):
     def own_effect(self, factors: Array) -> Array:
         """In the margins of the step `H^-1 X' factors`, the part that is due to each row's own person."""
         effect: Array = self.own * factors
-        if self.people is not None:
+        if self.people is not None and self.shared is not None:
             effect += self.shared * (np.bincount(self.people, factors).take(self.people) - factors)
         return effect
 

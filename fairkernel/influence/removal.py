@@ -218,7 +218,8 @@ def _split(priced: _Priced, columns: Columns, near: float, earlier: _Bundles | N
     children = np.full((1 if earlier is None else len(earlier.sums), 2), -1)
     n_near = np.count_nonzero((prices < near) & (prices > -near))
     sums = np.zeros((children.size + n_near, len(columns.matrix) + 2))
-    n_bundles = checked(split_bundles(*map(frozen, columns), prices, near, numbers, children, sums))
+    matrix, costs = map(frozen, columns)
+    n_bundles = checked(split_bundles(matrix, costs, prices, near, numbers, children, sums))
     return _Bundles(numbers, sums[:n_bundles])
 
 

@@ -82,7 +82,9 @@ def test_workers_agree_with_memory_and_losing_one_loses_nothing(kill_a_worker, c
     assert len(calls) == 2
     assert_agree(model, expected)
     assert len(pickle.dumps(model)) < 5000
-    assert_array_equal(fk.most_influential(model.fairness_influence_), fk.most_influential(expected.fairness_influence_))
+    assert_array_equal(
+        fk.most_influential(model.fairness_influence_), fk.most_influential(expected.fairness_influence_)
+    )
 
 
 @pytest.mark.parametrize(
@@ -122,7 +124,9 @@ def test_held_out_rows(limit):
     assert_array_equal(model.predict(X), refit.predict(X))
     if model.measured_on_ == "holdout":
         assert not weights[held].any() and model.violation_ < model.history_[0]["gap"]
-        assert model.violation_ == pytest.approx(naive.gap(model.constraint, y[held], model.predict(X[held]), groups[held]))
+        assert model.violation_ == pytest.approx(
+            naive.gap(model.constraint, y[held], model.predict(X[held]), groups[held])
+        )
     else:
         assert (limit, model.measured_on_) == (0.0, "cross-validation") and (weights == 1).all()
 
