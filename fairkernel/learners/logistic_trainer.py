@@ -23,8 +23,8 @@ from fairkernel.support.threads import serial_blas
 
 # How precisely a fit is solved, as a share of its loss.
 _PLAIN_PRECISION = 1e-9  # the first fit is the user's own model, and is delivered if no limit binds
-_LOOSEST_PRECISION = 3e-4  # later ones steer the search. Any looser, and it needs more of them
-_PRECISION_PER_SHARE = 5e-3  # of the lightest cell, whose rates count as much as any other's, but whose loss does not
+_LOOSEST_PRECISION = 5e-4  # later ones steer the search. Any looser, and it needs more of them
+_PRECISION_PER_SHARE = 0.02  # of the lightest cell, whose rates count as much as any other's, but whose loss does not
 
 _TIED = 1 + 1e-9  # distances this near differ by rounding, which must not choose the start
 _SAME = 1e-20  # weights whose mean squared difference is less differ by rounding
@@ -51,6 +51,10 @@ def designs_of(rows: Rows, shift: Array) -> Shards[DesignShard]:
 
 def _design(shard: Shard, shift: Array) -> DesignShard:
     return DesignShard(Design(design_matrix(shard.X), shift), shard.cells)
+
+
+def as_matrices(rows: Rows) -> Rows:
+    return rows.map(_as_matrix)
 
 
 def _as_matrix(shard: Shard) -> Shard:
@@ -152,6 +156,15 @@ class LogisticTrainer:
         self.parameters = self._solve(objective)
         self._scored = None
         return [self._export(self.newton.original(self.parameters))]
+
+    def fit_alone(self, costs: Array) -> list[CutoffClassifier]:
+        """`fit`, where no other follows that could share the cost of a Hessian of all rows."""
+        objective = Objective.priced(costs, self._totals, self._mean_weight)
+        if objective is None:
+            return []
+        with serial_blas():
+            parameters = self.newton.fit(SummedLoss(self.train, objective), None, LOSS_PRECISION)
+        return [self._export(self.newton.original(parameters))]
 
     def _solve(self, objective: Objective) -> Array:
         start = None

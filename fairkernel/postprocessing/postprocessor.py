@@ -16,6 +16,7 @@ from fairkernel.fairness.feasibility import missed_bounds
 from fairkernel.fairness.notes import remark_on
 from fairkernel.learners.base import ROUTED, ConstrainedClassifier, or_logistic
 from fairkernel.learners.binary import score_method
+from fairkernel.learners.copies import is_fitted
 from fairkernel.learners.folds import ids_among
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import Problem, read_for
@@ -164,7 +165,10 @@ class FairPostprocessor(ConstrainedClassifier):
         row_ids: Any = None,
         **fit_params: Any,
     ) -> "FairPostprocessor":
-        """As `ExponentiatedGradient.fit`. With "precomputed", X has shape (n_rows,) or (n_rows, n_classes)."""
+        """As `ExponentiatedGradient.fit`. With "precomputed", X has shape (n_rows,) or (n_rows, n_classes).
+
+        Dask collections need precomputed scores, a fitted model or the built-in logistic learner.
+        """
         row_ids, fit_params = ids_among(self.cv, row_ids, fit_params, self.estimator)
         arguments = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
         model_seed = seed(self.random_state)
@@ -233,18 +237,23 @@ class FairPostprocessor(ConstrainedClassifier):
                 "nor precomputed scores."
             )
         if learner is None:
-            reading = Reading(self.pos_label, self.weights_are, Target.CLASSES, missing_groups=self.missing_groups)
+            reading = Reading(
+                self.pos_label, self.weights_are, Target.CLASSES, takes_dask=True, missing_groups=self.missing_groups
+            )
             return self._by_slot(from_given_scores(read_rows(arguments, reading), arguments.y, parity))
+        is_ready = self.prefit or (learner.is_frozen and is_fitted(self.estimator))
         rows = read_for(
             learner,
             arguments,
             self.pos_label,
             self.weights_are,
             target=Target.CLASSES,
+            takes_dask=True,
+            is_sharded=is_ready,
             missing_groups=self.missing_groups,
         )
         if learner.is_frozen or self.prefit:
-            return self._by_slot(from_fitted_model(self.estimator, self.prefit, learner, rows, arguments.y, parity))
+            return self._by_slot(from_fitted_model(self.estimator, is_ready, learner, rows, arguments.y, parity))
         has_ids = arguments.row_ids is not None
         validation = Validation(self.cv, "cv", model_seed, has_ids, guaranteed=parity.confidence is not None)
         problem = Problem.of(learner, score_method(learner, probabilities=not use_groups), rows, parity, validation)
@@ -253,7 +262,7 @@ class FairPostprocessor(ConstrainedClassifier):
         return fit_one_table(problem) if rows.layout.has_several_classes else fit_plug_in(problem)
 
     def _by_slot(self, scored: Scored) -> PostResult:
-        fit = fit_slot_tables if scored.cells.layout.has_several_classes else fit_slot_cutoffs
+        fit = fit_slot_tables if scored.rows.layout.has_several_classes else fit_slot_cutoffs
         return fit(scored, takes_unknown=self.missing_groups == "unknown")
 
     def __sklearn_tags__(self) -> Any:
