@@ -18,9 +18,8 @@ from fairkernel.linear.newton import LogisticSettings, Newton
 from fairkernel.linear.objective import Objective, RowTerms
 from fairkernel.support.threads import serial_blas
 
-# As a share of the loss. The solver's last step, which it need not check, takes the coefficients well beyond it.
-_FIRST_PRECISION = 1e-12  # the influence that is reported assumes a zero gradient
-_PRECISION = 1e-10  # the chances of a refit are then right to about six digits
+# As a share of the loss. With the solver's last step, which it does not check, chances are right to about six digits.
+_PRECISION = 1e-10
 
 _ONE_GROUP = Layout(NO_STRATA, [0])  # its two cells are the labels
 LOG_LOSS = Objective.of_true_labels(np.ones(_ONE_GROUP.n_classes), _ONE_GROUP.cell_shape)
@@ -88,16 +87,16 @@ class Fit:
             raise ValueError("y has one class only among the training rows; logistic regression needs both.")
         lengths, shifts, are_sparse = zip(*designs.map(_described).collect(), strict=True)
         newton = Newton(settings, shifts[0], any(are_sparse))
-        return cls(newton, designs, sum(lengths), weighting, np.zeros(newton.size))._solved(_FIRST_PRECISION)
+        return cls(newton, designs, sum(lengths), weighting, np.zeros(newton.size))._solved(None)
 
     def refit(self, weighting: Weighting, guess: Array | None = None) -> "Fit":
         """The solver starts from the `guess` at the parameters, or else from this fit's."""
         start = self.parameters if guess is None else guess
-        return replace(self, weighting=weighting, parameters=start)._solved(_PRECISION)
+        return replace(self, weighting=weighting)._solved(start)
 
-    def _solved(self, precision: float) -> "Fit":
+    def _solved(self, start: Array | None) -> "Fit":
         with serial_blas():
-            return replace(self, parameters=self.newton.fit_roughly(self.loss(), self.parameters, precision))
+            return replace(self, parameters=self.newton.fit_roughly(self.loss(), start, _PRECISION))
 
     def loss(self) -> SummedLoss:
         return SummedLoss(self.designs.map(DesignShard, self.weighting.cells), LOG_LOSS)

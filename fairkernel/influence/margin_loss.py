@@ -6,25 +6,28 @@ The compiled loss is several times quicker than NumPy's `exp` and `tanh`. `packe
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.linear.design import Design
-from fairkernel.linear.logloss import LogLoss
+from fairkernel.data.columns import frozen
+from fairkernel.kernels.logistic import logistic_gradient, row_curvatures
+from fairkernel.support.errors import checked
+from fairkernel.support.threads import map_blocks, row_blocks
+
+_BLOCK_ROWS = 1 << 15  # a block's scratch vectors stay in cache
 
 
-def _loss_at(margins: Array, packed: Array, scale: float) -> tuple[LogLoss, Array]:
-    loss = LogLoss(Design(margins[:, None], np.zeros(1)), packed)
-    return loss, loss.gradient_and_value(np.array([scale, 0.0]))
-
-
-def summed_loss(margins: Array, packed: Array, scale: float) -> float:
-    """Of the log-odds `scale * margins`."""
-    _, sums = _loss_at(margins, packed, scale)
-    return float(sums[-1])
+def _block_loss(margins: Array, packed: Array, scale: float, slopes: Array) -> tuple[float, float]:
+    """The summed loss and its derivative by the scale. It writes each row's derivative by its log-odds."""
+    sums = np.zeros(3)
+    column = (frozen(margins[None, :]), (0, len(margins)))
+    checked(-logistic_gradient(column, packed, np.array([scale, 0.0]), np.empty(len(margins)), slopes, sums))
+    return sums[-1], sums[0]
 
 
 def loss_slopes(margins: Array, packed: Array, scale: float = 1.0) -> Array:
     """(n,): the derivative of each row's loss by its log-odds, which are `scale * margins`."""
-    loss, _ = _loss_at(margins, packed, scale)
-    return loss.residuals
+    slopes = np.empty(len(margins))
+    blocks = row_blocks(len(margins), _BLOCK_ROWS)
+    map_blocks(lambda rows: _block_loss(margins[rows], packed[rows], scale, slopes[rows]), blocks)
+    return slopes
 
 
 def chances(margins: Array, scale: float) -> Array:
@@ -33,6 +36,14 @@ def chances(margins: Array, scale: float) -> Array:
 
 
 def scale_derivatives(margins: Array, packed: Array, scale: float) -> Array:
-    """(3,): the summed loss, and its first two derivatives by the scale."""
-    loss, (slope, _, value) = _loss_at(margins, packed, scale)
-    return np.array([value, slope, loss.hessian_diagonal(np.array([scale, 0.0]))[0]])
+    """(3,): the summed loss of the log-odds `scale * margins`, and its first two derivatives by the scale."""
+
+    def of_block(rows: slice) -> tuple[float, float, float]:
+        own = margins[rows]
+        slopes, curvatures = np.empty((2, len(own)))
+        loss, slope = _block_loss(own, packed[rows], scale, slopes)
+        row_curvatures(packed[rows], slopes, 0.0, curvatures)
+        curvatures *= own
+        return loss, slope, np.einsum("i,i", curvatures, own)
+
+    return np.asarray(np.sum(map_blocks(of_block, row_blocks(len(margins), _BLOCK_ROWS)), axis=0))

@@ -15,7 +15,7 @@ from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import ERROR, SELECTION
 from fairkernel.influence.calibration import Calibration, calibrate
 from fairkernel.influence.fit import Fit
-from fairkernel.influence.margin_loss import chances, loss_slopes, scale_derivatives, summed_loss
+from fairkernel.influence.margin_loss import chances, loss_slopes, scale_derivatives
 from fairkernel.influence.pairs import Pair, cell_prices, widest_pairs
 from fairkernel.influence.scores import finite_margins
 from fairkernel.linear.design import Design
@@ -84,7 +84,8 @@ class Validation:
         return np.asarray(self.shards.total(_gradients, self.designs, slopes))
 
     def measure(self, margins: Shards[Array]) -> "Measured":
-        return Measured(self, margins, Calibration(1.0, self.shards.total(_summed_loss, margins)))
+        loss, _, _ = self.shards.total(_scale_derivatives, margins, 1.0)
+        return Measured(self, margins, Calibration(1.0, float(loss)))
 
     def calibrated(self, margins: Shards[Array], first_guess: float) -> "Measured":
         calibration = calibrate(lambda scale: self.shards.total(_scale_derivatives, margins, scale), first_guess)
@@ -113,10 +114,6 @@ def _gradients(shard: MeasuredShard, design: Design, slopes: Slopes) -> Array:
         return factors
 
     return np.array([design.row_sum(of_all_rows(each)) for each in slopes])
-
-
-def _summed_loss(shard: MeasuredShard, margins: Array) -> float:
-    return summed_loss(margins, shard.packed, 1.0)
 
 
 def _scale_derivatives(shard: MeasuredShard, margins: Array, scale: float) -> Array:
