@@ -8,7 +8,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.sizeof import sizeof
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -19,6 +21,7 @@ from fairkernel.data.dask.partitions import Partitions
 from fairkernel.datasets import make_biased
 from fairkernel.influence import removal
 from fairkernel.influence.fit import Fit
+from fairkernel.linear.design import Design
 from tests.reference import moments as naive
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairkernel.FairnessWarning")
@@ -193,3 +196,9 @@ def test_few_columns_of_the_lp_leave_their_partitions(rng, monkeypatch):
     )
     assert_allclose(np.concatenate(removal.RemovalProblem(shards).solve(limits).collect()), expected, atol=1e-6)
     assert max(sizes) < 1000
+
+
+@pytest.mark.parametrize("container", [np.asarray, csr_array])
+def test_dask_knows_the_size_of_a_design(container):
+    X, _, _ = rows_of(20_000, 40)
+    assert X.nbytes <= sizeof(Design(container(X), np.zeros(40))) < 1.6 * X.nbytes
