@@ -26,7 +26,7 @@ _GROW = 1.5
 _SHRINK = 0.7  # gently, since the step was nearly right
 _SHRINK_ON_FAILURE = 0.5
 _SHARE_OF_ROOM = 0.95  # under the limit on the error, so that a step aimed at that limit is not just over it
-_ROWS_FOR_STEADY_ERROR = 10_000  # on fewer measured rows, one step's rise in the error says little of the next's
+_ROWS_FOR_STEADY_ERROR = 50_000  # on fewer measured rows, one step's rise in the error says little of the next's
 
 _MOST_REMOVED = 0.05  # of the weight in one step; past this, influence predicts badly
 _CURVATURE_MARGIN = 1.2  # on the last step's second-order rise in loss, so that the next is not just over the limit
