@@ -13,7 +13,7 @@ from fairkernel.bench.report import Record
 
 
 def run(options: Options) -> Iterator[Record]:
-    n, d, square = 32_000_000, 32, np.ones((1500, 1500))
+    n, d, square = 1_000_000 if options.quick else 32_000_000, 32, np.ones((1500, 1500))
     first, second = np.ones((2, n))
     with threadpool_limits(1):
         bandwidth = 2 * first.nbytes / measure.seconds(lambda: first @ second)
