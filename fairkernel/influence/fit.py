@@ -11,11 +11,11 @@ from fairkernel.data.columns import frozen
 from fairkernel.data.groups import NO_STRATA, Layout
 from fairkernel.data.shards import Shards
 from fairkernel.influence.margin_loss import loss_slopes
-from fairkernel.learners.logistic_trainer import DesignShard, SummedLoss
 from fairkernel.linear.design import Design
 from fairkernel.linear.linalg import Solve
 from fairkernel.linear.newton import LogisticSettings, Newton
 from fairkernel.linear.objective import Objective, RowTerms
+from fairkernel.linear.summed_loss import DesignShard, SummedLoss
 from fairkernel.support.threads import serial_blas
 
 # As a share of the loss. With the solver's last step, which it does not check, chances are right to about six digits.

@@ -13,10 +13,11 @@ from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.shards import Shards
 from fairkernel.learners.learner import Part
 from fairkernel.linear.design import Design, choose_shift
-from fairkernel.linear.logloss import LogLoss
 from fairkernel.linear.matrix import design_matrix
 from fairkernel.linear.newton import LOSS_PRECISION, LogisticSettings, Newton
 from fairkernel.linear.objective import Objective
+from fairkernel.linear.summed_loss import DesignShard as DesignShard
+from fairkernel.linear.summed_loss import SummedLoss as SummedLoss
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.support.threads import serial_blas
 
@@ -28,11 +29,6 @@ _PRECISION_PER_SHARE = 0.02  # of the lightest cell, whose rates count as much a
 
 _TIED = 1 + 1e-9  # distances this near differ by rounding, which must not choose the start
 _SAME = 1e-20  # weights whose mean squared difference is less differ by rounding
-
-
-class DesignShard(NamedTuple):
-    design: Design
-    cells: Cells
 
 
 def common_shift(rows: Rows) -> Array:
@@ -65,56 +61,12 @@ def _is_sparse(shard: DesignShard) -> bool:
     return shard.design.sparse
 
 
-def _loss(shard: DesignShard, objective: Objective) -> LogLoss:
-    return LogLoss(shard.design, objective.packed(shard.cells))
-
-
 def _scored(shard: DesignShard, coef: Array) -> tuple[Cells, Array]:
     return shard.cells, shard.design.margins(coef)
 
 
 def _measure(scored: tuple[Cells, Array], function: Callable[..., Array], *arguments: Any) -> Array:
     return function(*scored, *arguments)
-
-
-def _call_serially(loss: LogLoss, method: Callable[..., Array], *arguments: Any) -> Array:
-    with serial_blas():  # the shard may lie in another process
-        return method(loss, *arguments)
-
-
-class SummedLoss:
-    """The log-loss of all shards. Only its sums leave them."""
-
-    def __init__(self, shards: Shards[DesignShard], objective: Objective) -> None:
-        self._losses = shards.map(_loss, objective)
-        self.in_memory = shards.is_local
-
-    def _total(self, method: Callable[..., Array], *arguments: Any) -> Array:
-        return np.asarray(self._losses.total(_call_serially, method, *arguments))
-
-    def column_counts(self) -> Array:
-        return self._total(LogLoss.column_counts)
-
-    def gradient_and_value(self, coef: Array) -> Array:
-        return self._total(LogLoss.gradient_and_value, coef)
-
-    def hessian(self, coef: Array, threshold: float) -> Array:
-        return self._total(LogLoss.hessian, coef, threshold)
-
-    def cautious_hessian(self, coef: Array) -> Array:
-        return self._total(LogLoss.cautious_hessian, coef)
-
-    def hessian_block(self, coef: Array, threshold: float, columns: Array) -> Array:
-        return self._total(LogLoss.hessian_block, coef, threshold, columns)
-
-    def hessian_diagonal(self, coef: Array) -> Array:
-        return self._total(LogLoss.hessian_diagonal, coef)
-
-    def hessian_product(self, coef: Array, vector: Array) -> Array:
-        return self._total(LogLoss.hessian_product, coef, vector)
-
-    def hessian_root(self, coef: Array) -> Any:
-        return self._losses.only().hessian_root(coef)
 
 
 class _Fit(NamedTuple):
