@@ -15,6 +15,7 @@ from fairkernel.data.groups import Layout
 from fairkernel.data.labels import outcomes
 from fairkernel.data.reading import labels_of_all, read_shards
 from fairkernel.data.shards import InMemory, Shards
+from fairkernel.support.sizes import Sized
 
 
 class RowArguments(NamedTuple):
@@ -38,10 +39,12 @@ class Reading:
     as_matrix: Callable[[Any], Any] | None = None  # without it, X stays as it is for the user's learner
     takes_dask: bool = False  # if not, a Dask collection is refused before it is loaded
     missing_groups: str = "error"
+    # Vectors are kept per row between passes, so the rows' order must hold. X itself is kept only if there is room.
+    for_per_row: bool = False
 
 
 @dataclass(frozen=True)
-class Shard:
+class Shard(Sized):
     """Rows that lie together in one process."""
 
     X: Any
@@ -80,7 +83,7 @@ class Rows:
 
     def map(self, function: Callable[..., Shard | None], *arguments: Any) -> "Rows":
         """The rows that `function(shard, *arguments)` makes of each shard."""
-        return replace(self, shards=self.shards.map(function, *arguments).keep())
+        return replace(self, shards=self.shards.map(function, *arguments).keep_unless_streamed())
 
     def take(self, positions: Shards[Array]) -> "Rows":
         """`positions` count from the start of each shard."""
@@ -110,13 +113,19 @@ def read_rows(arguments: RowArguments, reading: Reading) -> Rows:
     is_regression = reading.target is Target.AMOUNTS
     if reading.takes_dask:
         all_labels = None if is_regression else labels_of_all(arguments.y, reading.pos_label)
-        read = read_shards(_read, columns, reading, all_labels).keep()
+        read = read_shards(_read, columns, reading, all_labels, for_per_row=reading.for_per_row)
+        if reading.for_per_row and read.is_shuffled:
+            raise TypeError(
+                "These Dask collections come from a shuffle, which can order the rows differently on each run, so "
+                "results per row would not line up with them. Call .persist() on the dataframe first."
+            )
+        read = (read.streamed_if_large() if reading.for_per_row else read).keep_unless_streamed()
     else:
         read = InMemory(_read(columns, True, reading))
     tables, described, first_labels = zip(*read.map(_summary).collect(), strict=True)
     layout = sum(tables[1:], tables[0]).layout
     labels = None if is_regression else outcomes(first_labels[0], layout.classes, reading.pos_label)
-    return Rows(read.map(_placed_in, layout).keep(), described[0], labels)
+    return Rows(read.map(_placed_in, layout).keep_unless_streamed(), described[0], labels)
 
 
 def _read(columns: Mapping[str, Any], is_whole: bool, reading: Reading, all_labels: set[Any] | None = None) -> _Read:

@@ -27,6 +27,7 @@ class Shards(ABC, Generic[Value]):
 
     is_local: bool  # the values are in this process
     n_shards: int  # including the empty ones
+    is_shuffled: bool = False  # computing them again may give the rows in another order
 
     @abstractmethod
     def map(self, function: Callable[..., Result | None], *arguments: Any) -> "Shards[Result]":
@@ -71,6 +72,14 @@ class Shards(ABC, Generic[Value]):
     def repeatable(self) -> "Shards[Value]":
         """For several passes that must see the rows in one order. Only values that need it are kept."""
         return self
+
+    def streamed_if_large(self) -> "Shards[Value]":
+        """The same values, read again in each pass if there is no room to keep them. So is what `map` makes of them."""
+        return self
+
+    def keep_unless_streamed(self) -> "Shards[Value]":
+        """`keep`, for values that hold X."""
+        return self.keep()
 
     def by_number(self) -> dict[int, Value]:
         """As `collect`, under the shards' numbers."""

@@ -29,6 +29,7 @@ def read_for(
     takes_dask: bool = False,
     is_sharded: bool = False,
     missing_groups: str = "error",
+    for_per_row: bool = False,
 ) -> Rows:
     """The rows in the form that this learner needs. The compiled one can work shard by shard.
 
@@ -44,6 +45,7 @@ def read_for(
         as_matrix=as_matrix,
         takes_dask=takes_dask and (is_compiled or is_sharded),
         missing_groups=missing_groups,
+        for_per_row=for_per_row,
     )
     rows = read_rows(arguments._replace(sample_weight=learner.row_weights(arguments.sample_weight)), reading)
     learner.params = evaluated_against_rest(learner.params, arguments.y, rows, pos_label)
