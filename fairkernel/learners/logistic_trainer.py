@@ -17,7 +17,7 @@ from fairkernel.linear.matrix import design_matrix
 from fairkernel.linear.newton import LOSS_PRECISION, LogisticSettings, Newton
 from fairkernel.linear.objective import Objective
 from fairkernel.linear.summed_loss import DesignShard as DesignShard
-from fairkernel.linear.summed_loss import SummedLoss as SummedLoss
+from fairkernel.linear.summed_loss import SummedLoss
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.support.threads import serial_blas
 

@@ -21,10 +21,11 @@ from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.copies import settings_of
 from fairkernel.learners.learner import Part
 from fairkernel.learners.logistic import fitted_logistic
-from fairkernel.learners.logistic_trainer import SummedLoss, as_matrices, common_shift, designs_of
+from fairkernel.learners.logistic_trainer import as_matrices, common_shift, designs_of
 from fairkernel.learners.problem import Problem
 from fairkernel.linear.newton import LOSS_PRECISION, LogisticSettings, Newton
 from fairkernel.linear.objective import Objective
+from fairkernel.linear.summed_loss import SummedLoss
 from fairkernel.rules.cutoff_classifier import CutoffClassifier, Visit, front_and_last
 from fairkernel.rules.offset_classifier import OffsetClassifier
 from fairkernel.support.threads import serial_blas

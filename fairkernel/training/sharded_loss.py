@@ -8,11 +8,11 @@ from fairkernel.arrays import Array
 from fairkernel.data.features import stacked_rows
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.shards import Shards
-from fairkernel.learners.logistic_trainer import SummedLoss
 from fairkernel.linear.boundary import BoundaryLoss, CellDesign
 from fairkernel.linear.design import Design
 from fairkernel.linear.objective import Objective
 from fairkernel.linear.sketch import RANGE_ROWS, UsualRange, drawn_rows, row_draws
+from fairkernel.linear.summed_loss import SummedLoss
 from fairkernel.training.sharded import Margins, ShardedDesign
 
 _WIDTH_SAMPLE = 1024  # rows that show the size of the margins
