@@ -7,7 +7,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.columns import is_mapping, row_count
-from fairkernel.data.dask.partitions import any_dask
+from fairkernel.data.dask.arguments import any_dask
 from fairkernel.data.reading import read_shards
 from fairkernel.data.shards import FLOATS, SHARD_NUMBER, Shards
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from fairkernel.data.dask.partitions import Partitions, any_dask
+from fairkernel.data.dask.arguments import any_dask
+from fairkernel.data.dask.partitions import Partitions
 from fairkernel.data.labels import LabelColumn
 from fairkernel.data.shards import InMemory, Shards
 from fairkernel.data.vocabulary import check_columns
