@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from importlib import import_module
 from types import SimpleNamespace
 
 import numpy as np
@@ -101,3 +102,8 @@ def test_a_kernel_that_refuses_rows_is_not_timed(monkeypatch):
     monkeypatch.setattr(kernels, "cell_counts", lambda cells, out: cell_counts(cells + 1, out))  # one cell too high
     with pytest.raises(AssertionError, match=r"cell_counts returned [1-9]"):
         checked_call("cell_counts", 64, 2)
+
+
+@pytest.mark.parametrize("name", cases.modules("studies"))
+def test_every_study_can_be_run(name):
+    assert callable(import_module(f"bench.studies.{name}").run)

@@ -15,10 +15,11 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LinearRegression
 
 import fairkernel as fk
-from bench import baselines, measure, problems
+from bench import baselines, problems
 from bench.adapters import numpy as tuned
 from bench.methods import Options
 from bench.methods.repair import Scored
+from fairkernel.bench import measure
 from fairkernel.bench.report import Record
 
 _N_COLUMNS = 12
