@@ -25,6 +25,7 @@ from fairkernel.support.threads import serial_blas
 _PLAIN_PRECISION = 1e-9  # the first fit is the user's own model, and is delivered if no limit binds
 _PLAIN_PRECISION_IN_ROWS = 5e-6  # of one row's loss, so that a lone outlier shows among any number of rows
 _LOOSEST_PRECISION = 5e-4  # later ones steer the search. Any looser, and it needs more of them
+_AMPLE_ROWS_PER_COLUMN = 20  # with fewer, the last of the loss still moves single rows across the cut-off
 _PRECISION_PER_SHARE = 0.02  # of the lightest cell, whose rates count as much as any other's, but whose loss does not
 
 _TIED = 1 + 1e-9  # distances this near differ by rounding, which must not choose the start
@@ -91,8 +92,9 @@ class LogisticTrainer:
         self.train = designs_of(matrices, self._shift)
         self.newton = Newton(settings, self._shift, any(self.train.map(_is_sparse).collect()))
         lightest = self._totals[self._totals > 0].min() / self._totals.sum()
-        self._precision = float(np.clip(_PRECISION_PER_SHARE * lightest, _PLAIN_PRECISION, _LOOSEST_PRECISION))
         n_rows = max(part.train.table.n_rows, self._totals.sum())
+        loosest = _LOOSEST_PRECISION * min(n_rows / (_AMPLE_ROWS_PER_COLUMN * self.newton.size), 1.0) ** 2
+        self._precision = max(min(_PRECISION_PER_SHARE * float(lightest), loosest), _PLAIN_PRECISION)
         self._plain_precision = float(np.clip(_PLAIN_PRECISION_IN_ROWS / n_rows, LOSS_PRECISION, _PLAIN_PRECISION))
         self._earlier: list[_Fit] = []
         self._scored: Shards[tuple[Cells, Array]] | None = None
