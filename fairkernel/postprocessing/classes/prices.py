@@ -15,12 +15,12 @@ from fairkernel.postprocessing.classes.rate_limits import RateLimits
 from fairkernel.postprocessing.classes.smooth_dual import Response, SmoothDual
 
 # Costs are in units of the mean cost of a mistake, and a multiplier's natural size is the mass of its rate.
-_WIDTHS = (0.15, 0.03, 0.006)  # each starts near enough to the next for a few steps; smoothing costs about its square
+_WIDTHS = (0.1, 0.015)  # each starts near enough to the next for a few steps; smoothing costs about its square
 _BARRIER = 1e-3  # of the width: a binding side then stops about a hundredth of the usual tolerance short
 _SOFTNESS = 1e-3  # a side gives way by this much per unit of multiplier, so limits out of reach have finite prices
 _DAMPING = 0.02  # the curvature that a rate is taken to have where no row is near a boundary
 _FIRST_MULTIPLIER = 0.03
-_SETTLED = 1e-3  # of the width: a step that promises less is the last at this width
+_SETTLED = 5e-3  # of the width: a step that promises less is the last at this width
 _MOST_STEPS = 15  # at each width
 _MOST_CUTS = 8  # of one step's length
 _TO_BOUNDARY = 0.99  # the share of the way to 0 that one step may take a multiplier or a slack
