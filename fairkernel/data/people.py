@@ -106,10 +106,12 @@ def _agreeing(blocks: Array, sizes: Array, columns: list[Array]) -> Array:
     size_classes = np.log2(np.maximum(sizes, 1)).astype(np.int64)
     pairs = np.bincount(size_classes, sizes * (sizes - 1))
     agrees = np.ones(len(pairs), bool)
+    repeated = np.flatnonzero((sizes > 1).take(blocks))  # a row that stands alone is in no pair
+    paired_blocks = blocks.take(repeated)
     for column in columns:
-        alike = numbered(blocks.astype(np.int64) << 32 | column)
+        alike = numbered(paired_blocks.astype(np.int64) << 32 | column.take(repeated))
         n_alike = np.bincount(alike)[alike] - 1
-        disagreeing = pairs - np.bincount(size_classes[blocks], n_alike, len(pairs))
+        disagreeing = pairs - np.bincount(size_classes.take(paired_blocks), n_alike, len(pairs))
         by_chance = 1 - np.sum((np.bincount(column) / len(column)) ** 2)
         agrees &= disagreeing <= _LEAST_DISAGREEMENT * by_chance * pairs
     return np.asarray(agrees[size_classes])
