@@ -13,6 +13,7 @@ import polars as pl
 from scipy.sparse import csr_array
 from scipy.special import expit, softmax
 from sklearn.linear_model import LinearRegression
+from threadpoolctl import threadpool_limits
 
 import fairkernel as fk
 from bench import baselines, problems
@@ -240,6 +241,13 @@ def _seconds(call: Callable[[], Any]) -> float:
     return first if first > _SLOW else measure.seconds(call, 0.05)
 
 
+def _best_seconds(call: Callable[[], Any]) -> float:
+    """With one BLAS thread or with all, whichever is quicker."""
+    with threadpool_limits(1):
+        alone = _seconds(call)
+    return min(alone, _seconds(call))
+
+
 def run(options: Options) -> Iterator[Record]:
     table: dict[str, Record] = {}
     for setting in SETTINGS[: 1 if options.quick else None]:
@@ -250,5 +258,5 @@ def run(options: Options) -> Iterator[Record]:
                 seconds = _seconds(entry.ours)
                 row[str(setting)] = 1e3 * seconds
                 if setting.form == "numpy":
-                    row[f"{setting}, ratio"] = seconds / _seconds(entry.plain)
+                    row[f"{setting}, ratio"] = seconds / _best_seconds(entry.plain)
     yield from table.values()
