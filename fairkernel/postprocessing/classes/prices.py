@@ -4,7 +4,7 @@ A barrier keeps the multipliers positive, so each step is one linear system. The
 LP of `finish.py` makes it exact.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import bmat, csr_array, diags
@@ -15,12 +15,10 @@ from fairkernel.postprocessing.classes.rate_limits import RateLimits
 from fairkernel.postprocessing.classes.smooth_dual import Response, SmoothDual
 
 # Costs are in units of the mean cost of a mistake, and a multiplier's natural size is the mass of its rate.
-_WIDTHS = (0.1, 0.015)  # each starts near enough to the next for a few steps; smoothing costs about its square
 _BARRIER = 1e-3  # of the width: a binding side then stops about a hundredth of the usual tolerance short
 _SOFTNESS = 1e-3  # a side gives way by this much per unit of multiplier, so limits out of reach have finite prices
 _DAMPING = 0.02  # the curvature that a rate is taken to have where no row is near a boundary
 _FIRST_MULTIPLIER = 0.03
-_SETTLED = 5e-3  # of the width: a step that promises less is the last at this width
 _MOST_STEPS = 15  # at each width
 _MOST_CUTS = 8  # of one step's length
 _TO_BOUNDARY = 0.99  # the share of the way to 0 that one step may take a multiplier or a slack
@@ -29,12 +27,22 @@ _MOST_DENSE_ROWS = 300  # below this a dense solve beats the overhead of a spars
 _MOST_SPARSE_FILL = 0.1  # and so it does for a fuller matrix
 
 
-def fair_prices(dual: SmoothDual, limits: RateLimits) -> Array:
+class Schedule(NamedTuple):
+    widths: tuple[float, ...]  # each starts near enough to the next for a few steps; smoothing costs about its square
+    settled: float  # of the width: a step that promises less is the last at this width
+
+
+# Each later width corrects for how the chances misjudge the true rates. Where they cannot, fewer give the same error.
+CAREFUL = Schedule((0.15, 0.03, 0.006), 1e-3)
+QUICK = Schedule((0.1, 0.015), 5e-3)
+
+
+def fair_prices(dual: SmoothDual, limits: RateLimits, schedule: Schedule) -> Array:
     """(m,): a price for each rate."""
     if not limits.n_rates:
         return np.zeros(0)
-    ascent = _Ascent(dual, limits)
-    for width in _WIDTHS:
+    ascent = _Ascent(dual, limits, schedule)
+    for width in schedule.widths:
         ascent.settle(width)
     return ascent.prices(ascent.multipliers)
 
@@ -42,7 +50,8 @@ def fair_prices(dual: SmoothDual, limits: RateLimits) -> Array:
 class _Ascent:
     """Has a multiplier for each row of the limits. They always leave the free helper variables without a price."""
 
-    def __init__(self, dual: SmoothDual, limits: RateLimits) -> None:
+    def __init__(self, dual: SmoothDual, limits: RateLimits, schedule: Schedule) -> None:
+        self._schedule = schedule
         self._dual = dual
         self._limits = limits
         rows = limits.rows
@@ -61,7 +70,7 @@ class _Ascent:
         self.multipliers = self._is_side * _FIRST_MULTIPLIER * limits.masses
         defining = ~self._is_side
         self.multipliers[defining] = -self._helpers[defining] @ (self.multipliers @ self._helpers)
-        self._slacks = np.full(self._is_side.sum(), _BARRIER * _WIDTHS[0] / _FIRST_MULTIPLIER)
+        self._slacks = np.full(self._is_side.sum(), _BARRIER * schedule.widths[0] / _FIRST_MULTIPLIER)
 
     def prices(self, multipliers: Array) -> Array:
         return np.bincount(self._rates, self._slopes * multipliers, self._limits.n_rates)
@@ -70,7 +79,7 @@ class _Ascent:
         self._width = width
         self._barrier = _BARRIER * width * self._limits.masses[self._is_side]
         response = self._dual.respond(self.prices(self.multipliers), width)
-        if width != _WIDTHS[0]:  # aim off by as much as the chances misjudge the true rates around here
+        if width != self._schedule.widths[0]:  # aim off by as much as the chances misjudge the true rates around here
             misjudged = self._dual.true_rates() - response.rates
             self._allowed = self._limits.rows.upper - self._slopes * misjudged[self._rates]
         for _ in range(_MOST_STEPS):
@@ -78,7 +87,7 @@ class _Ascent:
             step = self._newton_step(gradient)
             promised = float(gradient @ step)
             length = _longest(self.multipliers[self._is_side], step[self._is_side])
-            if promised < _SETTLED * width:
+            if promised < self._schedule.settled * width:
                 self._move(step, length)
                 return
             found = self._search(response, step, length, promised)

@@ -15,7 +15,7 @@ from fairkernel.postprocessing.classes.bands import Bands, cheapest, keys_of
 from fairkernel.postprocessing.classes.calibration import calibrated, fit_scalings
 from fairkernel.postprocessing.classes.finish import best_shares, reach_of
 from fairkernel.postprocessing.classes.measured import Placed, PlacedRows, as_tables
-from fairkernel.postprocessing.classes.prices import fair_prices
+from fairkernel.postprocessing.classes.prices import CAREFUL, QUICK, fair_prices
 from fairkernel.postprocessing.classes.rate_limits import RateLimits
 from fairkernel.postprocessing.classes.rule import CostRule
 from fairkernel.postprocessing.classes.smooth_dual import SmoothDual
@@ -71,8 +71,9 @@ def pooled_rule(logits: ScoredRows, constraints: Constraints) -> CostRule:
 def _attempt(scalings: Array, chances: PlacedRows, constraints: Constraints) -> _Attempt:
     limits = RateLimits.of(constraints)
     dual = SmoothDual(chances, constraints.unit_costs, limits)
-    tables = _without_ties(dual.tables(fair_prices(dual, limits)))
-    bands = Bands.of(chances, tables, _narrowest_band(chances, constraints))
+    is_label_free = _is_label_free(chances, constraints)
+    tables = _without_ties(dual.tables(fair_prices(dual, limits, QUICK if is_label_free else CAREFUL)))
+    bands = Bands.of(chances, tables, _narrowest_band(chances, is_label_free))
     costs = bands.costs(as_tables(constraints.unit_costs, chances.n_parts))
     shares = best_shares(bands, costs, bands.costs(tables), limits)
     is_changed = shares[np.arange(len(shares)), cheapest(bands.edges[:, 0], shares.shape[1])] < 1
@@ -84,10 +85,13 @@ def _without_ties(tables: Array) -> Array:
     return np.asarray(tables + _TIE_BREAK * np.arange(tables.shape[1])[:, None])
 
 
-def _narrowest_band(placed: PlacedRows, constraints: Constraints) -> int:
+def _is_label_free(placed: PlacedRows, constraints: Constraints) -> bool:
     """A class's share of a known group is the same whatever the rows' labels, so there is no noise to follow."""
     knows_slots = placed.n_parts * len(constraints.outputs) == constraints.totals[0].size
-    is_label_free = knows_slots and all(key.kind.family == SELECTION for key in constraints.keys)
+    return knows_slots and all(key.kind.family == SELECTION for key in constraints.keys)
+
+
+def _narrowest_band(placed: PlacedRows, is_label_free: bool) -> int:
     return max(1 if is_label_free else _ROWS_AGAINST_NOISE, int(_NARROWEST_SHARE * placed.n_rows / placed.n_parts))
 
 
