@@ -1,6 +1,5 @@
 from decimal import Decimal
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -181,6 +180,7 @@ def test_a_cap_on_copies_is_shared_by_the_shrinking_cells():
 
 @pytest.mark.parametrize("pos_label", [None, 0, 2])
 def test_dask_partitions_may_lack_classes(rows, pos_label):
+    da = pytest.importorskip("dask.array")
     y, _, groups = (column[rows[0].argsort()] for column in rows)
     lazy = fk.reweigh(da.from_array(y, 40), sensitive_features=da.from_array(groups, 40), pos_label=pos_label)
     assert_allclose(lazy.compute(), fk.reweigh(y if pos_label is None else y == pos_label, sensitive_features=groups))
