@@ -16,8 +16,7 @@ from fairkernel.linear.design import Design, choose_shift
 from fairkernel.linear.matrix import design_matrix
 from fairkernel.linear.newton import LOSS_PRECISION, LogisticSettings, Newton
 from fairkernel.linear.objective import Objective
-from fairkernel.linear.summed_loss import DesignShard as DesignShard
-from fairkernel.linear.summed_loss import SummedLoss
+from fairkernel.linear.summed_loss import DesignShard, SummedLoss
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.support.threads import serial_blas
 
@@ -62,6 +61,21 @@ def _is_sparse(shard: DesignShard) -> bool:
     return shard.design.sparse
 
 
+class Designs(NamedTuple):
+    """Rows as the logistic solvers read them."""
+
+    shards: Shards[DesignShard]
+    shift: Array
+    is_sparse: bool
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Designs":
+        matrices = as_matrices(rows)
+        shift = common_shift(matrices)
+        shards = designs_of(matrices, shift)
+        return cls(shards, shift, any(shards.map(_is_sparse).collect()))
+
+
 def _scored(shard: DesignShard, coef: Array) -> tuple[Cells, Array]:
     return shard.cells, shard.design.margins(coef)
 
@@ -87,10 +101,10 @@ class LogisticTrainer:
         self._export = export
         self._mean_weight = mean_weight
         self._totals = part.train.table.totals
-        matrices = part.train.map(_as_matrix)
-        self._shift = common_shift(matrices)
-        self.train = designs_of(matrices, self._shift)
-        self.newton = Newton(settings, self._shift, any(self.train.map(_is_sparse).collect()))
+        designs = Designs.of(part.train)
+        self._shift = designs.shift
+        self.train = designs.shards
+        self.newton = Newton(settings, designs.shift, designs.is_sparse)
         lightest = self._totals[self._totals > 0].min() / self._totals.sum()
         n_rows = max(part.train.table.n_rows, self._totals.sum())
         loosest = _LOOSEST_PRECISION * min(n_rows / (_AMPLE_ROWS_PER_COLUMN * self.newton.size), 1.0) ** 2

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.rows import Rows
 from fairkernel.data.shards import Shards
-from fairkernel.learners.logistic_trainer import DesignShard, as_matrices, common_shift, designs_of
+from fairkernel.learners.logistic_trainer import Designs
 from fairkernel.linear.multinomial import Multinomial
 from fairkernel.linear.newton import LOSS_PRECISION, LogisticSettings
 from fairkernel.linear.softmax import SoftmaxLoss
+from fairkernel.linear.summed_loss import DesignShard
 
 
 class _SummedSoftmax:
@@ -60,11 +61,8 @@ class MultinomialFits:
     """Fits on the same rows, each of which starts from the one before."""
 
     def __init__(self, settings: LogisticSettings, rows: Rows) -> None:
-        matrices = as_matrices(rows)
         self._settings = settings
-        self._shift = common_shift(matrices)
-        self._designs = designs_of(matrices, self._shift)
-        self._sparse = any(self._designs.map(attrgetter("design.sparse")).collect())
+        self._designs = Designs.of(rows)
         self._solvers: dict[int, Multinomial] = {}
 
     def sibling(self) -> "MultinomialFits":
@@ -80,8 +78,8 @@ class MultinomialFits:
         """
         n_classes = targets.shape[1]
         if n_classes not in self._solvers:
-            self._solvers[n_classes] = Multinomial(self._settings, self._shift, self._sparse)
+            self._solvers[n_classes] = Multinomial(self._settings, self._designs.shift, self._designs.is_sparse)
         coef = self._solvers[n_classes].fit(
-            _SummedSoftmax(self._designs, np.ascontiguousarray(targets)), LOSS_PRECISION
+            _SummedSoftmax(self._designs.shards, np.ascontiguousarray(targets)), LOSS_PRECISION
         )
         return np.diff(coef, axis=0) if n_classes == 2 else coef

@@ -6,7 +6,6 @@ comes from a copy without the settings that speak of labels.
 
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.copies import settings_of
 from fairkernel.learners.learner import Part
 from fairkernel.learners.logistic import fitted_logistic
-from fairkernel.learners.logistic_trainer import as_matrices, common_shift, designs_of
+from fairkernel.learners.logistic_trainer import Designs
 from fairkernel.learners.problem import Problem
 from fairkernel.linear.newton import LOSS_PRECISION, LogisticSettings, Newton
 from fairkernel.linear.objective import Objective
@@ -156,13 +155,10 @@ def _rounds_kept(fitted: Any) -> dict[str, Any]:
 
 def _logistic_cells(template: Any, settings: LogisticSettings, part: Part, known_cells: Array) -> Any:
     """Each cell's log-odds against the largest cell of its label. Newton's method does not mind unscaled columns."""
-    matrices = as_matrices(part.train)
-    shift = common_shift(matrices)
-    designs = designs_of(matrices, shift)
-    is_sparse = any(designs.map(attrgetter("design.sparse")).collect())
+    designs = Designs.of(part.train)
     n_classes = part.train.layout.n_classes
     totals = part.train.table.totals.reshape(-1, n_classes)
-    coefs = np.zeros((len(known_cells), len(shift) + 1))
+    coefs = np.zeros((len(known_cells), len(designs.shift) + 1))
     for row, cell in enumerate(known_cells.tolist()):
         label = cell % n_classes
         largest = n_classes * int(totals[:, label].argmax()) + label
@@ -170,9 +166,9 @@ def _logistic_cells(template: Any, settings: LogisticSettings, part: Part, known
             continue
         cell_numbers = np.arange(totals.size)
         objective = Objective(labels=cell_numbers == cell, weights=np.isin(cell_numbers, [largest, cell]) * 1.0)
-        newton = Newton(settings, shift, is_sparse)
+        newton = Newton(settings, designs.shift, designs.is_sparse)
         with serial_blas():
-            parameters = newton.fit(SummedLoss(designs, objective), None, LOSS_PRECISION)
+            parameters = newton.fit(SummedLoss(designs.shards, objective), None, LOSS_PRECISION)
         coefs[row] = newton.original(parameters)
     if len(coefs) == 2:  # scikit-learn keeps one row for two classes
         coefs = coefs[1:] - coefs[:1]
