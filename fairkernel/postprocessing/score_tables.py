@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from fairkernel.arrays import Array
+from fairkernel.data.class_columns import class_columns
 from fairkernel.data.columns import MissingValueError, column_names, frozen, is_frame, numbers, split_columns
 from fairkernel.learners.classes import method_for_classes
 from fairkernel.learners.given import given_method
@@ -39,13 +40,13 @@ def goes_by_name(X: Any, classes: Sequence[Any]) -> bool:
 
 
 def _named_columns(X: Any, classes: Sequence[Any]) -> list[int] | None:
-    """Each class's column, if X is a frame whose columns are the labels. Some libraries allow only text as names."""
+    """Each class's column, if X is a frame whose columns are the labels."""
     if not is_frame(X):
         return None
     names = column_names(X)
-    for labels in (list(classes), list(map(str, classes))):
-        if len(names) == len(labels) and set(names) == set(labels):
-            return list(map(names.index, labels))
+    positions = [position for position in class_columns(classes, names) if position is not None]
+    if len(set(positions)) == len(classes) == len(names):
+        return positions
     if any(isinstance(name, str) and name in classes for name in names):
         raise ValueError(f"The columns of {_NAME} are {names}, and the classes are {list(classes)}. They must match.")
     return None

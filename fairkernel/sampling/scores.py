@@ -7,6 +7,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.against_rest import merged_classes
 from fairkernel.data.cells import Cells
+from fairkernel.data.class_columns import class_columns
 from fairkernel.data.columns import column_names, frozen, is_frame, is_mapping, numbers, split_columns
 from fairkernel.data.groups import Layout
 from fairkernel.data.labels import outcomes
@@ -57,7 +58,7 @@ def _column_order(scores: Any, classes: tuple[Any, ...]) -> list[int]:
     names = column_names(scores) if is_frame(scores) else list(scores) if is_mapping(scores) else in_order
     if names == in_order:
         return in_order
-    found = [_column_named(label, names) for label in classes]
+    found = class_columns(classes, names)
     positions = [position for position in found if position is not None]
     if not positions:
         return in_order
@@ -67,12 +68,6 @@ def _column_order(scores: Any, classes: tuple[Any, ...]) -> list[int]:
             "Name them all, or pass an array with the classes in sorted order."
         )
     return positions
-
-
-def _column_named(label: Any, names: list[Any]) -> int | None:
-    """Polars and Arrow name columns by text only, so "1" stands for 1 and for 1.0."""
-    spellings = label, str(label), str(label).removesuffix(".0")
-    return next((names.index(spelling) for spelling in spellings if spelling in names), None)
 
 
 def ranking_keys(cells: Cells, scores: Scores) -> Array:

@@ -176,3 +176,14 @@ def test_the_number_of_threads_changes_no_bit():
     with fk.thread_limit(1):
         one = precomputed().fit(logits, y, sensitive_features=groups)
     assert_array_equal(*(model.decision_proba(logits, sensitive_features=groups) for model in (one, both)))
+
+
+def test_columns_named_by_text_match_labels_that_are_floats():
+    logits, y, groups = people(2000)
+    y = LABELS.searchsorted(y) + 1.0
+    reversed_frame = pd.DataFrame(logits[:, ::-1], columns=["4", "3", "2", "1"])
+    chances = [
+        precomputed().fit(X, y, sensitive_features=groups).decision_proba(X, sensitive_features=groups)
+        for X in (reversed_frame, logits)
+    ]
+    assert_allclose(*chances)
