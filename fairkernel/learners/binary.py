@@ -96,7 +96,7 @@ class _RefittingTrainer:
         objective = self._objective(costs)
         if objective is None:
             return []
-        if self._latest is None or objective.distances([self._latest], self._part.cells.totals)[0] > 0:
+        if not self._is_latest(objective):
             started = time.perf_counter()
             self._last = self._refit(objective)
             self.fit_seconds.append(time.perf_counter() - started)
@@ -106,6 +106,12 @@ class _RefittingTrainer:
 
     def _objective(self, costs: Array) -> Objective | None:
         return Objective.priced(costs, self._part.cells.totals, self._learner.mean_weight)
+
+    def _is_latest(self, objective: Objective) -> bool:
+        if self._latest is None:
+            return False
+        has_changed = objective.signed_weights != self._latest.signed_weights
+        return not self._part.cells.totals[has_changed].any()
 
     def _is_own(self, objective: Objective) -> bool:
         """Whether it is what the learner minimises when it is left alone."""

@@ -13,6 +13,7 @@ from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.shards import Shards
 from fairkernel.learners.learner import Part
 from fairkernel.linear.design import Design, choose_shift
+from fairkernel.linear.earlier_fits import EarlierFits
 from fairkernel.linear.matrix import design_matrix
 from fairkernel.linear.newton import LOSS_PRECISION, LogisticSettings, Newton
 from fairkernel.linear.objective import Objective
@@ -26,9 +27,7 @@ _PLAIN_PRECISION_IN_ROWS = 5e-6  # of one row's loss, so that a lone outlier sho
 _LOOSEST_PRECISION = 5e-4  # later ones steer the search. Any looser, and it needs more of them
 _AMPLE_ROWS_PER_COLUMN = 20  # with fewer, the last of the loss still moves single rows across the cut-off
 _PRECISION_PER_SHARE = 0.02  # of the lightest cell, whose rates count as much as any other's, but whose loss does not
-
-_TIED = 1 + 1e-9  # distances this near differ by rounding, which must not choose the start
-_SAME = 1e-20  # weights whose mean squared difference is less differ by rounding
+_LEEWAY_IF_FAR = 20  # on that precision. After a long step of the multipliers, the next fits will lie elsewhere anyway
 
 
 def common_shift(rows: Rows) -> Array:
@@ -84,13 +83,8 @@ def _measure(scored: tuple[Cells, Array], function: Callable[..., Array], *argum
     return function(*scored, *arguments)
 
 
-class _Fit(NamedTuple):
-    objective: Objective
-    parameters: Array
-
-
 class LogisticTrainer:
-    """Each fit starts from the earlier one with the nearest weights. `export` wraps its weights and intercept."""
+    """Each fit starts where the earlier ones suggest. `export` wraps its weights and intercept."""
 
     log_odds = True
 
@@ -110,7 +104,7 @@ class LogisticTrainer:
         loosest = _LOOSEST_PRECISION * min(n_rows / (_AMPLE_ROWS_PER_COLUMN * self.newton.size), 1.0) ** 2
         self._precision = max(min(_PRECISION_PER_SHARE * float(lightest), loosest), _PLAIN_PRECISION)
         self._plain_precision = float(np.clip(_PLAIN_PRECISION_IN_ROWS / n_rows, LOSS_PRECISION, _PLAIN_PRECISION))
-        self._earlier: list[_Fit] = []
+        self._earlier = EarlierFits(self._totals, mean_weight)
         self._scored: Shards[tuple[Cells, Array]] | None = None
         self.fit_seconds: list[float] = []
 
@@ -137,19 +131,18 @@ class LogisticTrainer:
         return [self._export(self.newton.original(parameters))]
 
     def _solve(self, objective: Objective) -> Array:
-        start = None
-        precision = self._plain_precision
-        if self._earlier:
-            distances = objective.distances([fit.objective for fit in self._earlier], self._totals)
-            start = self._earlier[int(np.flatnonzero(distances <= _TIED * distances.min())[-1])].parameters
-            if distances.min() <= _SAME * self._totals.sum() * self._mean_weight**2:
-                return start
-            precision = self._precision
+        if (known := self._earlier.recall(objective)) is not None:
+            return known
         started = time.perf_counter()
+        loss = SummedLoss(self.train, objective)
         with serial_blas():
-            parameters = self.newton.fit_roughly(SummedLoss(self.train, objective), start, precision)
+            if self._earlier:
+                start = self._earlier.predict(objective)
+                parameters = self.newton.fit_roughly(loss, start, self._precision, _LEEWAY_IF_FAR)
+            else:
+                parameters = self.newton.fit_roughly(loss, None, self._plain_precision)
         self.fit_seconds.append(time.perf_counter() - started)
-        self._earlier.append(_Fit(objective, parameters))
+        self._earlier.add(objective, parameters)
         return parameters
 
     def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:

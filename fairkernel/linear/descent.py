@@ -3,6 +3,7 @@
 `minimise` takes many steps with cheap, sampled Hessians. `approach` takes a few with exact ones.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -16,6 +17,7 @@ from fairkernel.support.errors import warn
 _MAX_STEPS = 300  # separable data, the slowest kind, takes some tens
 _LARGEST_GRADIENT = 1e150  # its square is still finite
 _NEGLIGIBLE_DECREMENT = 1e-22  # ends a fit whose loss itself goes to 0
+_TINY = 1e-300  # keeps a quotient finite
 _NOT_CONVERGED = "The logistic solver did not converge. Lower C, or rescale X."
 FORCING_TERM = 0.05  # the residual that conjugate gradients may leave in a step; the next step corrects it
 
@@ -35,6 +37,9 @@ _DAMPED_STEPS = 4  # so many first steps are slow with any Hessian, if they star
 # The same for an exact Hessian, which costs several gradients. Tuned for the least work on heavy-tailed columns.
 _LEAST_AGE_IF_EXACT = 2  # steps, in which the updates may still mend it
 _SLOW_IF_EXACT = 0.6
+
+_MOST_OF_THE_WAY = 0.03  # of the first decrement: what a fit with leeway may leave undone
+_MOST_RESCALING = 5.0  # of an old Hessian. A step that suggests more has met an outlier, and says little of other ways
 
 
 class Smooth(Protocol):
@@ -78,13 +83,19 @@ def minimise(objective: Smooth, start: Array, precision: float, renew: Renew, ea
 
 
 def approach(
-    objective: Smooth, start: Array, precision: float, factorise: Callable[[Array], Solve], earlier: Solve | None
+    objective: Smooth,
+    start: Array,
+    precision: float,
+    factorise: Callable[[Array], Solve],
+    earlier: Solve | None,
+    leeway: float,
 ) -> Array:
     """As `minimise`, with the Hessians of all rows that `factorise` gives for the parameters.
 
     No step depends on the order or the layout of the rows. So neither does the result, however loose `precision` is.
+    A fit that starts far from its optimum may be up to `leeway` times less precise.
     """
-    state = _Descent(objective, start)
+    state = _Descent(objective, start, leeway)
     inverse = None if earlier is None else _InverseHessian(Curvature(earlier, is_reusable=True))
     for _ in range(_MAX_STEPS):
         if inverse is not None:
@@ -119,12 +130,22 @@ class _InverseHessian:
         self.is_reusable = curvature.is_reusable
         self._solve = curvature.solve
         self._secants: list[_Secant] = []
+        self._log_stretches = 0.0  # summed over the secants: how much flatter the loss was than the Hessian says
 
     def update(self, length: float, direction: Array, gradient_change: Array) -> None:
         self.age += 1
         curvature = length * float(direction @ gradient_change)
         if curvature > 0:  # or the update would not stay positive definite
             self._secants.append(_Secant(length * direction, gradient_change, curvature))
+            self._log_stretches += math.log(
+                curvature / max(float(gradient_change @ self._solve(gradient_change)), _TINY)
+            )
+
+    def _stretch(self) -> float:
+        """Curvature changes in all directions alike as the margins grow or shrink (Oren and Luenberger)."""
+        mean = self._log_stretches / max(len(self._secants), 1)
+        most = math.log(_MOST_RESCALING)
+        return math.exp(min(max(mean, -most), most))
 
     def times(self, vector: Array) -> Array:
         """The two-loop recursion."""
@@ -132,7 +153,7 @@ class _InverseHessian:
         for secant in reversed(self._secants):
             amounts.append(secant.step @ vector / secant.curvature)
             vector = vector - amounts[-1] * secant.gradient_change
-        result = self._solve(vector)
+        result = self._stretch() * self._solve(vector)
         for secant, amount in zip(self._secants, reversed(amounts), strict=True):
             result = result + (amount - secant.gradient_change @ result / secant.curvature) * secant.step
         return result
@@ -150,7 +171,7 @@ class _Trial(NamedTuple):
 class _Descent:
     """Where one fit stands, and the steps that move it on."""
 
-    def __init__(self, objective: Smooth, parameters: Array) -> None:
+    def __init__(self, objective: Smooth, parameters: Array, leeway: float = 1.0) -> None:
         self.parameters = parameters
         self.value, self.gradient = objective.value_and_gradient(parameters)
         if not np.abs(self.gradient).max() < _LARGEST_GRADIENT:
@@ -158,6 +179,8 @@ class _Descent:
         self.direction = np.zeros(len(parameters))
         self.sampling = 1.0  # a factor on the sampling threshold; a lower one takes more rows
         self._objective = objective
+        self._leeway = leeway
+        self._first_decrement = 0.0  # known after one step
         self._decrement = np.inf
         self._previous_decrement = np.inf
         self._n_steps = 0
@@ -167,7 +190,9 @@ class _Descent:
         self._decrement = -float(self.gradient @ self.direction)
 
     def has_converged(self, precision: float) -> bool:
-        return self._decrement <= precision * self.value + _NEGLIGIBLE_DECREMENT
+        limit = precision * self.value
+        relaxed = min(_MOST_OF_THE_WAY * self._first_decrement, self._leeway * limit)
+        return self._decrement <= max(limit, relaxed) + _NEGLIGIBLE_DECREMENT
 
     def line_search(self) -> _Trial | None:
         """Backtrack until Armijo's condition holds. None if no length lowers the loss."""
@@ -195,6 +220,8 @@ class _Descent:
         self.parameters = trial.parameters
         self.value = trial.value
         self.gradient = trial.gradient
+        if not self._n_steps:
+            self._first_decrement = self._decrement
         self._previous_decrement = self._decrement
         self._n_steps += 1
 

@@ -82,11 +82,11 @@ class Newton:
         first = np.zeros(self.size) if start is None else start
         return minimise(self.objective(loss), first, precision, renew, self._factorised)
 
-    def fit_roughly(self, loss: Loss, start: Array | None, precision: float) -> Array:
+    def fit_roughly(self, loss: Loss, start: Array | None, precision: float, leeway: float = 1.0) -> Array:
         """As `fit`, but row order cannot change the result at any `precision`. Wide data is fitted exactly for that.
 
         An outlier's curvature can hold the steps short long before the optimum. A fit without a `start` finds out how
-        far outliers lie, and later ones are as precise as it takes to get past them.
+        far outliers lie, and later ones are as precise as it takes to get past them. `leeway` is as in `approach`.
         """
         if len(self.shift) > ALWAYS_FACTORISE or self._outlying > _EXTREMELY_OUTLYING:
             return self.fit(loss, start, LOSS_PRECISION)
@@ -102,7 +102,7 @@ class Newton:
             return solve
 
         first = np.zeros(self.size) if start is None else start
-        parameters = approach(self.objective(loss), first, precision, factorise, self._factorised)
+        parameters = approach(self.objective(loss), first, precision, factorise, self._factorised, leeway)
         if variances:  # at 0 outliers have full curvature, and at the optimum almost none
             self._outlying = float((variances[0] / variances[-1]).max())
         return self.fit(loss, parameters, LOSS_PRECISION) if self._outlying > _EXTREMELY_OUTLYING else parameters

@@ -77,13 +77,9 @@ class Objective:
         return cls(np.broadcast_to([False, True], shape), np.broadcast_to(class_weights, shape))
 
     @cached_property
-    def _signed(self) -> Array:
+    def signed_weights(self) -> Array:
+        """The weights, negative where the learner is not to select."""
         return np.where(self.labels, self.weights, -self.weights)
-
-    def distances(self, others: list["Objective"], totals: Array) -> Array:
-        """The summed squared difference of the rows' weights, in which a flipped label counts as a change of sign."""
-        differences = np.array([other._signed for other in others]) - self._signed
-        return np.asarray((totals * differences**2).reshape(len(others), -1).sum(axis=1))
 
     def row_labels(self, cells: Cells) -> Array:
         return np.asarray(self.labels.ravel().astype(np.int8).take(cells.codes))
@@ -93,7 +89,7 @@ class Objective:
 
     def packed(self, cells: Cells) -> Array:
         """Labels and weights in one column, as the kernels take them: the sign of a weight is its row's label."""
-        return cells.expand(self._signed)
+        return cells.expand(self.signed_weights)
 
     def terms(self, cells: Cells, margins: Array) -> RowTerms:
         return RowTerms(self.row_labels(cells), self.row_weights(cells), margins)
