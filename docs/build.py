@@ -11,7 +11,7 @@ import fairkernel as fk
 HERE = Path(__file__).parent
 
 # Results are made by the library, so their constructors are not shown; nor are those of errors.
-RESULTS = ("Report", "Frontier", "Solution", "Constraints", "Dataset", "Results")
+RESULTS = ("Audit", "Report", "Slice", "Frontier", "Solution", "Constraints", "Dataset", "Results")
 
 
 def _signature(function) -> str:

@@ -30,6 +30,8 @@ from fairkernel.fairness.estimates import Rates, two_sided_multiple
 from fairkernel.support.arguments import choice, number, seed, whole_number
 from fairkernel.support.errors import warn
 
+RESAMPLES = 1000  # of a user's function in each group, which puts 25 draws beyond each end of a 95% interval
+
 
 class Report(Disparities, DistributionGaps, ScoreViews):
     """Metrics per group, and the gaps between them. `assess` and `GroupMoments.report` make one.
@@ -271,7 +273,7 @@ class Report(Disparities, DistributionGaps, ScoreViews):
         level: float = 0.95,
         compare: str = "pairwise",
         *,
-        n_resamples: int = 1000,
+        n_resamples: int = RESAMPLES,
         random_state: int | None = 0,
         weights_are: str = "auto",
         skip_undefined: bool = False,
@@ -326,15 +328,7 @@ class Report(Disparities, DistributionGaps, ScoreViews):
             high = min(high, 1.0)
         return low, high
 
-    def group_intervals(
-        self,
-        metric: MetricLike,
-        level: float = 0.95,
-        *,
-        weights_are: str = "auto",
-        n_resamples: int = 1000,
-        random_state: int | None = 0,
-    ) -> Array:
+    def group_intervals(self, metric: MetricLike, level: float = 0.95, *, weights_are: str = "auto") -> Array:
         """Intervals for `by_group(metric)`.
 
         A rate gets Wilson's, or Clopper and Pearson's where an outcome has 15 rows or fewer. The AUC gets DeLong's,
@@ -348,8 +342,6 @@ class Report(Disparities, DistributionGaps, ScoreViews):
             The confidence level.
         weights_are : str
             As in `interval`.
-        n_resamples, random_state : int
-            As in `interval`.
 
         Returns
         -------
@@ -357,19 +349,18 @@ class Report(Disparities, DistributionGaps, ScoreViews):
             The low and the high end for each group.
         """
         level = number("level", level, 0, 1, "()")
-        draws = whole_number("n_resamples", n_resamples, 20), seed(random_state)
         self._refuse_function(metric)
         self.by_group(metric)  # for its warning
         sample.require_known_weights(self._sums, weights_are)
         if self._is_per_class(metric):
-            parts = [report._group_intervals(metric, level, weights_are, draws) for report in self._class_reports]
+            parts = [report._group_intervals(metric, level, weights_are) for report in self._class_reports]
             return np.stack(parts, axis=1)
         report = self._all_classes if self._needs_yes_or_no(metric) else self
-        return report._group_intervals(metric, level, weights_are, draws)
+        return report._group_intervals(metric, level, weights_are)
 
-    def _group_intervals(self, metric: MetricLike, level: float, weights_are: str, draws: tuple[int, int]) -> Array:
+    def _group_intervals(self, metric: MetricLike, level: float, weights_are: str) -> Array:
         if not self._is_mean(metric):
-            limits = MetricLimits(self, weights_are, *draws, pooled=(STRATA,))
+            limits = MetricLimits(self, weights_are, RESAMPLES, seed=0, pooled=(STRATA,))
             return np.concatenate(limits.bounds(metric, two_sided_multiple(level))).T
         sizes = self._sizes(metric, weights_are, STRATA)
         estimates = self._estimates(metric, self._values(metric, STRATA), sizes, STRATA)

@@ -12,7 +12,7 @@ from fairkernel.arrays import Array
 from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.learner import Part
 from fairkernel.learners.repeats import repeated, require_repeatable, settings_for_repeats
-from fairkernel.rules.offset_classifier import OffsetClassifier
+from fairkernel.rules.offset_classifier import OffsetClassifier, last_step_scores
 
 _ROUNDING = 1e-12  # relative; costs come back from the search with this much
 
@@ -62,7 +62,7 @@ class ClassTrainer(ABC):
                 started = time.perf_counter()
                 model = fit()
                 self.fit_seconds.append(time.perf_counter() - started)
-                self._fits.append(ClassFit(model, model.last_step_scores(self._part.measured.whole().X)))
+                self._fits.append(ClassFit(model, last_step_scores(model, self._part.measured.whole().X)))
             self._targets = targets
         return self._fits
 

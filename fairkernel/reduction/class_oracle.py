@@ -93,7 +93,9 @@ class ClassOracle:
             models, offsets = self._answers[call][row]
             constant = OffsetClassifier(None, "constant", offsets, (None,) * len(offsets))
             shared = zip(models, self._shares.tolist(), strict=True) if models else [(constant, 1.0)]
-            members += [Member(model.with_offsets(offsets.copy()), weight * share) for model, share in shared]
+            for model, share in shared:
+                shifted = OffsetClassifier(model.learner, model.method, offsets.copy(), model.labels)
+                members.append(Member(shifted, weight * share))
         return members
 
     def release_rows(self) -> None:

@@ -9,7 +9,7 @@ from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen
 from fairkernel.kernels.class_voting import add_class_votes
 from fairkernel.rules.cutoff_classifier import Visit, families
-from fairkernel.rules.offset_classifier import OffsetClassifier
+from fairkernel.rules.offset_classifier import OffsetClassifier, last_step_scores
 from fairkernel.rules.rule import Rule
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import map_blocks, row_blocks
@@ -23,7 +23,7 @@ class ClassScores(NamedTuple):
     def visit(self, X: Any, visit: Visit) -> None:
         for positions, features in families([scorer.learner for scorer in self.scorers], X):
             for position in positions:
-                visit(position, slice(None), self.scorers[position].last_step_scores(features))
+                visit(position, slice(None), last_step_scores(self.scorers[position], features))
 
 
 class ClassVotes(NamedTuple):

@@ -41,51 +41,48 @@ class OffsetClassifier(Stored):
     def __repr__(self) -> str:
         return f"OffsetClassifier({self.learner!r}, {self.method!r}, offsets={np.round(self.offsets, 4).tolist()})"
 
-    def with_offsets(self, offsets: Array) -> "OffsetClassifier":
-        return OffsetClassifier(self.learner, self.method, offsets, self.labels)
-
     def scores(self, X: Any) -> Array:
         """Of shape (n_rows, n_classes), without the offsets. A class that the learner never saw scores lowest."""
         if self.learner is None:
             return np.zeros((row_count(X, "X"), len(self.labels)))
         if self.method == "linear":  # the learner's own methods would check this
             fitted_columns(self.learner).check(X, type(self).__name__)
-        return self.last_step_scores(transformed(front_and_last(self.learner)[0], X))
-
-    def last_step_scores(self, features: Any) -> Array:
-        """As `scores`, for rows that have been through a Pipeline's first steps."""
-        known = [position for position, label in enumerate(self.labels) if label is not None]
-        own = self._learner_scores(features, [self.labels[position] for position in known])
-        if own.shape[1] != len(known):
-            raise ValueError(f"The learner's {self.method} gave {own.shape[1]} columns for {len(known)} classes.")
-        if len(known) == len(self.labels):
-            return own
-        scores = np.full((len(own), len(self.labels)), 0.0 if self.method in _SHARES else -LARGEST_SCORE)
-        scores[:, known] = own
-        return scores
+        return last_step_scores(self, transformed(front_and_last(self.learner)[0], X))
 
     def probabilities(self, X: Any) -> Array:
         """Of shape (n_rows, n_classes), without the offsets."""
-        return self.as_probabilities(self.scores(X))
-
-    def as_probabilities(self, scores: Array) -> Array:
+        scores = self.scores(X)
         return scores if self.method in _SHARES else np.asarray(softmax(scores, axis=1))
 
     def predict(self, X: Any) -> Array:
         """The position of each row's class in sorted order."""
         return np.asarray((self.scores(X) + self.offsets).argmax(axis=1))
 
-    def _learner_scores(self, features: Any, labels: list[Any]) -> Array:
-        last = front_and_last(self.learner)[1]
-        if self.method == "predict":
-            return _one_hot(np.asarray(last.predict(features)), labels)
-        output = _margins(last, features) if self.method == "linear" else getattr(last, self.method)(features)
-        scores = checked_scores(np.asarray(output, float).reshape(len(output), -1), self.method)
-        if scores.shape[1] == 1 and len(labels) == 2:  # the log-odds of the second
-            scores = np.column_stack([-scores / 2, scores / 2])
-        order = np.asarray(getattr(last, "classes_", labels)).tolist()
-        is_shuffled = order != labels and set(order) == set(labels) and scores.shape[1] == len(labels)
-        return scores[:, list(map(order.index, labels))] if is_shuffled else scores
+
+def last_step_scores(model: OffsetClassifier, features: Any) -> Array:
+    """As `model.scores`, for rows that have been through a Pipeline's first steps."""
+    known = [position for position, label in enumerate(model.labels) if label is not None]
+    own = _learner_scores(model, features, [model.labels[position] for position in known])
+    if own.shape[1] != len(known):
+        raise ValueError(f"The learner's {model.method} gave {own.shape[1]} columns for {len(known)} classes.")
+    if len(known) == len(model.labels):
+        return own
+    scores = np.full((len(own), len(model.labels)), 0.0 if model.method in _SHARES else -LARGEST_SCORE)
+    scores[:, known] = own
+    return scores
+
+
+def _learner_scores(model: OffsetClassifier, features: Any, labels: list[Any]) -> Array:
+    last = front_and_last(model.learner)[1]
+    if model.method == "predict":
+        return _one_hot(np.asarray(last.predict(features)), labels)
+    output = _margins(last, features) if model.method == "linear" else getattr(last, model.method)(features)
+    scores = checked_scores(np.asarray(output, float).reshape(len(output), -1), model.method)
+    if scores.shape[1] == 1 and len(labels) == 2:  # the log-odds of the second
+        scores = np.column_stack([-scores / 2, scores / 2])
+    order = np.asarray(getattr(last, "classes_", labels)).tolist()
+    is_shuffled = order != labels and set(order) == set(labels) and scores.shape[1] == len(labels)
+    return scores[:, list(map(order.index, labels))] if is_shuffled else scores
 
 
 def _margins(model: Any, features: Any) -> Array:

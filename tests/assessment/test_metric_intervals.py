@@ -84,10 +84,11 @@ def test_frequencies_are_repeated_rows(rng):
 
 
 @pytest.mark.parametrize(("hits", "n_rows"), [(0, 3), (2, 10), (300, 1000)])
-def test_a_resampled_rate_gets_the_exact_interval(hits, n_rows):
+def test_a_resampled_rate_gets_the_exact_interval(hits, n_rows, monkeypatch):
+    monkeypatch.setattr("fairkernel.assessment.report.RESAMPLES", 4000)
     decisions = np.arange(n_rows) < hits
     report = fk.assess(np.ones(n_rows), decisions, sensitive_features=np.zeros(n_rows, int))
-    found = report.group_intervals(lambda y_true, y_pred: y_pred.mean(), n_resamples=4000)[0]
+    found = report.group_intervals(lambda y_true, y_pred: y_pred.mean())[0]
     exact = binomtest(hits, n_rows).proportion_ci()
     assert_allclose(found, exact, atol=0.06 * (exact.high - exact.low))
 
