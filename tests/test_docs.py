@@ -8,7 +8,9 @@ from itertools import takewhile
 
 import matplotlib
 import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
+import fairkernel as fk
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -101,7 +103,7 @@ def test_links_lead_somewhere(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_numpydoc_sections_become_lists():
@@ -128,3 +130,28 @@ def test_numpydoc_sections_become_lists():
         "Returns:",
         "- float: The gap.",
     ]
+
+
+CALLS_TO_CHOOSE_FROM = re.findall(r"\| \[`(fk\..*?)`\]", (ROOT / "docs" / "choosing.md").read_text("utf-8"))
+
+
+@pytest.mark.filterwarnings("ignore::fairkernel.FairnessWarning")
+def test_the_calls_to_choose_from_run_as_written():
+    data = fk.datasets.make_biased(1000, 3)
+    model = LogisticRegression().fit(data.X, data.y)
+    scores = model.decision_function(data.X)
+    names = {
+        "fk": fk,
+        "X": data.X,
+        "y": data.y,
+        "g": data.sensitive["group"],
+        "learner": LogisticRegression(),
+        "regressor": LinearRegression(),
+        "model": model,
+        "decisions": model.predict(data.X),
+        "scores": scores,
+        "amounts": scores,
+    }
+    assert len(CALLS_TO_CHOOSE_FROM) == 13
+    for call in CALLS_TO_CHOOSE_FROM:
+        assert eval(call, names) is not None, call
