@@ -13,7 +13,8 @@ from fairkernel.bench.report import Record
 
 SIZES = (5, 30, 100, 500)
 METRICS = ("mean_prediction", "mean_error", "mean_absolute_error", "mean_squared_error")  # the root covers as the last
-ERRORS: dict[str, Callable[[np.random.Generator, int], Array]] = {
+Shapes = dict[str, Callable[[np.random.Generator, int], Array]]
+TUNED: Shapes = {
     "normal": lambda rng, n: rng.normal(size=n),
     "exponential": lambda rng, n: rng.exponential(size=n),
     "lognormal": lambda rng, n: rng.lognormal(size=n),
@@ -21,6 +22,20 @@ ERRORS: dict[str, Callable[[np.random.Generator, int], Array]] = {
     "negative gamma, shape 0.3": lambda rng, n: -rng.gamma(0.3, size=n),
     "a twentieth five times as wide": lambda rng, n: rng.normal(size=n) * np.where(rng.random(n) < 0.05, 5, 1),
 }
+# The limits were not tuned to these shapes and sizes.
+HELD_ASIDE_SIZES = (10, 20, 50, 200)
+HELD_ASIDE: Shapes = {
+    "Laplace": lambda rng, n: rng.laplace(size=n),
+    "Weibull, shape 0.7": lambda rng, n: rng.weibull(0.7, n),
+    "Lomax, shape 5": lambda rng, n: rng.pareto(5, n),
+    "Student, 4 degrees": lambda rng, n: rng.standard_t(4, n),
+    "Gumbel": lambda rng, n: rng.gumbel(size=n),
+    "centred negative Wald": lambda rng, n: 1 - rng.wald(1, 1, n),
+    "a tenth three times as wide": lambda rng, n: rng.normal(size=n) * np.where(rng.random(n) < 0.1, 3, 1),
+    "a fiftieth six times as wide": lambda rng, n: rng.normal(size=n) * np.where(rng.random(n) < 0.02, 6, 1),
+    "3% shifted by six": lambda rng, n: rng.normal(size=n) + 6 * (rng.random(n) < 0.03),
+}
+ERRORS = TUNED | HELD_ASIDE
 WEIGHTS = ("none", "lognormal", "heavy on large values")
 POPULATION = 1_000_000
 # Each group's mean. The first group has 1,000 rows.
@@ -47,7 +62,7 @@ def _group_coverage(errors: str, n_runs: int, *, is_alone: bool) -> Iterator[Rec
     """Each run is a group of one report. Small groups borrow everyone's variance, which is no help to one alone."""
     rng = np.random.default_rng(0)
     population = _regression(ERRORS[errors](rng, POPULATION), None, np.zeros(POPULATION, int))
-    for weights, size in product(WEIGHTS, SIZES):
+    for weights, size in product(WEIGHTS, SIZES if errors in TUNED else HELD_ASIDE_SIZES):
         values, row_weights = _sample(rng, errors, weights, size * n_runs)
         groups = np.arange(n_runs).repeat(size)
         if is_alone:  # one heavy row in a last group leaves almost no variance to borrow

@@ -21,7 +21,7 @@ from fairkernel.assessment.metrics import (
     residual_variances,
 )
 from fairkernel.assessment.rank_limits import RANK_LIMITS, Steps
-from fairkernel.assessment.regression_noise import SIGNED_MEANS, skewed_bounds, skewness
+from fairkernel.assessment.regression_noise import SIGNED_MEANS, loss_bounds, skewed_bounds, skewness
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.curves import roc_curves
 from fairkernel.fairness.estimates import NORMAL, Bounds, Rates, gamma_bounds
@@ -183,9 +183,7 @@ class MetricLimits:
         variances = self.measured._variances(name, *self.pooled)
         if name in SIGNED_MEANS:
             return skewed_bounds(means, variances, skewness(self.measured._sums, name, self.pooled), multiple)
-        low, high = means.bounds(multiple)
-        skewed = gamma_bounds(values, variances, means.sizes, NORMAL.cdf(-multiple))
-        return Bounds(np.clip(low, 0, skewed.low), np.maximum(high, skewed.high))
+        return loss_bounds(name, means, variances, multiple)
 
     def _resampled(self, function: Function, values: Array, multiple: float) -> Bounds:
         metric = OwnMetric.read(function, self.measured._table.given)

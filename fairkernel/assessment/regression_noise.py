@@ -5,7 +5,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.assessment.sums import Sums
 from fairkernel.fairness.criteria import divide
-from fairkernel.fairness.estimates import Bounds, Means
+from fairkernel.fairness.estimates import NORMAL, Bounds, Means, gamma_bounds
 
 # Where the sums of a mean's values and of their squares lie, in "errors" followed by "spreads", and in "reweighted".
 _COLUMNS = {
@@ -20,11 +20,13 @@ SIGNED_MEANS = ("mean_prediction", "mean_error")  # in the order of "cubes"
 # Below this part of the squared mean, a variance leaves a third moment that is mostly rounding error.
 _LEAST_VARIANCE = 1e-8
 # A sample that misses a long tail also understates its skewness. So that is multiplied by the factor, and the term
-# is added on both sides; the term doubles at _FEW_ROWS. All were sized by simulation,
-# on exponential and lognormal values.
+# is added on both sides; both double at _FEW_ROWS. All were sized by simulation, on gamma and lognormal values.
 _SKEW_FACTOR = 2.0
-_SKEW_TERM = 1.0
-_FEW_ROWS = 30
+_SKEW_TERM = 0.5
+_FEW_ROWS = 100
+# Squared errors can look tame and still owe half of their mean to rows that the sample lacks. The errors of such rows
+# are taken to be this many times the root mean square, which sufficed when a twentieth were five times as wide.
+_MISSED_ERROR = 5.0
 # A small cell may lack the heavy rows. So the cost of the weights in all cells counts as this many rows beside its own.
 _BORROWED_ROWS = 100
 
@@ -77,7 +79,17 @@ def skewed_bounds(means: Means, variances: Array, skew: Array, multiple: float) 
     `variances` are the cells' own. One that `means` has borrowed already allows for a tail that the cell has missed.
     """
     low, high = means.bounds(multiple)
-    step = (2 * multiple**2 + 1) / 6 * np.sqrt(variances) / means.sizes
-    unseen = _SKEW_TERM * (1 + _FEW_ROWS / means.sizes)
-    down, up = (unseen + _SKEW_FACTOR * np.maximum(side, 0) for side in (-skew, skew))
+    step = (2 * multiple**2 + 1) / 6 * np.sqrt(variances) / means.sizes * (1 + _FEW_ROWS / means.sizes)
+    down, up = (_SKEW_TERM + _SKEW_FACTOR * np.maximum(side, 0) for side in (-skew, skew))
     return Bounds(low - down * step, high + up * step)
+
+
+def loss_bounds(name: str, means: Means, variances: Array, multiple: float) -> Bounds:
+    """For a mean absolute or squared error: the wider of Student's limits and gamma limits on the cells' `variances`."""
+    tail = NORMAL.cdf(-multiple)
+    low, high = gamma_bounds(means.values, variances, means.sizes, tail)
+    if name == "mean_squared_error":
+        missed_share = -np.log(tail) / means.sizes  # a kind of row this common is absent with probability `tail`
+        high = means.values + np.hypot(high - means.values, missed_share * _MISSED_ERROR**2 * means.values)
+    student = means.bounds(multiple)
+    return Bounds(np.clip(student.low, 0, low), np.maximum(student.high, high))

@@ -143,6 +143,20 @@ def test_the_mean_of_skewed_errors_is_covered(rng, is_weighted):
     assert np.mean((low <= np.exp(0.5)) & (np.exp(0.5) <= high)) >= 0.95
 
 
+@pytest.mark.parametrize(("name", "n_rows", "truth"), [("mean_error", 5, -0.3), ("mean_squared_error", 100, 2.2)])
+def test_a_group_with_no_variance_to_borrow_is_covered(rng, name, n_rows, truth):
+    n = 2000 * n_rows
+    if name == "mean_error":
+        errors = -rng.gamma(0.3, size=n)
+    else:
+        errors = rng.normal(size=n) * np.where(rng.random(n) < 0.05, 5, 1)
+    # A last group of a billion rows without error leaves everyone's variance near zero.
+    groups = np.append(np.arange(2000).repeat(n_rows), 2000)
+    report = regression(np.append(errors, 0), groups, sample_weight=np.append(np.ones(n), 1e9))
+    low, high = report.group_intervals(name, weights_are="frequencies")[:-1].T
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.95
+
+
 def test_a_large_groups_interval_is_the_sandwich_one(rng):
     errors = rng.normal(size=200_000)
     weights = 0.5 + errors**2
