@@ -85,7 +85,7 @@ def skewed_bounds(means: Means, variances: Array, skew: Array, multiple: float) 
 
 
 def loss_bounds(name: str, means: Means, variances: Array, multiple: float) -> Bounds:
-    """For a mean absolute or squared error: the wider of Student's limits and gamma limits on the cells' `variances`."""
+    """For a mean absolute or squared error: the wider of Student's and gamma limits. The latter use `variances`."""
     tail = NORMAL.cdf(-multiple)
     low, high = gamma_bounds(means.values, variances, means.sizes, tail)
     if name == "mean_squared_error":
