@@ -12,6 +12,8 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.kernels._compile import inner, kernel
 
+_CHILDREN = 16  # of an entry in a heap. Each level costs a write to a random row, so a flat heap beats a binary one
+
 
 class Heaps(NamedTuple):
     """For each pair of classes, the rows that are in the first and may move to the second, the cheapest on top."""
@@ -45,17 +47,18 @@ def _settle(
 ) -> None:
     """Put a row into a heap that has a hole. Of equal costs, the earlier row is on top."""
     while hole > 0:
-        parent = start + (hole - 1) // 2
+        parent = start + (hole - 1) // _CHILDREN
         if (costs[parent], rows[parent]) < (cost, row):
             break
         costs[start + hole] = costs[parent]
         rows[start + hole] = rows[parent]
         places[rows[parent], target] = hole
         hole = parent - start
-    while 2 * hole + 1 < length:
-        child = start + 2 * hole + 1
-        if 2 * hole + 2 < length and (costs[child + 1], rows[child + 1]) < (costs[child], rows[child]):
-            child += 1
+    while _CHILDREN * hole + 1 < length:
+        child = start + _CHILDREN * hole + 1
+        for other in range(child + 1, min(child + _CHILDREN, start + length)):
+            if costs[other] <= costs[child] and (costs[other] < costs[child] or rows[other] < rows[child]):
+                child = other
         if (cost, row) < (costs[child], rows[child]):
             break
         costs[start + hole] = costs[child]
