@@ -77,7 +77,7 @@ class Disparities(ClassViews):
             # Any of the groups might have come out highest, so a group's interval must hold against each of them.
             n_references = int(eligible.sum()) - 1 if reference is None else 1
             n_pairs = n_references * (n_references + 1) // 2 if reference is None else len(others)
-            pairs = _Pairs(cells, weights, others, np.full(len(others), chosen))
+            pairs = _Pairs(cells, weights, others, np.flatnonzero(is_reference))
             found = pairs.figures(two_sided_multiple(level, n_references), may_be_negative=self._is_signed(metric))
             test, found["p_value"] = pairs.test(sample.counts_rows(self._sums, weights_are))
             found["p_adjusted"] = np.minimum(found["p_value"] * n_pairs, 1.0)
@@ -168,21 +168,24 @@ def _columns(cells: Estimates, groups: Array) -> Estimates:
 
 
 class _Pairs:
-    """Groups, each beside the reference. `cells` and `weights` have the axes (stratum, group)."""
+    """Groups, each beside the reference. `cells` and `weights` have the axes (stratum, group).
 
-    def __init__(self, cells: Estimates, weights: Array, groups: Array, references: Array) -> None:
+    `reference` is an array of one position. It is not repeated for each group, since its exact limits are slow.
+    """
+
+    def __init__(self, cells: Estimates, weights: Array, groups: Array, reference: Array) -> None:
         own = _columns(cells, groups)
-        other = _columns(cells, references)
+        other = _columns(cells, reference)
         self._cells = own, other
-        both = weights[:, groups] + weights[:, references]
+        both = weights[:, groups] + weights[:, reference]
         # With Mantel and Haenszel's weights, the ratio of the two standardised rates is their common ratio.
-        shares = np.nan_to_num(weights[:, groups] * divide(weights[:, references], both))
+        shares = np.nan_to_num(weights[:, groups] * divide(weights[:, reference], both))
         shares /= shares.sum(axis=STRATA)
         self._own = standardised(own, shares)
         self._other = standardised(other, shares)
 
     def figures(self, multiple: float, may_be_negative: bool) -> dict[str, Array]:
-        values = list(zip(self._own.values.tolist(), self._other.values.tolist(), strict=True))
+        values = np.column_stack(np.broadcast_arrays(self._own.values, self._other.values)).tolist()
         ratios = np.array([exact.quotient(own, other) if other else np.inf if own else np.nan for own, other in values])
         low, high = ratio_bounds(self._own, self._other, multiple, may_be_negative=may_be_negative)
         return {

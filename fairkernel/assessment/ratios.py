@@ -10,9 +10,12 @@ _N_STEPS = 12  # of a right angle. More would narrow an interval by under 0.3%
 
 
 def standardised(cells: Estimates, shares: Array) -> Estimates:
-    """Each column of a (stratum, group) table, averaged with these shares. A cell without a share may be NaN."""
+    """Each column of a (stratum, group) table, averaged with these shares. A cell without a share may be NaN.
+
+    A table of one column serves for all columns of `shares`. With one stratum it then gives one estimate.
+    """
     if len(shares) == 1:
-        return cells.take((np.zeros(shares.size, int), np.arange(shares.size)))
+        return cells.take((np.array(0), np.arange(cells.values.size)))
     values = np.nansum(shares * cells.values, axis=0)
     leverage = np.where(shares > 0, divide(shares**2, cells.sizes), 0.0)
     # The spread between strata counts too, since a stratum of one row shows none of its own.
@@ -21,8 +24,10 @@ def standardised(cells: Estimates, shares: Array) -> Estimates:
     return cells.pooled(values, spread * sizes, sizes)
 
 
-def _limits(estimates: Estimates, multiple: float) -> Bounds:
-    low, high = estimates.bounds(multiple)
+def _limits(estimates: Estimates, multiples: Array) -> Bounds:
+    """With a last axis for the multiples."""
+    estimates = type(estimates)(*(own[..., None].repeat(len(multiples), -1) for own in vars(estimates).values()))
+    low, high = estimates.bounds(multiples)
     if isinstance(estimates, Means):
         # A sample that misses a long tail has too low a variance, so the spread is taken to grow with the mean.
         high = np.where(low > 0, estimates.values * divide(estimates.values, low), np.inf)
@@ -38,13 +43,11 @@ def ratio_bounds(top: Estimates, bottom: Estimates, multiple: float, *, may_be_n
     """
     step = np.pi / 2 / _N_STEPS
     reach = multiple / np.cos(step / 2)  # which makes up for the angles that are stepped over
-    low = np.full(top.values.shape, np.inf)
-    high = np.zeros(top.values.shape)
-    for angle in np.arange(_N_STEPS + 1) * step:
-        above = _limits(top, reach * np.cos(angle))
-        below = _limits(bottom, reach * np.sin(angle))
-        low = np.minimum(low, np.where(above.low > 0, divide(above.low, below.high), 0.0))
-        high = np.maximum(high, np.where(below.low > 0, divide(above.high, below.low), np.inf))
-        if may_be_negative:
-            low[(above.low < 0) | (below.low < 0)] = -np.inf
-    return Bounds(low, high)
+    angles = np.arange(_N_STEPS + 1) * step
+    above = _limits(top, reach * np.cos(angles))
+    below = _limits(bottom, reach * np.sin(angles))
+    low = np.where(above.low > 0, divide(above.low, below.high), 0.0)
+    high = np.where(below.low > 0, divide(above.high, below.low), np.inf)
+    if may_be_negative:
+        low[(above.low < 0) | (below.low < 0)] = -np.inf
+    return Bounds(low.min(axis=-1), high.max(axis=-1, initial=0.0))

@@ -13,6 +13,7 @@ import numpy as np
 from fairkernel.arrays import Array
 
 NORMAL = NormalDist()
+Multiple = float | Array  # an array broadcasts against the estimates
 
 # Wilson's coverage falls to 84% where the rarer outcome has few rows. This takes in all groups of up to 30 rows.
 _FEW_OUTCOMES = 15
@@ -42,18 +43,18 @@ def _miss_chance(level: float, n_comparisons: int) -> float:
     return float(-np.expm1(np.log(level) / n_comparisons))
 
 
-def _wilson_bounds(rates: Array, sizes: Array, multiple: float) -> Bounds:
+def _wilson_bounds(rates: Array, sizes: Array, multiple: Multiple) -> Bounds:
     square = multiple**2
     centre = (rates * sizes + square / 2) / (sizes + square)
     half = multiple * np.sqrt(sizes * rates * (1 - rates) + square / 4) / (sizes + square)
     return Bounds(centre - half, centre + half)
 
 
-def _exact_lower_limits(hits: Array, misses: Array, multiple: float) -> Array:
+def _exact_lower_limits(hits: Array, misses: Array, multiples: Array) -> Array:
     """Clopper and Pearson's lower limit for the share of hits. The counts need not be whole."""
-    from scipy.special import betaincinv
+    from scipy.special import betaincinv, ndtr
 
-    return np.where(hits > 0, betaincinv(hits, misses + 1, NORMAL.cdf(-multiple)), 0.0)
+    return np.where(hits > 0, betaincinv(hits, misses + 1, ndtr(-multiples)), 0.0)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Rates:
         shrinkage = np.divide(plain, variances, out=np.ones(len(rates)), where=(variances > plain) & (plain > 0))
         return Rates(rates, sizes * shrinkage)
 
-    def bounds(self, multiple: float) -> Bounds:
+    def bounds(self, multiple: Multiple) -> Bounds:
         """Limits that hold at any size, each on its own side."""
         return self._bounds(multiple, exact_up_to=_MANY_OUTCOMES, correction=0.5)
 
@@ -86,7 +87,7 @@ class Rates:
         """Wilson's interval for each rate, or the exact one where an outcome is rare."""
         return self._bounds(two_sided_multiple(level), exact_up_to=_FEW_OUTCOMES, correction=0.0)
 
-    def _bounds(self, multiple: float, exact_up_to: int, correction: float) -> Bounds:
+    def _bounds(self, multiple: Multiple, exact_up_to: int, correction: float) -> Bounds:
         rates = np.clip(self.values, 0, 1)
         sizes = np.minimum(self.sizes, _LARGEST_SIZE)
         low, high = _wilson_bounds(rates, sizes, multiple)
@@ -97,8 +98,9 @@ class Rates:
         misses = sizes - hits
         few = np.rint(np.minimum(hits, misses)) <= exact_up_to
         if few.any():
-            low[few] = _exact_lower_limits(hits[few], misses[few], multiple)
-            high[few] = 1 - _exact_lower_limits(misses[few], hits[few], multiple)
+            multiples = np.full(hits.shape, multiple)[few]
+            low[few] = _exact_lower_limits(hits[few], misses[few], multiples)
+            high[few] = 1 - _exact_lower_limits(misses[few], hits[few], multiples)
         return Bounds(np.minimum(low, self.values), np.maximum(high, self.values))
 
 
@@ -117,12 +119,12 @@ class Means:
     def pooled(values: Array, variances: Array, sizes: Array) -> "Means":
         return Means(values, variances, sizes)
 
-    def bounds(self, multiple: float) -> Bounds:
+    def bounds(self, multiple: Multiple) -> Bounds:
         """Student's limits."""
-        from scipy.special import stdtrit
+        from scipy.special import ndtr, stdtrit
 
         degrees = np.maximum(self.sizes - 1, 1)
-        margins = -stdtrit(degrees, NORMAL.cdf(-multiple)) * np.sqrt(self.variances / degrees)
+        margins = -stdtrit(degrees, ndtr(-multiple)) * np.sqrt(self.variances / degrees)
         return Bounds(self.values - margins, self.values + margins)
 
     def intervals(self, level: float) -> Bounds:

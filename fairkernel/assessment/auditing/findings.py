@@ -28,7 +28,8 @@ _COMPARED_COLUMNS = ("difference", "ratio", "ratio_low", "ratio_high", "p_value"
 
 def shown_metrics(report: Report) -> list[str]:
     """The metrics that stand beside the compared rate."""
-    return [metric for metric in (*_OF_CLASSIFIERS, *_OF_REGRESSIONS) if metric in report.metrics]
+    available = report.metrics
+    return [metric for metric in (*_OF_CLASSIFIERS, *_OF_REGRESSIONS) if metric in available]
 
 
 def compared_groups(report: Report) -> list[Any]:
@@ -92,8 +93,8 @@ class Section:
         return groups
 
     def _estimates(self, report: Report, metric: str) -> list[Plain]:
-        values = report.by_group(metric)
-        intervals = report.group_intervals(metric, self.level, weights_are=self.weights_are)
+        values = report.by_group(metric).tolist()
+        intervals = report.group_intervals(metric, self.level, weights_are=self.weights_are).tolist()
         return [
             {"value": _finite(value), "low": _finite(low), "high": _finite(high)}
             for value, (low, high) in zip(values, intervals, strict=True)

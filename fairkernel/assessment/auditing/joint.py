@@ -1,6 +1,6 @@
 """One pass over the rows for the intersection of all attributes, from which any set of them is a sum."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,8 @@ class Joint:
     labels: dict[Any, list[Any]]  # for each attribute, its label in each of the table's groups
     orders: dict[Any, list[list[Any]]]  # for the attributes that declare an order
     is_named: bool
+    # `_groups_of`'s results. A copy with other sums shares them.
+    _found: dict[tuple[Any, ...], tuple[Array, list[Any]]] = field(default_factory=dict)
 
     def summed_to(self, attributes: tuple[Any, ...]) -> Table:
         """The table that these columns alone would have given."""
@@ -53,9 +55,11 @@ class Joint:
 
     def _groups_of(self, attributes: tuple[Any, ...]) -> tuple[Array, list[Any]]:
         """The joint groups are read as if they were rows, so labels are spelled and ordered as `assess` has them."""
-        columns = GroupColumns([self.labels[name] for name in attributes], None)
-        positions, layout = encode_slots(columns, None, None, "unknown")
-        return positions, layout.groups
+        if attributes not in self._found:
+            columns = GroupColumns([self.labels[name] for name in attributes], None)
+            positions, layout = encode_slots(columns, None, None, "unknown")
+            self._found[attributes] = positions, layout.groups
+        return self._found[attributes]
 
 
 def measure(columns: RowArguments, is_whole: bool, options: Options, keeps_rows: bool = False) -> Joint | None:

@@ -1,4 +1,4 @@
-"""An audit's figures as one HTML page. The template escapes every value, so users' text stays text."""
+"""An audit's figures as one HTML page. The template escapes all but the plots, so users' text stays text."""
 
 import math
 from functools import cache
@@ -6,6 +6,7 @@ from typing import Any
 
 import jinja2
 
+from fairkernel.assessment.auditing import plots
 from fairkernel.assessment.auditing.findings import FOUR_FIFTHS
 
 _HEADINGS = {
@@ -68,9 +69,15 @@ def _ratio_axis(rows: list[dict[str, Any]]) -> float:
     return next((end for end in _RATIO_AXES if largest < end), _RATIO_AXES[-1])
 
 
+class _Environment(jinja2.Environment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """The figures are dicts. Jinja would try each key as an attribute first, and pay for an exception."""
+        return obj[attribute] if type(obj) is dict and attribute in obj else super().getattr(obj, attribute)
+
+
 @cache
 def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
+    environment = _Environment(
         loader=jinja2.PackageLoader("fairkernel.assessment.auditing", "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -80,6 +87,7 @@ def _template() -> jinja2.Template:
     environment.filters.update(
         ratio=ratio_text, p=p_text, percent=percent_text, amount=count_text, number=number_text, axis=_ratio_axis
     )
+    environment.filters.update(axis_plot=plots.ratio_axis, ratio_plot=plots.ratio, rate_plot=plots.rate)
     environment.globals.update(headings=_HEADINGS, four_fifths=FOUR_FIFTHS)
     return environment.get_template("page.html")
 
