@@ -5,11 +5,13 @@ and no. They only add, since a difference would leave rounding error where no ro
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment.sums import Sums
+from fairkernel.data.columns import frozen
 from fairkernel.fairness.class_rates import OF_ALL_CLASSES
 
 WITHOUT_CLASS_AXIS = ("count", *(rate.name for rate in OF_ALL_CLASSES))  # one figure, whatever the number of classes
@@ -25,13 +27,13 @@ def each_sum(question: Callable[[Array], Array], sums: Sums) -> Sums:
 def right_or_wrong(table: Array) -> Array:
     """(..., 2, 2): every row is a positive of its own class, and is selected if that class was chosen."""
     right = np.trace(table, axis1=-2, axis2=-1)
-    wrong = (table * _others(table)).sum(axis=(-2, -1))
+    wrong = (table * _others(table.shape[-1])).sum(axis=(-2, -1))
     return _two_by_two(0.0, 0.0, wrong, right)
 
 
 def against_rest(table: Array) -> Array:
     """(..., class, 2, 2): each class against all others."""
-    others = _others(table)
+    others = _others(table.shape[-1])
     passed_over = table @ others  # [true, class]: the rows for which that class was not chosen
     return _two_by_two(
         (passed_over * others).sum(axis=-2),
@@ -43,16 +45,20 @@ def against_rest(table: Array) -> Array:
 
 def by_entry(table: Array) -> Array:
     """(..., true, chosen, 2, 2): the true-positive rate is the share of the true class that got the chosen one."""
-    others = _others(table)
+    others = _others(table.shape[-1])
     outside = table.sum(axis=-1) @ others
     return _two_by_two(outside[..., None], 0.0, table @ others, table)
 
 
-def _others(table: Array) -> Array:
-    return np.asarray(1 - np.eye(table.shape[-1]))
+@cache
+def _others(n_classes: int) -> Array:
+    return frozen(1 - np.eye(n_classes))
 
 
 def _two_by_two(*cells: Array | float) -> Array:
     """From (TN, FP, FN, TP)."""
-    stacked = np.stack(np.broadcast_arrays(*cells), axis=-1)
-    return stacked.reshape(*stacked.shape[:-1], 2, 2)
+    shape = np.broadcast(*cells).shape
+    stacked = np.empty((*shape, len(cells)))
+    for position, cell in enumerate(cells):
+        stacked[..., position] = cell
+    return stacked.reshape(*shape, 2, 2)

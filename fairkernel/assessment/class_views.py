@@ -158,11 +158,11 @@ class ClassViews(ComparedMeasurements):
         is_defined = ~np.isnan(sum(metric.compute(everyone) for metric in metrics))
         kept = np.flatnonzero(is_defined if is_defined.any() else ~is_defined)
         layout = self._table.layout
-        events = [_Event(stratum, questions[position]) for stratum in layout.strata for position in kept]
+        events = [_Event(stratum, questions[position]) for stratum in layout.strata for position in kept.tolist()]
 
         def by_event(table: Array) -> Array:
-            by_question = table.reshape(*layout.shape, -1, 2, 2)[:, :, kept]
-            return by_question.swapaxes(1, 2).reshape(len(events), -1, 2, 2)
+            by_question = table.reshape(*layout.shape, -1, 2, 2).swapaxes(1, 2)
+            return by_question.take(kept, axis=1).reshape(len(events), -1, 2, 2)
 
         return self._report_of(each_sum(by_event, sums), _EventLayout(events, layout.groups)), name
 

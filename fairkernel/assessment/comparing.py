@@ -1,5 +1,6 @@
 """Metrics compared between groups: which values count, and which two lie furthest apart."""
 
+import math
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -25,12 +26,13 @@ _NAMES = {
     **{name: tuple(rate.name for rate in rates) for name, rates in CRITERIA.items()},
     AVERAGE_ODDS: ("true_positive_rate", "false_positive_rate"),
 }
+_CHOICES = dict.fromkeys((*_NAMES, SCORE_DISTRIBUTION))
 
 
 def metrics_behind(name: str) -> tuple[str, ...]:
     """The metric of that name, or the rates of that criterion."""
     refuse_distribution(name)
-    return _NAMES[choice("name", canonical(name), (*_NAMES, SCORE_DISTRIBUTION))]
+    return _NAMES[choice("name", canonical(name), _CHOICES)]
 
 
 def largest_at(values: Array) -> int:
@@ -101,9 +103,13 @@ class ComparedMeasurements(Measurements):
         """For each of `groups`, whether it is compared. The unknown group and those under `min_share` are not."""
         return self._is_compared.copy()
 
+    @property
+    def _n_compared(self) -> int:
+        return int(np.count_nonzero(self._is_compared))
+
     def _too_few_remain(self) -> bool:
         """Whether leaving groups out has left no pair. Gaps are then undefined: a zero would read as a finding."""
-        return bool(np.count_nonzero(self._is_compared) < min(len(self._is_compared), 2))
+        return self._n_compared < min(len(self._is_compared), 2)
 
     def _flag_too_few(self) -> bool:
         groups = self._table.layout.groups
@@ -122,11 +128,12 @@ class ComparedMeasurements(Measurements):
         return None if undefined else {metric: values[0] for metric, values in pooled.items()}
 
     def _flag_undefined(self, name: MetricLike, undefined: Array, within_strata: bool) -> bool:
+        if not undefined.any():
+            return False
         places = np.argwhere(undefined).tolist()
-        if places:
-            texts = list(dict.fromkeys(self._place_text(*at, within_strata=within_strata) for at in places))
-            warn(f"{title(name)} is undefined (NaN) for {listing(texts)}: there are no rows of the kind that it needs.")
-        return bool(places)
+        texts = list(dict.fromkeys(self._place_text(*at, within_strata=within_strata) for at in places))
+        warn(f"{title(name)} is undefined (NaN) for {listing(texts)}: there are no rows of the kind that it needs.")
+        return True
 
     def _place_text(self, stratum: int, group: int, position: int | None = None, *, within_strata: bool) -> str:
         layout = self._table.layout
@@ -140,10 +147,10 @@ class ComparedMeasurements(Measurements):
         tables = {metric: self._values(metric) for metric in metrics}
         if self._flag_too_few():
             return None
-        leaves_out = not self._is_compared.all()
+        leaves_out = self._n_compared < len(self._is_compared)
         undefined = False
         for metric, values in tables.items():
-            if leaves_out or len(values) > 1 or np.isnan(values.sum()):
+            if leaves_out or len(values) > 1 or math.isnan(values.sum()):
                 occupied = self._comparable()
                 values = np.where(occupied, values, np.nan)
                 tables[metric] = values

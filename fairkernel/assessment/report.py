@@ -141,8 +141,8 @@ class Report(Disparities, DistributionGaps, ScoreViews):
             return np.nan
         if name == AVERAGE_ODDS:
             return self._average_odds_gap(tables, compare)
-        ends = (self._ends(metric, values, compare) for metric, values in tables.items())
-        return max(largest_gap(low, high) for low, high in ends)
+        ends = [self._ends(metric, values, compare) for metric, values in tables.items()]
+        return largest_gap(*map(np.concatenate, zip(*ends, strict=True)))
 
     def _average_odds_gap(self, tables: dict[str, Array], compare: str) -> float:
         halves = half_sum_and_difference(*tables.values())
@@ -484,7 +484,8 @@ class Report(Disparities, DistributionGaps, ScoreViews):
 
     def _displays(self) -> list[render.Display]:
         """One table, or one for all classes together and one for each."""
-        names = [name for name in render.HEADINGS if name in self.metrics]
+        available = self.metrics
+        names = [name for name in render.HEADINGS if name in available]
         if not (classes := self.classes):
             return [self._display(names)]
         per_class = list(filter(self._is_per_class, names))
