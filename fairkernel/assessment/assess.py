@@ -12,11 +12,11 @@ from fairkernel.assessment.measurements import checked_share
 from fairkernel.assessment.report import Report
 from fairkernel.assessment.scores import ScoredRows, Scores
 from fairkernel.assessment.sums import Sums, confusion_sums, counted_sums
-from fairkernel.assessment.table import (
+from fairkernel.assessment.table import Table
+from fairkernel.assessment.tabulating import (
     Grouping,
     Options,
     RowArguments,
-    Table,
     require_scored_class,
     tabulate,
     tabulate_part,

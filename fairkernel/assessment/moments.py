@@ -7,14 +7,8 @@ from fairkernel.assessment.ordering import Orders
 from fairkernel.assessment.report import Report
 from fairkernel.assessment.subtracting import without
 from fairkernel.assessment.sums import Sums
-from fairkernel.assessment.table import (
-    REAL_OUTCOMES,
-    REAL_PREDICTIONS,
-    Options,
-    Table,
-    tabulate_part,
-    vocabulary_behind,
-)
+from fairkernel.assessment.table import REAL_OUTCOMES, REAL_PREDICTIONS, Table, vocabulary_behind
+from fairkernel.assessment.tabulating import Options, tabulate_part
 from fairkernel.data.columns import row_count
 from fairkernel.data.group_columns import Names
 from fairkernel.data.groups import MISSING_GROUPS, TWO_CLASSES, Layout

@@ -8,7 +8,7 @@ from fairkernel.assessment.auditing.favoured import favoured
 from fairkernel.assessment.auditing.joint import Joint, measure
 from fairkernel.assessment.auditing.result import Audit, Settings
 from fairkernel.assessment.measurements import checked_share
-from fairkernel.assessment.table import Options
+from fairkernel.assessment.tabulating import Options
 from fairkernel.data.cells import WEIGHT_MEANINGS
 from fairkernel.data.groups import MISSING_GROUPS
 from fairkernel.data.reading import read_shards

@@ -8,7 +8,8 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.assessment.ordering import Orders, declared_orders
 from fairkernel.assessment.scores import ScoredRows
-from fairkernel.assessment.table import Options, RowArguments, Table, tabulate, tabulate_part
+from fairkernel.assessment.table import Table
+from fairkernel.assessment.tabulating import Options, RowArguments, tabulate, tabulate_part
 from fairkernel.data.codes import Coded, encode, pair
 from fairkernel.data.columns import MissingValueError, check_rows, frozen, is_missing, library
 from fairkernel.data.group_columns import GroupColumns

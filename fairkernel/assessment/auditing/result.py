@@ -15,7 +15,8 @@ from fairkernel.assessment.auditing.joint import Joint
 from fairkernel.assessment.auditing.reference import labels_by_attribute, position_among, reference_of
 from fairkernel.assessment.render import label_text
 from fairkernel.assessment.report import Report
-from fairkernel.assessment.table import Options, Table
+from fairkernel.assessment.table import Table
+from fairkernel.assessment.tabulating import Options
 from fairkernel.data.vocabulary import positive_label
 from fairkernel.support.errors import listing
 
