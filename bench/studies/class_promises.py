@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -13,7 +14,7 @@ import fairkernel as fk
 from bench.methods import Options
 from bench.problems import Rows
 from bench.studies import promises
-from bench.studies.promises import CLASSIFIERS, CONFIDENCE, CRITERIA, FIRST_SEED, chances_of, fitted, learner_of
+from bench.studies.promises import CLASSIFIERS, CRITERIA, FIRST_SEED, chances_of, confident_fit, fitted, learner_of
 from fairkernel.bench.report import Record
 
 METHODS = "reduction", "postprocessor"
@@ -73,22 +74,13 @@ def run_one(setting: Setting) -> Record:
 
     model = make()
     chances = chances_of(model, fresh)
-    truth = class_gap(setting.criterion, fresh, chances)
+    true_gap = partial(class_gap, setting.criterion, fresh)
+    truth = true_gap(chances)
     low, high = model.violation_interval_
     error = 1 - chances[np.arange(FRESH_ROWS), fresh.y].mean()
     record = vars(setting) | {"covered": low <= truth <= high, "gap": truth, "error off by": error / model.error_ - 1}
     record["fits"] = getattr(model, "n_fits_", None)
-    tolerance = min(1.25 * (high - model.violation_), 0.9)
-    try:
-        sure = make(tolerance=tolerance, confidence=CONFIDENCE)
-    except ValueError:  # too few rows, and said so
-        return record | {"refused": True}
-    if sure.status_ == "infeasible":
-        return record | {"refused": True}
-    return record | {
-        "refused": False,
-        "held": class_gap(setting.criterion, fresh, chances_of(sure, fresh)) <= tolerance,
-    }
+    return record | confident_fit(make, model, lambda sure: true_gap(chances_of(sure, fresh)))
 
 
 def settings_to_run(quick: bool, first_seed: int = FIRST_SEED) -> list[Setting]:

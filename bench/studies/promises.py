@@ -5,7 +5,7 @@ tolerance is the noise that its rows allow for, so that `confidence` can be met 
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -107,6 +107,18 @@ def chances_of(model: Any, rows: Rows) -> np.ndarray:
     return model.decision_proba(rows.X, **groups)
 
 
+def confident_fit(make: Callable[..., Any], model: Any, true_gap: Callable[[Any], float]) -> Record:
+    """Fit again with `confidence`, at a tolerance a little over the noise in `model`, and see whether it holds."""
+    tolerance = min(1.25 * (model.violation_interval_[1] - model.violation_), 0.9)
+    try:
+        sure = make(tolerance=tolerance, confidence=CONFIDENCE)
+    except ValueError:  # too few rows, and said so
+        return {"refused": True}
+    if sure.status_ == "infeasible":
+        return {"refused": True}
+    return {"refused": False, "held": true_gap(sure) <= tolerance}
+
+
 def run_classifier(setting: Setting, train: Rows, fresh: Rows, criterion: str) -> Record:
     kind = CLASSIFIERS[setting.method]
     costs = {"false_negative_cost": 8.0} if setting.positives == "rare" else {}
@@ -120,17 +132,7 @@ def run_classifier(setting: Setting, train: Rows, fresh: Rows, criterion: str) -
     low, high = model.violation_interval_
     record = {"covered": low <= truth <= high, "gap": truth, "fits": getattr(model, "n_fits_", None)}
     record["error off by"] = np.mean(np.take(model.error_costs_, fresh.y) * abs(chances - fresh.y)) / model.error_ - 1
-    tolerance = min(1.25 * (high - model.violation_), 0.9)
-    try:
-        sure = make(tolerance=tolerance, confidence=CONFIDENCE)
-    except ValueError:  # too few rows, and said so
-        return record | {"refused": True}
-    if sure.status_ == "infeasible":
-        return record | {"refused": True}
-    return record | {
-        "refused": False,
-        "held": gap(criterion, fresh, chances_of(sure, fresh)) <= tolerance,
-    }
+    return record | confident_fit(make, model, lambda sure: gap(criterion, fresh, chances_of(sure, fresh)))
 
 
 def run_regressor(setting: Setting, train: Rows, fresh: Rows) -> Record:
