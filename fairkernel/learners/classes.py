@@ -10,7 +10,7 @@ from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.rows import Rows
 from fairkernel.learners.arguments import with_evaluation_labels
-from fairkernel.learners.copies import settings_of
+from fairkernel.learners.copies import estimators_within, settings_of
 from fairkernel.learners.labelled import ONE_CLASS_ONLY, LabelledLearner
 from fairkernel.learners.learner import Learner, Part
 from fairkernel.learners.logistic import fitted_logistic
@@ -24,7 +24,8 @@ def method_for_classes(last: Any, method: str) -> str:
         return method
     if hasattr(last, "predict_proba"):
         return "predict_proba"
-    shapes = [value for name, value in settings_of(last).items() if name.endswith("decision_function_shape")]
+    settings = [item for part in estimators_within(last) for item in settings_of(part).items()]  # frozen ones too
+    shapes = [value for name, value in settings if name.endswith("decision_function_shape")]
     return "predict" if "ovo" in shapes else method
 
 

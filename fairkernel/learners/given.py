@@ -1,9 +1,14 @@
 """Scores from a model that is fitted already."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from fairkernel.arrays import Array
-from fairkernel.rules.cutoff_classifier import CutoffClassifier
+from fairkernel.learners.classes import method_for_classes
+from fairkernel.rules.cutoff_classifier import CutoffClassifier, front_and_last
+from fairkernel.rules.offset_classifier import OffsetClassifier
 from fairkernel.support.errors import listing
 
 
@@ -26,3 +31,26 @@ def given_scorer(model: Any, outcomes: Array) -> tuple[CutoffClassifier, float]:
     is_backwards = hasattr(model, "classes_") and classes == [positive, negative]
     labels = (classes[0], classes[1]) if method == "predict" else (0, 1)
     return CutoffClassifier(model, method, 0.0, labels), -1.0 if is_backwards else 1.0
+
+
+def model_classes(model: Any) -> list[Any] | None:
+    classes = getattr(model, "classes_", None)
+    return None if classes is None else list(np.asarray(classes).tolist())
+
+
+def given_class_scorer(model: Any, classes: Sequence[Any]) -> OffsetClassifier:
+    """A fitted model's scores for these sorted classes. It may know them by their positions, as XGBoost must.
+
+    A class that it does not know has the label None. The caller decides whether that will do.
+    """
+    own = model_classes(model) or classes
+    labels: Sequence[Any] = range(len(classes))
+    if set(own) <= set(classes) and len(own) > 2:
+        labels = [label if label in own else None for label in classes]
+    elif set(own) != set(labels):
+        raise ValueError(
+            f"The fitted estimator's classes, {listing(list(map(repr, own)))}, are not the labels of y, "
+            f"{listing(list(map(repr, classes)))}. y needs rows of each."
+        )
+    last = front_and_last(model)[1]
+    return OffsetClassifier(model, method_for_classes(last, given_method(last)), np.zeros(len(classes)), tuple(labels))

@@ -9,9 +9,8 @@ from scipy.special import logsumexp
 from fairkernel.arrays import Array
 from fairkernel.data.class_columns import class_columns
 from fairkernel.data.columns import MissingValueError, column_names, frozen, is_frame, numbers, split_columns
-from fairkernel.learners.classes import method_for_classes
-from fairkernel.learners.given import given_method
-from fairkernel.rules.cutoff_classifier import LARGEST_SCORE, front_and_last
+from fairkernel.learners.given import given_class_scorer
+from fairkernel.rules.cutoff_classifier import LARGEST_SCORE
 from fairkernel.rules.offset_classifier import OffsetClassifier
 from fairkernel.support.errors import listing, warn
 
@@ -120,27 +119,9 @@ def model_logits(scorer: OffsetClassifier, X: Any) -> Array:
     return as_logits(scorer.scores(X), gives_probabilities(scorer))
 
 
-def model_classes(model: Any) -> list[Any] | None:
-    classes = getattr(model, "classes_", None)
-    return None if classes is None else list(np.asarray(classes).tolist())
-
-
-def _method_of(model: Any) -> str:
-    last = front_and_last(model)[1]
-    return method_for_classes(last, given_method(last))
-
-
 def fitted_scorer(model: Any, classes: Sequence[Any]) -> OffsetClassifier:
-    """A fitted model's scores for these sorted classes. It may know them by their positions, as XGBoost must."""
-    classes = list(classes)
-    own = model_classes(model) or classes
-    is_positional = own == list(range(len(classes))) and set(own) != set(classes)
-    if not is_positional and not (set(own) <= set(classes) and len(own) > 2):
-        raise ValueError(
-            f"The fitted estimator's classes, {listing(list(map(repr, own)))}, are not the labels of y, "
-            f"{listing(list(map(repr, classes)))}. y needs rows of each."
-        )
-    labels = own if is_positional else [label if label in own else None for label in classes]
-    if unseen := [repr(label) for label, known in zip(classes, labels, strict=True) if known is None]:
+    """`given_class_scorer`, with a warning for the classes that the model does not know."""
+    scorer = given_class_scorer(model, classes)
+    if unseen := [repr(label) for label, known in zip(classes, scorer.labels, strict=True) if known is None]:
         warn(f"The fitted estimator has no score for {listing(unseen)}, which y holds, so it cannot find those rows.")
-    return OffsetClassifier(model, _method_of(model), np.zeros(len(classes)), tuple(labels))
+    return scorer

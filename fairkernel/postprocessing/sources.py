@@ -19,14 +19,14 @@ from fairkernel.data.shards import InMemory
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import BinaryLearner, score_method
 from fairkernel.learners.classes import ClassLearner
-from fairkernel.learners.given import given_scorer
+from fairkernel.learners.given import given_scorer, model_classes
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import Problem, checked_parity
 from fairkernel.learners.validation import with_people
 from fairkernel.postprocessing import score_tables
 from fairkernel.postprocessing.column_order import refuse_shuffled
 from fairkernel.postprocessing.form import ClassColumn
-from fairkernel.postprocessing.score_tables import TableFormat, fitted_scorer, model_classes, model_logits
+from fairkernel.postprocessing.score_tables import TableFormat, fitted_scorer, model_logits
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 
 GIVEN = "given"

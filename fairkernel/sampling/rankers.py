@@ -2,16 +2,14 @@
 
 from typing import Any
 
-import numpy as np
-
 from fairkernel.arrays import Array
 from fairkernel.data.rows import Rows
 from fairkernel.learners.binary import BinaryLearner, score_method
 from fairkernel.learners.classes import ClassLearner
+from fairkernel.learners.given import given_class_scorer
 from fairkernel.learners.learner import Learner, Part
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.rules.offset_classifier import OffsetClassifier
-from fairkernel.support.errors import listing
 
 _NEEDS_SCORES = (
     "For several classes, the ranker must give a score per class: by predict_proba, or by decision_function "
@@ -49,19 +47,10 @@ class ClassRanker(ClassLearner):
 
 
 def class_scores(model: Any, X: Any, classes: tuple[Any, ...]) -> Array:
-    """(n, k): a fitted model's scores for these sorted classes, which it knows by their labels or by their places."""
-    places = list(range(len(classes)))
-    known = np.asarray(getattr(model, "classes_", classes)).tolist()
-    names = next((names for names in (classes, places) if set(names) == set(known)), None)
-    if names is None:
-        raise ValueError(f"The ranker's classes, {listing(list(map(str, known)))}, are not the labels of y.")
-    method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), None)
-    if method is None or (method == "decision_function" and _scores_pairs(model)):
+    """(n, k): a fitted model's scores for these sorted classes. It must know them all, to rank their rows."""
+    scorer = given_class_scorer(model, classes)
+    if None in scorer.labels:
+        raise ValueError(f"The ranker has no score for {classes[scorer.labels.index(None)]!r}, which y holds.")
+    if scorer.method == "predict":
         raise TypeError(_NEEDS_SCORES)
-    return np.asarray(getattr(model, method)(X), float)[:, [known.index(name) for name in names]]
-
-
-def _scores_pairs(model: Any) -> bool:
-    """Three classes make three pairs, so the shape of the scores would not tell."""
-    last = model.steps[-1][1] if hasattr(model, "steps") else model
-    return getattr(last, "decision_function_shape", None) == "ovo"
+    return scorer.scores(X)

@@ -253,3 +253,19 @@ def test_the_sampler_against_the_rest_keeps_each_rows_label(features):
     assert_array_equal(
         new_y, NAMES[y][fk.PreferentialSampler().fit(X, y == 1, sensitive_features=groups).sample_indices_]
     )
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: make_pipeline(StandardScaler(), model)])
+def test_a_frozen_ranker_must_score_each_class(features, wrap):
+    X, y, groups = features
+
+    def scores(model, labels):
+        sampler = fk.PreferentialSampler(FrozenEstimator(model))
+        return sampler.fit(X, labels, sensitive_features=groups).scores_
+
+    by_position = wrap(RidgeClassifier()).fit(X, y)
+    assert_allclose(scores(by_position, y + 1), by_position.decision_function(X))
+    with pytest.raises(ValueError, match="no score for 3"):
+        scores(by_position, np.where(np.arange(len(y)) % 4, y, 3))
+    with pytest.raises(TypeError, match="a score per class"):
+        scores(wrap(SVC(decision_function_shape="ovo")).fit(X, y), y)
