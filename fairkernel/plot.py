@@ -11,7 +11,7 @@ from fairkernel.assessment.render import label_text
 from fairkernel.assessment.report import Report
 from fairkernel.data.cells import Target, read_cells
 from fairkernel.data.columns import frozen, numbers, split_columns
-from fairkernel.kernels.ranking import class_leads
+from fairkernel.kernels.leads import class_leads
 from fairkernel.support.errors import FairnessWarning, checked
 
 _BLUE = "#2166ac"

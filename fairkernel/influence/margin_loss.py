@@ -7,7 +7,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen
-from fairkernel.kernels.logistic import logistic_gradient, row_curvatures
+from fairkernel.kernels import logistic_gradient, row_curvatures
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import map_blocks, row_blocks
 

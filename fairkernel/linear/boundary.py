@@ -9,7 +9,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen
-from fairkernel.kernels.logistic import boundary_curvatures, boundary_sums
+from fairkernel.kernels.boundary import boundary_curvatures, boundary_sums
 from fairkernel.linear.design import Design, check_columns
 from fairkernel.linear.logloss import LogLoss
 

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels import logistic_gradient, row_margins, weighted_row_sum
-from fairkernel.kernels.logistic import Rows, row_curvatures
+from fairkernel.kernels import logistic_gradient, row_curvatures, row_margins, weighted_row_sum
+from fairkernel.kernels.logistic import Rows
 from fairkernel.linear.design import Design, dense_view, sparse_view
 from fairkernel.linear.gram import weighted_gram
 from fairkernel.linear.linalg import gram

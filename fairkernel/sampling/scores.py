@@ -11,7 +11,7 @@ from fairkernel.data.class_columns import class_columns
 from fairkernel.data.columns import column_names, frozen, is_frame, is_mapping, numbers, split_columns
 from fairkernel.data.groups import Layout
 from fairkernel.data.labels import outcomes
-from fairkernel.kernels.ranking import class_leads
+from fairkernel.kernels.leads import class_leads
 from fairkernel.support.errors import checked, listing
 from fairkernel.support.threads import fill_blocks
 

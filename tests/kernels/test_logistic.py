@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
 from fairkernel import kernels
-from fairkernel.kernels.logistic import boundary_curvatures, boundary_sums
+from fairkernel.kernels.boundary import boundary_curvatures, boundary_sums
 from tests.helpers import generators
 from tests.reference import logistic as naive
 
