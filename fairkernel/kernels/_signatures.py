@@ -67,6 +67,7 @@ HEAPS = types.NamedTuple((INT64_MATRIX, INT64_MATRIX, VECTOR, INT32S, _own(int32
 # Each entry is a kernel and its arguments. Processes take the files in this order, so the slowest come first.
 _CALLS: list[tuple[Any, ...]] = [
     (logistic.logistic_gradient, ROWS, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR),
+    (logistic.softmax_terms, MATRIX, MATRIX, VECTOR, MATRIX),
     (logistic.row_margins, ROWS, VECTOR, VECTOR),
     (logistic.weighted_row_sum, ROWS, VECTOR, VECTOR),
     (hessian.logistic_hessian, ROWS, VECTOR, MATRIX),
@@ -171,7 +172,7 @@ _CALLS: list[tuple[Any, ...]] = [
     (pricing.split_bundles, FROZEN_MATRIX, FROZEN_VECTOR, VECTOR, float64, INT32S, INT64_MATRIX, MATRIX),
     (voting.add_votes, FROZEN_VECTOR, [none, CODES], MATRIX, MATRIX, VECTOR),
     (class_voting.add_class_votes, FROZEN_MATRIX, MATRIX, VECTOR, MATRIX),
-    (stops.count_stops_below, VECTOR, VECTOR, INT64S),
+    (stops.bin_margins, FROZEN_MATRIX, VECTOR, INT32S, int64, INT32S, INT64S, MATRIX),
 ]
 
 FILES = list(dict.fromkeys(kernel.__module__ for kernel, *_ in _CALLS))

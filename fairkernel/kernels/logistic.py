@@ -1,4 +1,4 @@
-"""A linear model's margins, its logistic loss and gradient, and its influence scores.
+"""A linear model's margins, its log-loss and gradient, and its influence scores.
 
 `rows` is a C-ordered (n, d) array, the tuple (data, indices, indptr) of a CSR matrix, or the tuple
 (X.T, (start, stop)) for those rows of a Fortran-ordered X. `coef` is (d + 1,), with the intercept last. A signed
@@ -11,11 +11,12 @@ import math
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import inner, kernel, simd_inner
+from fairkernel.kernels._compile import inner, kernel, simd_inner, simd_kernel, stack_floats
 
 # Rows taken at a time. Sparse rows are short and columns are read in runs, so more of those fit in cache.
 _DENSE_CHUNK = 128
 _TUPLE_CHUNK = 1024
+_CLASS_CHUNK = 256  # each has an entry for every class in three tables
 
 # exp(-m) is a power of 2 times a Taylor series, and log(1 + t) is 2 atanh(t / (2 + t)). Both are good to 1e-14.
 _LARGEST_MARGIN = 48.0  # exp(-48) is lost when added to 1
@@ -163,11 +164,11 @@ def _add_rows(rows: Rows, start: int, factors: Array, out: Array) -> int:
 
 
 @simd_inner
-def _loss_terms(margins: Array, signed_weights: Array, residuals: Array) -> float:
-    """Write each row's derivative by its margin, and return the summed loss.
+def _tails(margins: Array, out: Array) -> None:
+    """Write `exp(-|margin|)`.
 
-    Calls to exp and log would stop the loops from vectorising, so both are series. Each has a loop of its own, and
-    is summed as its even and its odd terms, since the processor would wait on one long chain of products.
+    A call to exp would stop the loop from vectorising, so it is a series. That is summed as its even and its odd terms,
+    since the processor would wait on one long chain of products.
     """
     for i in range(len(margins)):
         x = -min(abs(margins[i]), _LARGEST_MARGIN)
@@ -179,7 +180,13 @@ def _loss_terms(margins: Array, signed_weights: Array, residuals: Array) -> floa
             even = even * square + _EXP_SERIES[term]
             odd = odd * square + _EXP_SERIES[term + 1]
         power_of_two = np.int64(np.float64(halvings + _TO_EXPONENT).view(np.int64) << _FRACTION_BITS).view(np.float64)
-        residuals[i] = (even + odd * x) * power_of_two
+        out[i] = (even + odd * x) * power_of_two
+
+
+@simd_inner
+def _loss_terms(margins: Array, signed_weights: Array, residuals: Array) -> float:
+    """Write each row's derivative by its margin, and return the summed loss. The logarithm is a series too."""
+    _tails(margins, residuals)
     loss = 0.0
     for i in range(len(margins)):
         weight = signed_weights[i]
@@ -321,3 +328,48 @@ def influence_scores(rows: Rows, residuals: Array, directions: Array, out: Array
             for i in range(len(scores)):
                 scores[i] *= residuals[start + i]
     return refused
+
+
+@simd_kernel
+def softmax_terms(margins: Array, taught: Array, weights: Array, chances: Array) -> float:
+    """Return the log-loss of several classes, or NaN if refused. Each margin is replaced by the derivative by it.
+
+    margins, taught, chances: (k, n). A row teaches each class with the weight in `taught`, and `weights`, (n,), are
+    the sums of those. `chances` gets the softmax of the margins.
+    """
+    k, n = margins.shape
+    if taught.shape != margins.shape or chances.shape != margins.shape or len(weights) != n:
+        return np.nan
+    largest = stack_floats(_CLASS_CHUNK)
+    totals = stack_floats(_CLASS_CHUNK)
+    loss = 0.0
+    for start in range(0, n, _CLASS_CHUNK):
+        count = min(_CLASS_CHUNK, n - start)
+        row_weights = weights[start:]
+        for i in range(count):
+            largest[i] = -np.inf
+            totals[i] = 0.0
+        for position in range(k):
+            own = margins[position][start:]
+            for i in range(count):
+                largest[i] = max(largest[i], own[i])
+        for position in range(k):
+            own = margins[position][start : start + count]
+            own_taught = taught[position][start:]
+            own_chances = chances[position][start:]
+            for i in range(count):
+                own[i] -= largest[i]
+                loss -= own_taught[i] * own[i]
+            _tails(own, own_chances)
+            for i in range(count):
+                totals[i] += own_chances[i]
+        for i in range(count):
+            loss += row_weights[i] * math.log(totals[i])
+        for position in range(k):
+            own = margins[position][start:]
+            own_taught = taught[position][start:]
+            own_chances = chances[position][start:]
+            for i in range(count):
+                own_chances[i] /= totals[i]
+                own[i] = row_weights[i] * own_chances[i] - own_taught[i]
+    return loss

@@ -7,6 +7,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
+from fairkernel.kernels.logistic import softmax_terms
 from fairkernel.linear.design import Design
 from fairkernel.linear.gram import sampled, weighted_gram
 from fairkernel.support.threads import map_blocks
@@ -31,7 +32,7 @@ class _Block:
         self._matrix = matrix
         self._taught = taught  # the weight with which each row teaches each class
         self.weights = taught.sum(axis=0)
-        self.chances = np.empty(0)  # at the latest coefficients
+        self.chances = np.empty_like(taught)  # at the latest coefficients
 
     def _margins(self, coef: Array) -> Array:
         return np.asarray(np.add(coef[:, :-1] @ self._matrix.T, coef[:, -1:], order="C"))
@@ -40,14 +41,8 @@ class _Block:
         return np.column_stack([factors @ self._matrix, factors.sum(axis=1)])
 
     def gradient_and_value(self, coef: Array) -> Array:
-        margins = self._margins(coef)
-        margins -= margins.max(axis=0)
-        self.chances = np.exp(margins)
-        totals = self.chances.sum(axis=0)
-        self.chances /= totals
-        value = self.weights @ np.log(totals) - np.vdot(self._taught, margins)
-        residuals = np.multiply(self.chances, self.weights, out=margins)
-        residuals -= self._taught
+        residuals = self._margins(coef)
+        value = softmax_terms(residuals, self._taught, self.weights, self.chances)
         return np.append(self._row_sums(residuals), value)
 
     def hessian_product(self, vector: Array) -> Array:

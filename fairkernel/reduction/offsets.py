@@ -11,12 +11,14 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
-from fairkernel.kernels.stops import count_stops_below
+from fairkernel.data.columns import frozen
+from fairkernel.kernels.stops import N_BINS, bin_margins
 from fairkernel.support.errors import checked
 
 _APART = 1e-9  # relative; an offset stays this far from every margin, so that rounding cannot change a decision
 _UNSEEN = 1e50  # a larger margin comes from a class that one fold's learner never saw
-_STOP_RATIO = math.sqrt(2)  # between the numbers of rows that neighbouring stops move
+_LEAST_SHARE = 1e-12  # of the weight: less is rounding
+_STOP_RATIO = 1.41  # between the weights that neighbouring stops move. No power of it is a round share
 
 
 class Line(NamedTuple):
@@ -37,11 +39,10 @@ class OffsetRows:
             weighted = cells.weights.nonzero()[0]
             scores = scores[weighted]
             cells = cells.take(weighted)
-        self._scores = scores
+        self._scores = frozen(scores)
         self._cells = cells
         self.offsets = np.zeros(scores.shape[1])
         self._chosen = scores.argmax(axis=1).astype(np.int32)
-        self._highest = scores[np.arange(len(scores)), self._chosen]
 
     def sums(self) -> Array:
         """(k, n_cells): the weight that takes each class in each cell."""
@@ -50,25 +51,18 @@ class OffsetRows:
         return sums.reshape(-1, cells.size).astype(float)
 
     def line(self, moving: int) -> Line:
-        own = (self._chosen == moving).nonzero()[0]
-        rivals = self._scores.take(own, axis=0) + self.offsets
-        rivals[:, moving] = -np.inf
-        others = self._chosen.copy()
-        others[own] = seconds = rivals.argmax(axis=1)
-        to_beat = self._highest.copy()
-        to_beat[own] = rivals[np.arange(len(own)), seconds]
-        margins = to_beat - self._scores[:, moving]
-        stops, start = _stops(margins, self.offsets[moving])
-        places = np.empty(len(margins), np.intp)
-        checked(-count_stops_below(margins, stops, places))
-        return Line(moving, places, others, stops, start)
+        others = np.empty_like(self._chosen)
+        bins = np.empty(len(others), np.intp)
+        extents = np.tile([np.inf, -np.inf], (N_BINS, 1))
+        checked(-bin_margins(self._scores, self.offsets, self._chosen, int(moving), others, bins, extents))
+        weights = np.bincount(bins, self._cells.weights, N_BINS)
+        is_filled = weights > 0
+        stops, start = _stops(extents[is_filled], weights[is_filled], self.offsets[moving])
+        return Line(moving, stops.searchsorted(extents[:, 0]).take(bins), others, stops, start)
 
     def move(self, line: Line, stop: int) -> None:
         self.offsets = self.offsets_at(line, np.array([stop]))[0]
-        chosen = np.where(line.places <= stop, np.int32(line.moving), line.others)
-        changed = ((chosen == line.moving) | (self._chosen == line.moving)).nonzero()[0]
-        self._highest[changed] = self._scores[changed, chosen[changed]] + self.offsets[chosen[changed]]
-        self._chosen = chosen
+        self._chosen = np.where(line.places <= stop, np.int32(line.moving), line.others)
 
     def offsets_at(self, line: Line, stops: Array) -> Array:
         """(n_stops, k)."""
@@ -105,16 +99,30 @@ class OffsetRows:
         return 1.0 if cells.weights is None or cells.are_frequencies else cells.weights
 
 
-def _stops(margins: Array, present: float) -> tuple[Array, int]:
-    """Offsets between the distinct margins, from beyond the lowest to beyond the highest, and the nearest's place."""
-    ordered = np.sort(margins)
-    ordered = ordered[slice(*ordered.searchsorted([-_UNSEEN, _UNSEEN]))]
-    if not len(ordered):
+def _stops(extents: Array, weights: Array, present: float) -> tuple[Array, int]:
+    """Offsets between the bins of margins, from beyond the lowest to beyond the highest, and the nearest's place.
+
+    `extents` (m, 2) has the lowest and the highest margin of each bin, in ascending order, and `weights` is (m,).
+    """
+    sizes = np.abs(extents)
+    beyond = 1 + 2 * sizes.max(where=sizes < _UNSEEN, initial=0.0)
+    lowest, highest = extents.clip(-beyond, beyond).T
+    below = np.append(-beyond, highest)
+    above = np.append(lowest, beyond)
+    gaps = np.flatnonzero(above - below > _APART * (1 + np.abs(above)))
+    if not len(gaps):
         return np.array([present]), 0
-    beyond = 1 + 2 * max(-ordered[0], ordered[-1])
-    ordered = np.concatenate([[-beyond], ordered, [beyond]])
-    gaps = (np.diff(ordered) > _APART * (1 + np.abs(ordered[1:]))).nonzero()[0]
-    here = min(int(gaps.searchsorted(ordered.searchsorted(present) - 1)), len(gaps) - 1)
-    moves = (_STOP_RATIO ** np.arange(math.log(len(gaps), _STOP_RATIO) + 2)).astype(np.int64)
-    places = np.unique(np.clip(here + np.concatenate([-moves, [0], moves]), 0, len(gaps) - 1))
-    return (ordered[gaps[places]] + ordered[gaps[places] + 1]) / 2, int(places.searchsorted(here))
+    here = min(int(above[gaps].searchsorted(present - _APART * (1 + abs(present)))), len(gaps) - 1)
+    shares_below = np.append(0.0, weights.cumsum())[gaps] / weights.sum()
+    kept = _spaced_out(shares_below, here)
+    return (below[gaps[kept]] + above[gaps[kept]]) / 2, int(kept.searchsorted(here))
+
+
+def _spaced_out(shares: Array, here: int) -> Array:
+    """Positions among the ascending shares: `here`, both ends, and some at geometrically growing distances."""
+    distances = np.maximum(np.abs(shares - shares[here]), _LEAST_SHARE)
+    rungs = np.floor(np.log(distances) / math.log(_STOP_RATIO) + 0.5)
+    is_new_rung = rungs[1:] != rungs[:-1]
+    is_kept = np.concatenate([is_new_rung[:here], [True], is_new_rung[here:]])
+    is_kept[[0, -1]] = True
+    return np.flatnonzero(is_kept)

@@ -2,6 +2,7 @@ from itertools import permutations
 
 import numpy as np
 from scipy.optimize import linprog
+from scipy.special import log_softmax
 
 
 def class_votes(scores, offsets, weights):
@@ -58,3 +59,16 @@ def least_error(criterion, kinds, y, groups, tolerance, costs, weights, shares=(
     prices = of_kind.T @ (costs[y] * everyone[:, None])
     adds_up = np.kron(np.eye(len(prices)), np.ones(n_classes))
     return linprog(prices.ravel(), rows or None, limits or None, adds_up, np.ones(len(prices))).fun
+
+
+def class_margins(scores, offsets, moving):
+    """Each row's best class apart from `moving`, and the offset at which that class would tie with it."""
+    rivals = scores + offsets
+    rivals[:, moving] = -np.inf
+    return rivals.argmax(axis=1), rivals.max(axis=1) - scores[:, moving]
+
+
+def softmax_loss(margins, taught):
+    """The loss, the chances and the derivatives by the margins, for tables of classes by rows."""
+    logs = log_softmax(margins, axis=0)
+    return -(taught * logs).sum(), np.exp(logs), taught.sum(axis=0) * np.exp(logs) - taught
