@@ -9,7 +9,7 @@ from fairkernel.bench.calling import call_with_groups, fitter
 from fairkernel.bench.judge import Fitted, Rows
 from fairkernel.bench.problem import checked_name
 from fairkernel.bench.reading import count_fits, read_model
-from fairkernel.learners.copies import fresh_copy, set_seeds, settings_of
+from fairkernel.learners.copies import fresh_copy, make_repeatable, settings_of
 
 
 class Method:
@@ -46,7 +46,7 @@ class Method:
         if not hasattr(self.estimator, "fit"):
             return partial(call_with_groups, self.estimator, rows.X, rows.y, groups=rows.groups)
         model = fresh_copy(self.estimator)
-        set_seeds(model, seed)
+        make_repeatable(model, seed)
         return partial(fitter(model), rows.X, rows.y, rows.groups)
 
     def read(self, model: Any) -> Fitted:

@@ -13,7 +13,7 @@ from fairkernel.bench.judge import COUNTED_LABELS
 from fairkernel.bench.method import Method
 from fairkernel.fairness.criteria import COMPARISONS
 from fairkernel.influence.reweigher import InfluenceReweigher
-from fairkernel.learners.copies import fresh_copy, set_seeds
+from fairkernel.learners.copies import fresh_copy, make_repeatable
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.routing import weight_route
 from fairkernel.postprocessing.postprocessor import FairPostprocessor
@@ -30,7 +30,7 @@ _PLAIN_ITERATIONS = 1000  # scikit-learn's 100 often stop short of the model tha
 
 def _seeded_copy(estimator: Any) -> Any:
     model = fresh_copy(estimator)
-    set_seeds(model, 0)
+    make_repeatable(model, 0)
     return model
 
 

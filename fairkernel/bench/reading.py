@@ -10,6 +10,7 @@ from fairkernel.bench.calling import call_with_groups, library_of
 from fairkernel.bench.judge import Fitted, Rows
 from fairkernel.learners.copies import estimators_within
 from fairkernel.postprocessing.postprocessor import FairPostprocessor
+from fairkernel.rules.cutoff_classifier import transformed
 
 _FIT_COUNTS = "n_fits_", "n_oracle_calls_"  # ours and Fairlearn's
 _LEARNER_LIBRARIES = "sklearn", "lightgbm", "xgboost", "catboost"
@@ -55,10 +56,7 @@ def _reader(function: Callable[..., Any], transformers: list[Any], source: str) 
     has_both_labels = source in ("predict_proba", "_pmf_predict")
 
     def read(rows: Rows) -> Array:
-        X = rows.X
-        for transformer in transformers:
-            X = transformer.transform(X)
-        output = call_with_groups(function, X, groups=rows.groups)
+        output = call_with_groups(function, transformed(transformers, rows.X), groups=rows.groups)
         if has_both_labels and np.shape(output)[1:] == (2,):
             output = np.asarray(output)[:, 1]
         return _one_per_row(output, len(rows.groups), source)

@@ -1,5 +1,6 @@
 """What we do with X without interpreting it: take rows, and give each row a stable random number."""
 
+import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, timedelta
@@ -30,6 +31,7 @@ from fairkernel.support.threads import fill_blocks
 _EXACT_INTEGERS = 2**53  # from here on, neighbouring integers share a float64
 _DIGEST_BYTES = 6  # the most whole bytes that a float64 holds exactly
 _SPREAD_STEP = (5**0.5 - 1) / 2  # the golden ratio's fraction, by which `spread_uniforms` steps
+_HELD_MODELS = ("steps", "estimator", "estimators", "regressor")  # the names that scikit-learn's wrappers use
 _BLOCK_ENTRIES = 1 << 20  # hashed at a time: this bounds the copy that a block may need
 
 
@@ -40,6 +42,16 @@ def canonical_csr(X: Any) -> Any:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
+
+
+def spare_copy(X: Any) -> Any:
+    """For a user's transformer, which may change its input in place although the rows are needed again."""
+    return X.copy() if is_sparse(X) else copy.copy(X)
+
+
+def rows_for(model: Any, X: Any) -> Any:
+    """X, or a spare copy if the model holds others, among which a user's transformer may be."""
+    return spare_copy(X) if any(hasattr(model, name) for name in _HELD_MODELS) else X
 
 
 def take_rows(X: Any, rows: Array) -> Any:

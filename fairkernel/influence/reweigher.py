@@ -8,6 +8,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import is_dask
+from fairkernel.data.features import rows_for
 from fairkernel.data.per_row import map_rows
 from fairkernel.data.rows import Reading, RowArguments
 from fairkernel.fairness.criteria import ERROR, MEAN_SCORE, rates_of
@@ -267,10 +268,10 @@ class InfluenceReweigher(Classifier):
         return map_rows(self._ready_for(X)._predict_proba, {"X": X}, TWO_COLUMNS)
 
     def _predict(self, X: Any) -> Array:
-        return np.asarray(self.estimator_.predict(X))
+        return np.asarray(self.estimator_.predict(rows_for(self.estimator_, X)))
 
     def _predict_proba(self, X: Any) -> Array:
-        return np.asarray(self.estimator_.predict_proba(X))
+        return np.asarray(self.estimator_.predict_proba(rows_for(self.estimator_, X)))
 
 
 def _check_constraint(constraint: str | Sequence[str]) -> None:

@@ -8,6 +8,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+_COPY_SETTINGS = ("copy", "copy_X", "copy_x")  # scikit-learn's names for not overwriting X
+
 
 def fresh_copy(estimator: Any) -> Any:
     try:
@@ -56,8 +58,17 @@ def is_fitted(estimator: Any) -> bool:
     return True
 
 
-def set_seeds(estimator: Any, seed: int) -> None:
-    """An unseeded learner would make two fits differ, and draw on NumPy's global state."""
-    unset = [name for name, value in settings_of(estimator).items() if name.endswith("random_state") and value is None]
-    if unset:
-        estimator.set_params(**dict.fromkeys(unset, seed))
+def make_repeatable(estimator: Any, seed: int | None) -> None:
+    """Change the settings under which two fits on the same rows would differ. A `seed` of None leaves it unseeded.
+
+    An unseeded learner would also draw on NumPy's global state. One that works in place would spoil the rows for the
+    next fit, for the measuring and for the user.
+    """
+    changes: dict[str, Any] = {}
+    for name, value in settings_of(estimator).items():
+        if name.endswith("random_state") and value is None and seed is not None:
+            changes[name] = seed
+        elif name.rpartition("__")[2] in _COPY_SETTINGS and value is False:
+            changes[name] = True
+    if changes:
+        estimator.set_params(**changes)

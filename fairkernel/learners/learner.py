@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from sklearn import config_context
@@ -13,9 +13,10 @@ from sklearn.utils import get_tags
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
+from fairkernel.data.features import rows_for, spare_copy
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.learners.arguments import FitParams, bare_name, for_rows, one_set_of_weights, refuse_offsets
-from fairkernel.learners.copies import changed_copy, fresh_copy, is_frozen, set_seeds, settings_of
+from fairkernel.learners.copies import changed_copy, fresh_copy, is_frozen, make_repeatable, settings_of
 from fairkernel.learners.folds import Fold
 from fairkernel.learners.least_squares import fit_least_squares, is_least_squares
 from fairkernel.learners.routing import SAMPLE_WEIGHT, WeightRoute, request_weights, weight_route
@@ -85,8 +86,8 @@ class Learner:
 
         self.last = fresh_copy(estimator)
         self._is_pairwise = is_pairwise(self.last)
-        if seed is not None and not self.is_frozen:
-            set_seeds(self.last, seed)
+        if not self.is_frozen:
+            make_repeatable(self.last, seed)
         if verbose >= _LEARNER_SPEAKS and "verbose" in settings_of(self.last):
             self.last.set_params(verbose=1)
 
@@ -172,10 +173,11 @@ class Learner:
         steps = Pipeline([*front, (self._name or "last", "passthrough")])
         params = dict(part.fit_params)
         with config_context(enable_metadata_routing=False):
-            features = steps.fit_transform(part.X, self._as_column(target), **front_params)
+            features = steps.fit_transform(spare_copy(part.X), self._as_column(target), **front_params)
             for key, value in part.fit_params.items():
                 if bare_name(key) in self._transformed_params:
-                    params[key] = tuple(map(steps.transform, value)) if type(value) is tuple else steps.transform(value)
+                    transform = partial(transformed, [step for _, step in steps.steps])
+                    params[key] = tuple(map(transform, value)) if type(value) is tuple else transform(value)
         return Part(part.train.with_features(features), part.held, params, steps.steps[:-1])
 
     def fit_last(self, part: Part, target: Array, weights: Array | None, changes: dict[str, Any] | None = None) -> Any:
@@ -191,7 +193,7 @@ class Learner:
             params[self._route.keyword] = self._as_column(weights)
             needs_routing = self._route.needs_routing
         with config_context(enable_metadata_routing=needs_routing):
-            model.fit(part.X, self._as_column(target), **params)
+            model.fit(rows_for(model, part.X), self._as_column(target), **params)
         return model
 
     def _is_better_unweighted(self, weights: Array) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import numbers
+from fairkernel.data.features import rows_for
 from fairkernel.data.rows import Shard
 from fairkernel.fairness.capacity import effective_rows
 from fairkernel.fairness.confidence import solve_with_margins
@@ -33,8 +34,12 @@ def target_of(shard: Shard) -> Array:
     return shard.target
 
 
+def checked_predictions(model: Any, X: Any) -> Array:
+    return numbers(model.predict(rows_for(model, X)), "the learner's prediction")
+
+
 def mean_prediction(models: Sequence[Any], weights: Sequence[float] | Array, X: Any) -> Array:
-    predictions = (numbers(model.predict(X), "the learner's prediction") for model in models)
+    predictions = (checked_predictions(model, X) for model in models)
     return np.asarray(sum(weight * own for weight, own in zip(weights, predictions, strict=True)))
 
 

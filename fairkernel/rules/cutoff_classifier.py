@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen, row_count
+from fairkernel.data.features import rows_for, spare_copy
 from fairkernel.data.fitted_columns import fitted_columns
 from fairkernel.linear.design import numeric_matrix, visit_margins
 from fairkernel.support.stored import State, Stored
@@ -119,10 +120,11 @@ def families(learners: Sequence[Any], X: Any) -> Iterator[tuple[list[int], Any]]
 
 def transformed(steps: Sequence[Any], X: Any) -> Any:
     """X after a Pipeline's fitted first steps, of which None and "passthrough" do nothing."""
-    for step in steps:
-        if step is not None and not isinstance(step, str):
-            X = step.transform(X)
-    return X
+    transformers = [step for step in steps if step is not None and not isinstance(step, str)]
+    features = spare_copy(X) if transformers else X
+    for transformer in transformers:
+        features = transformer.transform(features)
+    return features
 
 
 def front_and_last(learner: Any) -> tuple[list[Any], Any]:
@@ -133,7 +135,7 @@ def front_and_last(learner: Any) -> tuple[list[Any], Any]:
 
 
 def _learner_scores(scorer: CutoffClassifier, features: Any) -> Array:
-    output = np.asarray(getattr(scorer.last_step, scorer.method)(features))
+    output = np.asarray(getattr(scorer.last_step, scorer.method)(rows_for(scorer.last_step, features)))
     if scorer.method == "predict":
         scores = _prediction_scores(output.reshape(len(output)), scorer.labels)
     elif output.ndim == 2 and output.shape[1] > 1:

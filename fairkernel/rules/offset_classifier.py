@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 from fairkernel.arrays import Array
 from fairkernel.data.columns import row_count
+from fairkernel.data.features import rows_for
 from fairkernel.data.fitted_columns import fitted_columns
 from fairkernel.linear.design import numeric_matrix, visit_margins
 from fairkernel.rules.cutoff_classifier import LARGEST_SCORE, checked_scores, front_and_last, transformed
@@ -74,6 +75,7 @@ def last_step_scores(model: OffsetClassifier, features: Any) -> Array:
 
 def _learner_scores(model: OffsetClassifier, features: Any, labels: list[Any]) -> Array:
     last = front_and_last(model.learner)[1]
+    features = rows_for(last, features)
     if model.method == "predict":
         return _one_hot(np.asarray(last.predict(features)), labels)
     output = _margins(last, features) if model.method == "linear" else getattr(last, model.method)(features)

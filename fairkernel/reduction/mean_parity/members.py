@@ -7,12 +7,11 @@ import numpy as np
 from sklearn.dummy import DummyRegressor
 
 from fairkernel.arrays import Array
-from fairkernel.data.columns import numbers
 from fairkernel.learners import shifted_targets
 from fairkernel.learners.learner import Learner, Part
 from fairkernel.learners.least_squares import is_linear, summed
 from fairkernel.learners.validation import Plan
-from fairkernel.reduction.loss_task import target_of
+from fairkernel.reduction.loss_task import checked_predictions, target_of
 from fairkernel.reduction.result import Member
 from fairkernel.support.threads import serial_blas
 
@@ -100,7 +99,7 @@ class Members:
     def _predictions(self, models: list[Any]) -> Array:
         """Each measured row's, by the model of its own fold."""
         folds = zip(models, self._parts, strict=True)
-        own = [numbers(model.predict(part.measured.whole().X), "the learner's prediction") for model, part in folds]
+        own = [checked_predictions(model, part.measured.whole().X) for model, part in folds]
         return np.concatenate(own, dtype=float)
 
     def _record(self, predictions: Array) -> None:
