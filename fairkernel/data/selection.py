@@ -38,15 +38,18 @@ def _mark(cells: Array, scores: Array, quotas: Array) -> _Marks:
     return _Marks(near, edges)
 
 
-def _sample_rows(n_rows: int, n_cells: int) -> Array:
+def spread_rows(n_rows: int, n_sampled: int) -> Array:
     """One row from each equal stretch, at a varying place, so that no periodic row order fools the sample."""
-    balanced = int(_SAMPLE_FACTOR * n_rows ** (2 / 3) * n_cells ** (1 / 3))
-    n_sampled = min(balanced, n_rows // _ROWS_PER_SAMPLED)
     stride = n_rows // n_sampled
     steps = np.arange(n_sampled)
     starts = steps * n_rows // n_sampled
     offsets = ((steps * steps * _SCRAMBLE) >> 16) % stride
     return np.asarray(starts + offsets)
+
+
+def _sample_rows(n_rows: int, n_cells: int) -> Array:
+    balanced = int(_SAMPLE_FACTOR * n_rows ** (2 / 3) * n_cells ** (1 / 3))
+    return spread_rows(n_rows, min(balanced, n_rows // _ROWS_PER_SAMPLED))
 
 
 def _brackets(cells: Array, scores: Array, counts: Array, quotas: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.columns import frozen
+from fairkernel.data.score_direction import CHANCE_AUC
 from fairkernel.data.scored import ScoredRows
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.curves import corner_positions, roc_curves, rounding_dust
@@ -16,9 +17,6 @@ from fairkernel.postprocessing.merged_curves import merged_curves
 
 _AREA_POINTS = 2048  # of a curve, which give its area to three digits
 _OUTLINE_POINTS = 512  # of a curve, so that the ends of a band are placed to about 0.2% of its rows
-_CHANCE_AUC = 0.5  # of a score that says nothing
-_BEYOND_DOUBT = 3.0  # standard errors below an AUC of one half
-_PLAINLY_BACKWARDS = 0.25  # an AUC this low needs only half that evidence, which is all that a few rows can give
 
 
 class SlotCurves(NamedTuple):
@@ -46,23 +44,7 @@ def slot_curves(rows: ScoredRows) -> SlotCurves:
         thinned = np.concatenate([curve[:: len(curve) // _AREA_POINTS + 1], curve[-1:]])
         ordered_pairs += np.diff(thinned[:, 1]) @ (thinned[1:, 2] + thinned[:-1, 2]) / 2
     pairs = rows.table.totals.prod(axis=-1).sum()
-    return SlotCurves(hulls, outlines, float(ordered_pairs / pairs) if pairs else _CHANCE_AUC)
-
-
-def refuse_backwards(curves: SlotCurves, table: CellTable, outcomes: Array) -> None:
-    """Cut-offs select high scores, so a score that falls toward the positive label could only give a constant."""
-    if curves.auc >= _CHANCE_AUC:
-        return
-    counts = table.counts.reshape(-1, table.layout.n_classes)
-    pairs = counts.prod(axis=1, dtype=float)
-    standard_error = np.sqrt(pairs @ (counts.sum(axis=1) + 1) / 12) / pairs.sum()  # van Elteren's, for no signal
-    evidence = (_CHANCE_AUC - curves.auc) / standard_error
-    if evidence > _BEYOND_DOUBT or (curves.auc <= _PLAINLY_BACKWARDS and evidence > _BEYOND_DOUBT / 2):
-        positive = outcomes.tolist()[1]
-        raise ValueError(
-            f"The score runs against the label: rows with the positive label {positive!r} score lower than the rest "
-            f"(AUC {curves.auc:.2f}), and high scores are selected. Negate the score, or check pos_label."
-        )
+    return SlotCurves(hulls, outlines, float(ordered_pairs / pairs) if pairs else CHANCE_AUC)
 
 
 def pooled_cutoffs(rows: ScoredRows, error_costs: Array) -> Array:

@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 
+from fairkernel.data.score_direction import refuse_backwards
 from fairkernel.fairness.confidence import better_constant, solve_confidently
 from fairkernel.fairness.feasibility import require_met
 from fairkernel.postprocessing.form import Form
 from fairkernel.postprocessing.result import PostResult
-from fairkernel.postprocessing.slot_curves import pooled_cutoffs, refuse_backwards, slot_curves, unconstrained_means
+from fairkernel.postprocessing.slot_curves import pooled_cutoffs, slot_curves, unconstrained_means
 from fairkernel.postprocessing.sources import GIVEN, Scored
 from fairkernel.postprocessing.thresholds import best_thresholds, reach_of
 from fairkernel.reduction.search import ROUNDING
@@ -22,7 +23,7 @@ def fit_slot_cutoffs(scored: Scored, takes_unknown: bool) -> PostResult:
     curves = slot_curves(measured)
     if scored.measured_on == GIVEN:  # our own fits cannot run backwards
         assert scored.rows.outcomes is not None
-        refuse_backwards(curves, table, scored.rows.outcomes)
+        refuse_backwards(curves.auc, table.counts, scored.rows.outcomes.tolist()[1])
     plain_means = unconstrained_means(curves, table, constraints)
     solve = partial(best_thresholds, table, curves)
     best, tightened = solve_confidently(constraints, scored.parity.confidence, lambda: plain_means, solve)

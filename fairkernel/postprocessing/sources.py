@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.column_order import refuse_shuffled
 from fairkernel.data.columns import numbers
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.labels import LabelColumn
@@ -24,7 +25,6 @@ from fairkernel.learners.learner import Learner
 from fairkernel.learners.problem import Problem, checked_parity
 from fairkernel.learners.validation import with_people
 from fairkernel.postprocessing import score_tables
-from fairkernel.postprocessing.column_order import refuse_shuffled
 from fairkernel.postprocessing.form import ClassColumn
 from fairkernel.postprocessing.score_tables import TableFormat, fitted_scorer, model_logits
 from fairkernel.rules.cutoff_classifier import CutoffClassifier

@@ -16,8 +16,10 @@ from fairkernel.data.groups import Layout
 from fairkernel.data.per_row import first_rows
 from fairkernel.data.quantiles import Ranked, quantiles
 from fairkernel.data.reading import labels_of_all, read_shards
+from fairkernel.data.scored import ScoredShard
 from fairkernel.data.selection import nearest_rows
 from fairkernel.data.shards import FLOATS, SHARD_NUMBER, Shards
+from fairkernel.sampling.score_checks import check_scores, most_sent_rows, rows_to_check
 from fairkernel.sampling.scores import ClassScores, Scores, ranking_keys, read_scores
 
 
@@ -33,6 +35,7 @@ class _Summary(NamedTuple):
     table: CellTable
     first_label: Any
     has_class_scores: bool
+    to_check: ScoredShard | None
 
 
 class RankedShard(NamedTuple):
@@ -84,10 +87,12 @@ class RankedRows:
         labels = labels_of_all(columns["y"], pos_label)
         shards = read_shards(_read, columns, pos_label, labels, seed is None, for_per_row=True)
         for_passes = shards.repeatable()
-        summaries = for_passes.map(_summary).by_number()
+        summaries = for_passes.map(_summary, most_sent_rows(shards)).by_number()
         tables = {number: summary.table for number, summary in summaries.items()}
         first, *others = summaries.values()
         total = sum((other.table for other in others), first.table)
+        if to_check := [summary.to_check for summary in summaries.values() if summary.to_check is not None]:
+            check_scores(to_check, total.layout)
         return cls(shards, for_passes, tables, total, first.first_label, first.has_class_scores, labels, seed)
 
     def merged_classes(self, pos_label: Any) -> set[Any] | None:
@@ -134,9 +139,10 @@ def _read(
     return _Read(cells, y, scores)
 
 
-def _summary(read: _Read) -> _Summary:
+def _summary(read: _Read, most_sent: int | None) -> _Summary:
     first_label = np.array(one_column(read.y, "y")[:1])
-    return _Summary(read.cells.table, first_label, isinstance(read.scores, ClassScores))
+    to_check = None if read.scores is None else rows_to_check(read.cells, read.scores, most_sent)
+    return _Summary(read.cells.table, first_label, isinstance(read.scores, ClassScores), to_check)
 
 
 def _ascending(read: _Read, number: int, ranking: _Ranking) -> Ranked:

@@ -18,6 +18,7 @@ from fairkernel.learners.problem import read_for
 from fairkernel.learners.validation import Plan, count_people, with_people
 from fairkernel.sampling.rankers import BinaryRanker, ClassRanker, class_scores
 from fairkernel.sampling.resample import resample, target_sizes
+from fairkernel.sampling.score_checks import check_scores, rows_to_check
 from fairkernel.sampling.scores import ranking_keys, read_scores, scored_classes
 from fairkernel.support.arguments import seed
 
@@ -75,8 +76,10 @@ class PreferentialSampler(Estimator):
         cells = rows.whole().cells
         sizes = target_sizes(cells.table, self.strength, self.max_copies)
         scores = self._given_scores(rows, y) if learner.is_frozen else self._own_scores(learner, rows, model_seed)
-        keys = ranking_keys(cells, read_scores(scores, y, cells.layout, self.pos_label))
-        sample_indices = resample(cells, keys, sizes)
+        read = read_scores(scores, y, cells.layout, self.pos_label)
+        if learner.is_frozen:  # our own fits cannot run backwards
+            check_scores([rows_to_check(cells, read)], cells.layout)
+        sample_indices = resample(cells, ranking_keys(cells, read), sizes)
 
         self._record_columns(rows.columns)
         self.scores_ = scores

@@ -24,6 +24,8 @@ from fairkernel.sampling.massage import cheapest_labels
 from tests.helpers import generators
 from tests.reference import ranking as naive
 
+pytestmark = pytest.mark.usefixtures("any_scores")
+
 NAMES = np.array(["high", "low", "mid"])
 
 

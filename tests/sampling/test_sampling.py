@@ -16,6 +16,8 @@ from tests.helpers import D8, generators
 from tests.reference import moments
 from tests.reference import ranking as naive
 
+pytestmark = pytest.mark.usefixtures("any_scores")
+
 TEN = np.array([1, 1, 1, 1, 0, 0, 0, 1, 0, 1]), [0.98, 0.90, 0.98, 0.69, 0.31, 0.02, 0.40, 0.76, 0.02, 0.93]
 SEXES = {"sensitive_features": list("MMMMMFFFFF")}
 SCORES = {
