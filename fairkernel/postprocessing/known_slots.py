@@ -33,6 +33,12 @@ class KnownSlots(NamedTuple):
     missing_groups: str
 
     def of_rows(self, X: Any, sensitive_features: Any, control_features: Any) -> Array:
+        if sensitive_features is None:
+            raise ValueError(
+                "sensitive_features is required to predict, since the cut-offs are per group. scikit-learn's scorers, "
+                'such as "accuracy", do not pass it: use scoring=None or gap_scorer, with metadata routing on. '
+                "A model with use_groups=False needs no groups."
+            )
         check_rows(X=X, sensitive_features=sensitive_features, control_features=control_features)
         if (control_features is None) != (self.layout.strata == NO_STRATA):
             raise ValueError("control_features must be given to predict if, and only if, it was given to fit.")

@@ -210,6 +210,13 @@ def test_leaving_out_the_groups_is_an_error(biased, model):
         make_pipeline(StandardScaler(), clone(model)).fit(*biased[:2])
 
 
+def test_a_scorer_that_drops_the_groups_is_named(biased):
+    X, y, groups = biased
+    search = GridSearchCV(fk.FairPostprocessor(), {"tolerance": [0.1]}, scoring="accuracy", cv=2, error_score="raise")
+    with sklearn.config_context(enable_metadata_routing=True), pytest.raises(ValueError, match="use scoring=None"):
+        search.fit(X, y, sensitive_features=groups)
+
+
 def test_the_sampler_in_an_imbalanced_learn_pipeline(biased):
     X, y, groups = biased
     pipeline = make_sampling_pipeline(fk.PreferentialSampler(), LogisticRegression())
