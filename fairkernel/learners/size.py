@@ -23,22 +23,17 @@ _PER_COLUMN = {
     "LinearDiscriminantAnalysis": 2,
     "GaussianNB": 4,
 }
-_PER_LEAF = 5  # a split is the best of many tried, so it overfits as several parameters would
-_DEEPEST = 64
 
 
 def n_parameters(estimator: Any, n_columns: float, n_classes: int = 2) -> float:
-    """Only scikit-learn's own classes are known: a subclass may do anything."""
+    """Only scikit-learn's own classes are known: a subclass may do anything.
+
+    Even a shallow tree is not among them, since each of its splits is the best of thousands tried.
+    """
     kind = type(estimator)
-    if not kind.__module__.startswith("sklearn."):
+    if not kind.__module__.startswith("sklearn.") or kind.__name__ not in _PER_COLUMN:
         return math.inf
-    further_classes = max(n_classes - 2, 0)
-    if kind.__name__ in _PER_COLUMN:
-        return _PER_COLUMN[kind.__name__] * (n_columns + 1) * (1 + further_classes)
-    if kind.__name__.startswith("DecisionTree"):
-        leaves = min(2.0 ** min(estimator.max_depth or _DEEPEST, _DEEPEST), estimator.max_leaf_nodes or math.inf)
-        return (_PER_LEAF + further_classes) * float(leaves)
-    return math.inf
+    return _PER_COLUMN[kind.__name__] * (n_columns + 1) * max(n_classes - 1, 1)
 
 
 def ignores_targets(transformer: Any) -> bool:

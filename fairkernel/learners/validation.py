@@ -14,7 +14,14 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.people import may_hold_copies, people_per_label, with_copies, with_ids
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.scored import ScoredRows, ScoredShard
-from fairkernel.fairness.capacity import cannot_overfit, effective_rows, thinnest_cell
+from fairkernel.fairness.capacity import (
+    INTERVAL_LEVEL,
+    LEVEL_ON_FITTED_ROWS,
+    Fitting,
+    cannot_overfit,
+    effective_rows,
+    thinnest_cell,
+)
 from fairkernel.fairness.screening import name_unmeasured_groups
 from fairkernel.learners.folds import Fold, split_rows
 from fairkernel.learners.learner import Learner, Part, Target
@@ -94,6 +101,11 @@ class Plan:
         return {0: "training", 1: "holdout"}.get(len(self.folds), "cross-validation")
 
     @property
+    def interval_level(self) -> float:
+        """The level at which the interval of a model that was fitted to its limits covers 95% of the time."""
+        return INTERVAL_LEVEL if self.folds else LEVEL_ON_FITTED_ROWS
+
+    @property
     def shares(self) -> Array:
         """Each part's share of the measured weight, which is also its share of the delivered model."""
         weights = np.array([table.totals.sum() for table in self._tables])
@@ -136,9 +148,8 @@ class Validation:
     name: str
     seed: int
     has_ids: bool = False
-    single_model: bool = False
+    fitting: Fitting = Fitting.PLAIN
     guaranteed: bool = False  # margins rest on the measured rows, so there should be as many as possible
-    of_losses: bool = False  # the limits are on the very loss that the learner minimises
 
     @property
     def is_auto(self) -> bool:
@@ -149,16 +160,17 @@ class Validation:
             if self.guaranteed or self.has_ids:
                 rows = with_people(rows, thorough=False)
             return _plan(learner, rows, target, [])
-        if self.is_auto and learner.n_parameters(0) < math.inf:
+        # Margins allow for sampling noise alone, so they would not hold on rows that were fitted to the limits.
+        needs_new_rows = self.guaranteed and self.fitting is not Fitting.PLAIN
+        if self.is_auto and not needs_new_rows and learner.n_parameters(0) < math.inf:
             rows = with_people(rows, thorough=False)
             thinnest = thinnest_cell(rows.table, rate_sizes(rows.table))
-            is_strict = self.single_model or (self.of_losses and self.guaranteed)
-            part = _whole_if_safe(learner, rows, target, thinnest, is_strict=is_strict)
+            part = _whole_if_safe(learner, rows, target, thinnest, self.fitting)
             if part is not None:
                 return Plan(rows, [], lambda _: part)
         rows = with_people(rows)
         folds = self._auto_folds(rows, rate_sizes) if self.is_auto else self._split(self.setting, rows)
-        if len(folds) > 1 and self.single_model:
+        if len(folds) > 1 and self.fitting is Fitting.ONE_MODEL:
             raise ValueError(f"One model is delivered, so {self.name} must be a single split and not several folds.")
         plan = _plan(learner, rows, target, folds)
         name_unmeasured_groups(rows.table, plan.measured)
@@ -177,7 +189,7 @@ class Validation:
             )
             return []
         folds = self._split(AUTO_FOLDS, rows)
-        if self.single_model:
+        if self.fitting is Fitting.ONE_MODEL:
             return folds[:1]
         if self.guaranteed:
             return folds
@@ -190,11 +202,11 @@ def _plan(learner: Learner, rows: Rows, target: Target, folds: list[Fold]) -> Pl
     return Plan(rows, folds, lambda fold: learner.part(rows, target, fold))
 
 
-def _whole_if_safe(learner: Learner, rows: Rows, target: Target, thinnest: float, *, is_strict: bool) -> Part | None:
+def _whole_if_safe(learner: Learner, rows: Rows, target: Target, thinnest: float, fitting: Fitting) -> Part | None:
     """All the rows as one part, if the learner is too small to overfit the thinnest cell."""
     n_classes = rows.layout.n_classes
-    if not cannot_overfit(learner.n_parameters(0, n_classes), thinnest):
+    if not cannot_overfit(learner.n_parameters(0, n_classes), thinnest, fitting):
         return None
     part = learner.part(rows, target)  # only a Pipeline's fitted steps tell how many columns they make
     n_columns = part.train.columns.count or np.asarray(part.X).size // rows.table.n_rows
-    return part if cannot_overfit(learner.n_parameters(n_columns, n_classes), thinnest, is_strict=is_strict) else None
+    return part if cannot_overfit(learner.n_parameters(n_columns, n_classes), thinnest, fitting) else None

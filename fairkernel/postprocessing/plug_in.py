@@ -57,7 +57,7 @@ def fit_plug_in(problem: Problem) -> PostResult:
 
     oracle = CutoffOracle(_PlugInTrainer(chances, untilt), plan.measured, shares=np.ones(1))
     with Progress() as progress:
-        result = DecisionTask(oracle, problem.parity, plan.measured).driver(_SETTINGS).fit(progress)
+        result = DecisionTask(oracle, problem.parity, plan).driver(_SETTINGS).fit(progress)
     gains = [np.zeros(n_cells) if member.model is None else member.model for member in result.members]
     form = Form(
         estimators=[model.of_cells for model in models],

@@ -12,6 +12,7 @@ from fairkernel.data.group_columns import Names
 from fairkernel.data.groups import Layout
 from fairkernel.data.per_row import map_rows, row_numbers
 from fairkernel.data.rows import Reading, RowArguments, read_rows
+from fairkernel.fairness.capacity import INTERVAL_LEVEL, LEVEL_ON_FITTED_ROWS, Fitting
 from fairkernel.fairness.feasibility import missed_bounds
 from fairkernel.fairness.notes import remark_on
 from fairkernel.learners.base import ROUTED, ConstrainedClassifier, or_logistic
@@ -193,7 +194,8 @@ class FairPostprocessor(ConstrainedClassifier):
         self.error_costs_ = costs if costs.ndim == 2 else tuple(costs.tolist())
         self.violation_ = result.constraints.violation(result.means)
         self.rates_ = result.constraints.overall_rates(result.means)
-        self.violation_interval_ = result.constraints.violation_interval(result.means)
+        level = LEVEL_ON_FITTED_ROWS if result.measured_on == "training" and not form.uses_groups else INTERVAL_LEVEL
+        self.violation_interval_ = result.constraints.violation_interval(result.means, level)
         self.measured_on_ = result.measured_on
         self.lottery_share_ = lottery.share
         self.batch_needs_ = lottery.needs
@@ -255,7 +257,8 @@ class FairPostprocessor(ConstrainedClassifier):
         if learner.is_frozen or self.prefit:
             return self._by_slot(from_fitted_model(self.estimator, is_ready, learner, rows, arguments.y, parity))
         has_ids = arguments.row_ids is not None
-        validation = Validation(self.cv, "cv", model_seed, has_ids, guaranteed=parity.confidence is not None)
+        fitting = Fitting.PLAIN if use_groups else Fitting.MIXTURE  # a model of the cells learns the groups' gaps too
+        validation = Validation(self.cv, "cv", model_seed, has_ids, fitting, guaranteed=parity.confidence is not None)
         problem = Problem.of(learner, score_method(learner, probabilities=not use_groups), rows, parity, validation)
         if use_groups:
             return self._by_slot(from_folds(problem))

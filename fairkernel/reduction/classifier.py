@@ -12,6 +12,7 @@ from fairkernel.data.cells import Target
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.per_row import map_rows
 from fairkernel.data.rows import RowArguments, Rows
+from fairkernel.fairness.capacity import Fitting
 from fairkernel.fairness.notes import remark_on
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.base import TWO_COLUMNS, ConstrainedClassifier, or_logistic
@@ -300,7 +301,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
             "validation",
             model_seed,
             has_ids=arguments.row_ids is not None,
-            single_model=not randomized,
+            fitting=Fitting.MIXTURE if randomized else Fitting.ONE_MODEL,
             guaranteed=parity.confidence is not None,
         )
         rows = read_for(
@@ -325,7 +326,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         require_poolable(rows.layout.cell_shape)
 
     def _task(self, problem: Problem) -> DecisionTask:
-        return DecisionTask(self._oracle(problem), problem.parity, problem.plan.measured, randomized=self.randomized)
+        return DecisionTask(self._oracle(problem), problem.parity, problem.plan, randomized=self.randomized)
 
     def _oracle(self, problem: Problem) -> CutoffOracle | ClassOracle:
         learner = problem.learner

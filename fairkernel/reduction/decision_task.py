@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.cell_table import CellTable
 from fairkernel.fairness.confidence import better_constant, solve_confidently
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.one_model import for_one_model
 from fairkernel.fairness.parity import Parity
+from fairkernel.learners.validation import Plan
 from fairkernel.reduction.class_oracle import ClassOracle
 from fairkernel.reduction.driver import Driver, Solve, Solved
 from fairkernel.reduction.oracles import CutoffOracle
@@ -22,20 +22,21 @@ from fairkernel.reduction.tidy import with_least_lottery
 
 
 class DecisionTask:
-    """`measured` is the table of the rows that the oracle measures. Unless `randomized`, one member is delivered."""
+    """The oracle measures the rows of the `plan`. Unless `randomized`, one member is delivered."""
 
     def __init__(
-        self, oracle: CutoffOracle | ClassOracle, parity: Parity, measured: CellTable, *, randomized: bool = True
+        self, oracle: CutoffOracle | ClassOracle, parity: Parity, plan: Plan, *, randomized: bool = True
     ) -> None:
         self.oracle = oracle
         self.parity = parity
-        self.measured = measured
-        self.constraints = parity.constraints(measured)
+        self.measured = plan.measured
+        self.constraints = parity.constraints(plan.measured)
         if not randomized:
             self.constraints = for_one_model(self.constraints)
             oracle.aim_at(self.constraints)
         self.units = Units(error=parity.cost_scale)
         self._randomized = randomized
+        self._interval_level = plan.interval_level
 
     def driver(self, settings: Settings) -> Driver:
         """The user's precision is in the units of their costs."""
@@ -86,4 +87,4 @@ class DecisionTask:
         return self.oracle.members(solution)
 
     def violation_interval(self, solved: Solved) -> tuple[float, float]:
-        return solved.constraints.violation_interval(solved.solution.means)
+        return solved.constraints.violation_interval(solved.solution.means, self._interval_level)

@@ -12,7 +12,7 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.columns import numbers
 from fairkernel.data.features import rows_for
 from fairkernel.data.rows import Shard
-from fairkernel.fairness.capacity import effective_rows
+from fairkernel.fairness.capacity import INTERVAL_LEVEL, effective_rows
 from fairkernel.fairness.confidence import solve_with_margins
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.estimates import skewed_mean_bounds
@@ -25,7 +25,6 @@ from fairkernel.reduction.search import ROUNDING, Settings, Solution
 
 Loss = Callable[[Array, Array], Array]  # from the targets and the predictions to each row's loss
 
-INTERVAL_LEVEL = 0.95
 _LEAST_WEIGHT = 1e-9  # some learners refuse rows without any
 
 

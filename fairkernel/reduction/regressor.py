@@ -12,7 +12,7 @@ from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Target
 from fairkernel.data.per_row import map_rows
 from fairkernel.data.rows import Reading, RowArguments, Rows, read_rows
-from fairkernel.fairness.capacity import effective_rows
+from fairkernel.fairness.capacity import Fitting, effective_rows
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.mean_parity import MeanParity
 from fairkernel.fairness.parity import checked_confidence
@@ -222,7 +222,7 @@ class ExponentiatedGradientRegressor(RegressorMixin, Reduction):
         learner.require_weights()
         rows = self._rows(arguments, learner)
         Constraints.bounded_loss(rows.table.totals[..., 0], 1.0).require_solvable()  # before any fit
-        plan = self._validation(arguments, seed).plan(learner, rows, target_of, _group_sizes)
+        plan = self._validation(arguments, seed, Fitting.MIXTURE).plan(learner, rows, target_of, _group_sizes)
         result = Driver(LossTask(learner, plan, loss, max_loss, confidence), settings).fit(progress)
         return _Fitted(plan, result, result.means * max_loss)
 
@@ -234,7 +234,8 @@ class ExponentiatedGradientRegressor(RegressorMixin, Reduction):
         learner.require_refits()
         rows = self._rows(arguments, learner)
         parity.screen(rows.table)
-        plan = self._validation(arguments, seed).plan(learner, rows, target_of, parity.rate_sizes)
+        fitting = Fitting.PLAIN if confidence is None else Fitting.MIXTURE  # held-out rows need smaller margins
+        plan = self._validation(arguments, seed, fitting).plan(learner, rows, target_of, parity.rate_sizes)
         search = MeanParitySearch(learner, plan, parity, loss, settings, progress)
         result, group_losses = search.fit(confidence)
         return _Fitted(plan, result, group_losses, result.means)
@@ -243,14 +244,14 @@ class ExponentiatedGradientRegressor(RegressorMixin, Reduction):
         arguments = arguments._replace(sample_weight=learner.row_weights(arguments.sample_weight))
         return read_rows(arguments, Reading(weights_are=self.weights_are, target=Target.AMOUNTS))
 
-    def _validation(self, arguments: RowArguments, seed: int) -> Validation:
+    def _validation(self, arguments: RowArguments, seed: int, fitting: Fitting) -> Validation:
         return Validation(
             self.validation,
             "validation",
             seed,
             has_ids=arguments.row_ids is not None,
+            fitting=fitting,
             guaranteed=self.confidence is not None,
-            of_losses=True,
         )
 
     def predict(self, X: Any) -> Any:

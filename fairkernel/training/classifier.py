@@ -8,6 +8,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.per_row import map_rows
 from fairkernel.data.rows import RowArguments
+from fairkernel.fairness.capacity import Fitting
 from fairkernel.learners.base import TWO_COLUMNS, ConstrainedClassifier, or_logistic
 from fairkernel.learners.binary import score_method
 from fairkernel.learners.folds import ids_among
@@ -159,12 +160,12 @@ class FairClassifier(ConstrainedClassifier):
         if not rows.table.class_totals.all():
             raise ValueError("y has one class only, and a model needs both.")
         has_ids = arguments.row_ids is not None
-        validation = Validation(self.validation, "validation", model_seed, has_ids, single_model=True)
+        validation = Validation(self.validation, "validation", model_seed, has_ids, Fitting.ONE_MODEL)
         return Runner(Problem.of(learner, score_method(learner), rows, parity, validation), engine)
 
     def _store(self, problem: Problem, run: Run) -> None:
         calibration = calibrate(run.trained.measured)
-        interval = run.constraints.violation_interval(run.means)
+        interval = run.constraints.violation_interval(run.means, problem.plan.interval_level)
         scale = run.parity.cost_scale
 
         self._record_columns(problem.rows.columns)

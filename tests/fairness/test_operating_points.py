@@ -135,7 +135,8 @@ def test_confident_limits_hold_on_fresh_rows(form):
     model.fit(X, Y, sensitive_features=GROUPS)
     assert model.rates_ == pytest.approx({"selection_rate": 0.7})
     own = chances_of(model, X, GROUPS)
-    assert model.violation_ == pytest.approx(np.ptp([selected(own, group) for group in range(3)]))
+    if model.measured_on_ == "training":  # folds measure each row by its own model alone
+        assert model.violation_ == pytest.approx(np.ptp([selected(own, group) for group in range(3)]))
     assert model.violation_interval_[0] <= model.violation_ <= model.violation_interval_[1]
     new_X, new_y, new_groups = sample(1, 100_000)
     chances = chances_of(model, new_X, new_groups)

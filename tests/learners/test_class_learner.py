@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, SGDClassifier
-from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from fairkernel.data.cells import Target
@@ -40,7 +39,6 @@ def test_a_class_that_the_training_rows_lack_has_no_probability(estimator, rng):
 
 def test_parameters_grow_with_the_classes():
     assert [Learner(LogisticRegression(), 0).n_parameters(9, k) for k in (2, 5)] == [10, 40]
-    assert [Learner(DecisionTreeClassifier(max_depth=2), 0).n_parameters(9, k) for k in (2, 5)] == [20, 32]
 
 
 def test_two_classes_in_the_general_form_have_the_binary_figures(rng):

@@ -152,7 +152,7 @@ def test_folds_with_copies_ignore_row_order(rng):
     assert first.error_ == pytest.approx(second.error_, abs=1e-9)
 
 
-@pytest.mark.parametrize("cv", ["auto", 5])
+@pytest.mark.parametrize("cv", [None, 5])
 @pytest.mark.parametrize("case", ["shallow tree", "two binary columns"])
 def test_the_postprocessor_delivers_the_model_that_it_measured(population, case, cv):
     def seen_as(data):
@@ -213,7 +213,7 @@ def test_confidence_neither_refuses_nor_ruins_a_rare_outcome(kind):
 
 @every_classifier
 def test_whole_weights_are_not_taken_for_counts(rng, kind):
-    data, weights = make_biased(3000, 4), rng.integers(1, 36, 3000)
+    data, weights = make_biased(12_000, 4), rng.integers(1, 36, 12_000)
     whole, scaled = (fit(kind(), data, sample_weight=weights / unit).violation_interval_[1] for unit in (1, 17.5))
     counts = fit(kind(weights_are="frequencies"), data, sample_weight=weights).violation_interval_[1]
     assert whole == pytest.approx(scaled, abs=0.002) and counts - 0.01 < (whole - 0.01) / 4
@@ -232,8 +232,15 @@ def test_levelling_down_is_named(adult, kind):
 
 
 @pytest.mark.filterwarnings("error::fairkernel.FairnessWarning")
-@pytest.mark.parametrize("criterion", ["demographic_parity", "equal_opportunity", "equalized_odds"])
-def test_an_ordinary_fit_needs_no_remark_and_no_held_out_rows(adult, criterion):
+@pytest.mark.parametrize(
+    ("criterion", "measured_on"),
+    [
+        ("demographic_parity", "training"),
+        ("equal_opportunity", "cross-validation"),  # 103 parameters, and 1,112 women with the positive label
+        ("equalized_odds", "cross-validation"),
+    ],
+)
+def test_an_ordinary_fit_needs_no_remark(adult, criterion, measured_on):
     model = fit(fk.ExponentiatedGradient(None, criterion), adult[0])
-    assert model.measured_on_ == "training"
+    assert model.measured_on_ == measured_on
     assert_array_equal(model.error_costs_, 1)

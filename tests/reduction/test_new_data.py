@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import KFold, ShuffleSplit
+from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 import fairkernel as fk
@@ -44,7 +45,7 @@ def test_the_training_rows_would_have_hidden_the_gap():
     assert model.violation_ == 0 and true_gap(model, population) > 0.15
 
 
-@pytest.mark.parametrize("learner", [None, DecisionTreeClassifier(max_depth=3)])
+@pytest.mark.parametrize("learner", [None, GaussianNB()])
 def test_small_learners_pay_no_extra_fit(learner):
     data = make_biased(8000, 4)
     automatic, plain = fit(data, learner), fit(data, learner, validation=None)

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fairkernel.data.rows import RowArguments
+from fairkernel.fairness.capacity import Fitting
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import score_method
 from fairkernel.learners.learner import Learner
@@ -35,7 +36,7 @@ def job_for(estimator, X, y, groups, *, validation=None, pos_label=None, strata=
     settings = {"constraint": "demographic_parity", "tolerance": 0.01, "compare": "pairwise", "intersectional": True}
     settings |= dict.fromkeys(("ratio", "false_positive_cost", "false_negative_cost", "confidence"))
     parity = Parity(**settings | asked)
-    split = Validation(validation, "validation", 0, single_model=True)
+    split = Validation(validation, "validation", 0, fitting=Fitting.ONE_MODEL)
     problem = Problem.of(learner, score_method(learner), rows, parity, split)
     (part,) = problem.plan.parts()
     return Job(problem.learner, part, problem.parity.constraints(problem.plan.measured), parity.confidence)

@@ -9,12 +9,13 @@ import math
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.fairness.capacity import INTERVAL_LEVEL
 from fairkernel.fairness.confidence import require_room, solve_with_margins
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.mean_parity import MeanParity, MeasuredMeans
 from fairkernel.learners.learner import Learner
 from fairkernel.learners.validation import Plan
-from fairkernel.reduction.loss_task import INTERVAL_LEVEL, Loss
+from fairkernel.reduction.loss_task import Loss
 from fairkernel.reduction.mean_parity.average import Average, AverageProblem
 from fairkernel.reduction.mean_parity.members import PLAIN, Members
 from fairkernel.reduction.progress import Progress
