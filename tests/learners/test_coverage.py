@@ -39,7 +39,7 @@ def true_gap(model):
         (fk.ExponentiatedGradient(), 1000, 10, "training"),
         (fk.ExponentiatedGradient(), 1400, 60, "cross-validation"),
         (fk.FairPostprocessor(use_groups=False), 1400, 60, "cross-validation"),
-        (fk.FairPostprocessor(use_groups=False), 250, 10, "training"),
+        (fk.FairPostprocessor(use_groups=False), 300, 10, "training"),
         (fk.FairClassifier(), 1000, 10, "holdout"),
         (fk.FairClassifier(), 7000, 10, "training"),
     ],

@@ -154,7 +154,7 @@ def test_texts(biased):
 )
 def test_adult_beside_fairlearn(adult, criterion, moment):
     X, y, sex = adult[0].X, adult[0].y, adult[0].sensitive["sex"]
-    ours = fit((X, y, sex), constraint=criterion, compare="overall")
+    ours = fit((X, y, sex), constraint=criterion, compare="overall", validation=None)
     theirs = reductions.ExponentiatedGradient(LogisticRegression(max_iter=1000), moment()).fit(
         X, y, sensitive_features=sex
     )
@@ -188,7 +188,7 @@ def test_the_classic_method_needs_no_tuning(biased, compare):
 
 def test_a_single_classifier(biased):
     X, y, groups = biased
-    model = fit(biased, randomized=False)
+    model = fit(biased, randomized=False, validation=None)
     assert_array_equal(model.predict(X), model.decision_proba(X))
     assert model.violation_ == pytest.approx(naive.gap("demographic_parity", y, model.predict(X), groups))
     assert model.violation_ <= 0.01 and model.error_ < fit(biased).error_ + 0.005

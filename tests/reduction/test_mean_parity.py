@@ -193,7 +193,7 @@ def test_a_warning_when_only_a_constant_is_fair():
 def test_one_group():
     X, y, _ = draw(1000)
     with pytest.warns(fk.FairnessWarning, match="one group only"):
-        model = fitted(X, y, np.zeros(1000), confidence=0.9)
+        model = fitted(X, y, np.zeros(1000), confidence=0.9, validation=None)
     assert model.violation_ == 0
     assert_allclose(model.predict(X), LinearRegression().fit(X, y).predict(X))
 

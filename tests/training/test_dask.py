@@ -58,7 +58,7 @@ def test_losing_a_worker_loses_nothing(kill_a_worker):
 @pytest.mark.parametrize(
     ("settings", "rows"),
     [
-        ({"confidence": 0.9, "tolerance": 0.1}, {"row_ids": "person"}),
+        ({"confidence": 0.9, "tolerance": 0.1, "validation": None}, {"row_ids": "person"}),
         ({"missing_groups": "unknown", "tolerance": 0.05}, {"sensitive_features": "patchy"}),
         ({"estimator": LogisticRegression(C=np.inf, fit_intercept=False), "ratio": 0.8}, {}),
         ({"tolerance": 0.9}, {}),
