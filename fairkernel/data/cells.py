@@ -60,7 +60,7 @@ class Cells(Sized):
     def slots(self) -> Array:
         return self.codes // self.layout.n_classes
 
-    @property
+    @cached_property
     def table(self) -> CellTable:
         return CellTable(self.layout, self.totals, self.squares, self.counts)
 

@@ -5,7 +5,7 @@ not be copies, though. When X is all categories they are different people, whose
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,9 @@ _CROWD = 0.01
 _SMALL_BLOCK = 8  # in few rows, blocks up to this size are still kept whole
 # A sample of this many times the root of the rows holds 16 pairs if one row in a hundred has a copy.
 _SAMPLE_PER_ROOT = 40
+# A sample of more than this share of the rows takes as long as a look at all: of a table, and of a single column.
+_WORTH_SAMPLING = 0.5
+_WORTH_SAMPLING_COLUMN = 0.2
 
 
 def numbered(keys: Array) -> Array:
@@ -64,41 +67,69 @@ def people_per_label(cells: Cells) -> Array:
 def may_hold_copies(X: Any, n_rows: int) -> bool:
     """A quick look, which can miss a few copies among many rows."""
     n_sampled = int(_SAMPLE_PER_ROOT * np.sqrt(n_rows))
-    if 2 * n_sampled > n_rows:
+    is_column = getattr(X, "ndim", None) == 1
+    if n_sampled > (_WORTH_SAMPLING_COLUMN if is_column else _WORTH_SAMPLING) * n_rows:
         return True
     rows = np.random.default_rng(0).choice(n_rows, n_sampled, replace=False, shuffle=False)
-    return _has_repeats(row_hashes(take_rows(X, np.sort(rows))))
+    return len(_repeated(row_hashes(take_rows(X, np.sort(rows))))) > 0
 
 
 def with_copies(cells: Cells, X: Any, target: Array | None = None) -> Cells:
     """The cells, knowing which rows are copies. `target` is a regression's, in place of the labels."""
     hashes = row_hashes(X)
-    if not _has_repeats(hashes):
+    rows = _repeated(hashes)  # only these are looked at from here on
+    if not len(rows):
         return cells
-    blocks = numbered(hashes)
-    counted = np.ones(len(cells), bool) if cells.weights is None else cells.weights > 0
-    sizes = np.bincount(blocks, counted)
-    largest = max(_CROWD * sizes.sum(), min(_SMALL_BLOCK, sizes.sum() / _SMALL_BLOCK))
+    blocks = numbered(hashes.take(rows))
+    counted = slice(None) if cells.weights is None else cells.weights > 0
+    paired = slice(None) if cells.weights is None else cells.weights.take(rows) > 0
+    counts = cells.counts if cells.weights is None else np.bincount(cells.codes[counted], minlength=cells.size)
+    counts = counts.reshape(-1, cells.layout.n_classes)
+    n_counted = int(counts.sum())
+    sizes = np.bincount(blocks[paired], minlength=blocks.max() + 1)
+    largest = max(_CROWD * n_counted, min(_SMALL_BLOCK, n_counted / _SMALL_BLOCK))
     candidates = (sizes > 1) & (sizes <= largest)
     if not candidates.any():
         return cells
-    outcomes = cells.labels if target is None else numbered(row_hashes(target))
-    agree = _agreeing(blocks[counted], sizes, [outcomes[counted], cells.slots[counted]])
-    is_whole = candidates & agree
-    if sizes[is_whole].sum() >= _RESAMPLED * sizes.sum():
+
+    own = cells.take(rows[paired])
+    outcomes = _Column(own.labels, counts.sum(axis=0))
+    if target is not None:
+        amounts = numbered(row_hashes(target))
+        outcomes = _Column(amounts[rows[paired]], np.bincount(amounts[counted]))
+    is_whole = candidates & _agreeing(blocks[paired], sizes, [outcomes, _Column(own.slots, counts.sum(axis=1))])
+    if sizes[is_whole].sum() >= _RESAMPLED * n_counted:
         is_whole = candidates
     if not is_whole.any():
         return cells
-    own_numbers = len(sizes) + np.arange(len(cells))
-    return replace(cells, people=numbered(np.where(is_whole[blocks], blocks, own_numbers)))
+    people = len(sizes) + np.arange(len(cells))
+    is_copy = is_whole.take(blocks)
+    people[rows[is_copy]] = blocks[is_copy]
+    return replace(cells, people=numbered(people))
 
 
-def _has_repeats(hashes: Array) -> bool:
-    ordered = np.sort(hashes)
-    return bool((ordered[1:] == ordered[:-1]).any())
+def _repeated(hashes: Array) -> Array:
+    """The positions of all rows whose hash repeats, and very rarely of another.
+
+    NumPy sorts values far faster than positions, so each position takes the place of its hash's last bits.
+    """
+    last_bits = np.uint64((1 << len(hashes).bit_length()) - 1)
+    packed = hashes & ~last_bits
+    packed |= np.arange(len(hashes), dtype=np.uint64)
+    packed.sort()
+    is_alike = np.zeros(len(hashes) + 1, bool)
+    is_alike[1:-1] = (packed[1:] ^ packed[:-1]) <= last_bits
+    return np.asarray(packed.take(np.flatnonzero(is_alike[1:] | is_alike[:-1])) & last_bits).view(np.int64)
 
 
-def _agreeing(blocks: Array, sizes: Array, columns: list[Array]) -> Array:
+class _Column(NamedTuple):
+    """The labels or the groups."""
+
+    codes: Array  # of the repeated rows
+    counts: Array  # of each code, among all rows
+
+
+def _agreeing(blocks: Array, sizes: Array, columns: list[_Column]) -> Array:
     """For each block of identical rows, whether blocks of about its size agree in every column, as copies would.
 
     Sizes are judged together, because choosing blocks by their own labels would bias the folds.
@@ -106,12 +137,11 @@ def _agreeing(blocks: Array, sizes: Array, columns: list[Array]) -> Array:
     size_classes = np.log2(np.maximum(sizes, 1)).astype(np.int64)
     pairs = np.bincount(size_classes, sizes * (sizes - 1))
     agrees = np.ones(len(pairs), bool)
-    repeated = np.flatnonzero((sizes > 1).take(blocks))  # a row that stands alone is in no pair
-    paired_blocks = blocks.take(repeated)
-    for column in columns:
-        alike = numbered(paired_blocks.astype(np.int64) << 32 | column.take(repeated))
-        n_alike = np.bincount(alike)[alike] - 1
-        disagreeing = pairs - np.bincount(size_classes.take(paired_blocks), n_alike, len(pairs))
-        by_chance = 1 - np.sum((np.bincount(column) / len(column)) ** 2)
-        agrees &= disagreeing <= _LEAST_DISAGREEMENT * by_chance * pairs
+    for codes, counts in columns:
+        keys = np.sort(blocks.astype(np.int64) << 32 | codes)
+        lasts = np.append(np.flatnonzero(keys[1:] != keys[:-1]), len(keys) - 1)
+        n_alike = lasts - np.append(-1, lasts[:-1])
+        agreeing = np.bincount(size_classes.take(keys.take(lasts) >> 32), n_alike * (n_alike - 1), len(pairs))
+        by_chance = 1 - np.sum((counts / counts.sum()) ** 2)
+        agrees &= pairs - agreeing <= _LEAST_DISAGREEMENT * by_chance * pairs
     return np.asarray(agrees[size_classes])

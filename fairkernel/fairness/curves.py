@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels.curves import hull_side, roc_points
+from fairkernel.data.slot_order import SlotOrder
+from fairkernel.kernels.curves import mark_corners, roc_points
 from fairkernel.support.errors import checked
-from fairkernel.support.threads import map_blocks
 
 _DOUBLE_DUST = 1e-13  # some hundred roundings, as in a long sum taken in another order
 _SINGLE_DUST = 1e-6  # about ten roundings; more would merge scores that really differ
 _SCORES_SEEN = 1024  # enough to tell the precision and the size of scores
-_THREADED_CELL_ROWS = 20_000  # smaller cells are sorted before another thread would wake
 
 
 class Dust(NamedTuple):
@@ -38,13 +37,6 @@ def rounding_dust(scores: Array) -> Dust:
     return Dust(relative, least_size)
 
 
-class _Ranked(NamedTuple):
-    """The rows of one cell, by ascending score."""
-
-    scores: Array
-    weights: Array | None
-
-
 def roc_curves(
     codes: Array, n_parts: int, scores: Array, weights: Array | None, dust: Dust = NO_DUST
 ) -> Iterator[Array]:
@@ -52,34 +44,22 @@ def roc_curves(
 
     A code is `2 * part + label`.
     """
-    n_cells = 2 * n_parts
-    narrow_codes = codes.astype(np.min_scalar_type(n_cells))  # NumPy sorts narrow integers by radix
-    order = np.argsort(narrow_codes, kind="stable")
-    ends = np.cumsum(np.bincount(codes, minlength=n_cells))
-    cells = np.split(order, ends[:-1])
-
-    def rank(rows: Array) -> _Ranked:
-        if weights is None:
-            return _Ranked(np.sort(scores.take(rows)), None)
-        ascending = rows[scores.take(rows).argsort()]
-        return _Ranked(scores.take(ascending), weights.take(ascending))
-
-    is_large = len(codes) > _THREADED_CELL_ROWS * len(cells)
-    ranked = map_blocks(rank, cells) if is_large else list(map(rank, cells))
-    for negatives, positives in zip(ranked[::2], ranked[1::2], strict=True):
-        points = np.empty((len(negatives.scores) + len(positives.scores) + 1, 3))
-        n_points = roc_points(negatives.scores, positives.scores, negatives.weights, positives.weights, *dust, points)
-        yield points[: checked(n_points)]
+    order = SlotOrder.of(codes, 2 * n_parts)
+    scores, weights = order.ranked(scores, weights)
+    for start, sizes in zip(order.starts[::2].tolist(), order.counts.reshape(-1, 2).tolist(), strict=True):
+        negatives = slice(start, start + sizes[0])
+        positives = slice(negatives.stop, negatives.stop + sizes[1])
+        own_weights: tuple[Array | None, Array | None] = None, None
+        if weights is not None:
+            own_weights = weights[negatives], weights[positives]
+        points = np.empty((sum(sizes) + 1, 3))
+        yield points[: checked(roc_points(scores[negatives], scores[positives], *own_weights, *dust, points))]
 
 
-def corners(curve: Array) -> Array:
-    """The points of a curve that no mixture of its other points can stand in for."""
-    return np.asarray(curve[corner_positions(curve)])
-
-
-def corner_positions(curve: Array) -> Array:
-    found = np.empty(len(curve), np.int64)
-    n_above = checked(hull_side(curve, 1.0, found))
-    above = found[:n_above].copy()
-    n_below = checked(hull_side(curve, -1.0, found))
-    return np.union1d(above, found[:n_below])
+def corner_marks(curve: Array) -> Array:
+    """(n,): True at the points of a curve that no mixture of its other points can stand in for."""
+    work = np.empty(len(curve), np.uint32)
+    marks = np.zeros(len(curve), bool)
+    for side in (1.0, -1.0):
+        checked(mark_corners(curve, side, work, marks))
+    return marks

@@ -8,6 +8,7 @@ from numba import types
 from numba.core.types import boolean, float32, float64, int8, int16, int32, int64, none, uint8, uint32, uint64
 
 from fairkernel.kernels import (
+    bands,
     boosting,
     choices,
     class_voting,
@@ -119,7 +120,9 @@ _CALLS: list[tuple[Any, ...]] = [
         INT64_MATRIX,
     ),
     (quantiles.bin_scores, FROZEN_VECTOR, CODES, float64, float64, int64, INT32S),
-    (quantiles.keep_marked, INT32S, _own(boolean), INT32S),
+    (quantiles.keep_marked, CODES, _own(boolean), INT32S),
+    (quantiles.blend_ranks, VECTOR, INT64_MATRIX, MATRIX),
+    (quantiles.find_runs, FROZEN_MATRIX, INT64_MATRIX, _own(int16, 3)),
     (quantiles.gather_by_slot, FROZEN_VECTOR, CODES, INT64S, VECTOR),
     (
         quantiles.move_scores,
@@ -161,7 +164,9 @@ _CALLS: list[tuple[Any, ...]] = [
     (curves.roc_points, VECTOR, VECTOR, none, none, float64, float64, MATRIX),
     (curves.roc_points, VECTOR, VECTOR, VECTOR, VECTOR, float64, float64, MATRIX),
     (curves.summarise_curve, MATRIX, float64),
-    (curves.hull_side, MATRIX, float64, INT64S),
+    (curves.mark_corners, MATRIX, float64, _own(uint32), _own(boolean)),
+    (bands.place_rows, FROZEN_VECTOR, WIDE_CODES, VECTOR, VECTOR, _own(int8)),
+    (bands.choose_bands, MATRIX, _own(boolean), INT64S, MATRIX, MATRIX, MATRIX, float64, MATRIX, INT64_MATRIX, MATRIX),
     (pricing.price_columns, FROZEN_MATRIX, FROZEN_VECTOR, float64, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR),
     (pricing.draw_columns, VECTOR, float64, float64, INT64S),
     (pricing.split_bundles, FROZEN_MATRIX, FROZEN_VECTOR, VECTOR, float64, INT32S, INT64_MATRIX, MATRIX),

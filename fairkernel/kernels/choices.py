@@ -100,11 +100,11 @@ def rank_classes(chances: Array, parts: Array, tables: Array, keys: Array) -> in
             cost = 0.0
             for cell in range(d):
                 cost += chances[i, cell] * tables[part, chosen, cell]
-            if cost < least:
-                second, next_least = best, least
-                best, least = chosen, cost
-            elif cost < next_least:
-                second, next_least = chosen, cost
+            # Which class is cheapest is as good as random, so these are sums and not branches.
+            second += (cost < next_least) * (chosen - second) + (cost < least) * (best - chosen)
+            best += (cost < least) * (chosen - best)
+            next_least = min(next_least, max(cost, least))
+            least = min(least, cost)
         margin = next_least - least
         keys[i] = (parts[i] * k + best) * k + second + 0.5 * margin / (1 + margin)
     return 0
@@ -130,13 +130,34 @@ def smooth_choices(
     per_width = 1 / width
     for i in range(n):
         part = np.uint64(parts[i])
-        least = np.inf
+        best = second = 0
+        least = next_least = third_least = np.inf
         for chosen in range(k):
             cost = 0.0
             for cell in range(d):
                 cost += chances[i, cell] * tables[part, chosen, cell]
             choices[i, chosen] = cost
+            second += (cost < next_least) * (chosen - second) + (cost < least) * (best - chosen)
+            best += (cost < least) * (chosen - best)
+            third_least = min(third_least, max(cost, next_least))
+            next_least = min(next_least, max(cost, least))
             least = min(least, cost)
+
+        # Most rows go to one class or two, whose shares need no search and no branch.
+        margin = min(next_least - least, width)
+        if third_least >= least + 0.5 * (width + margin):
+            moved = 0.5 * (width - margin) * per_width
+            for chosen in range(k):
+                choices[i, chosen] = 0.0
+            choices[i, np.uint64(second)] = moved
+            choices[i, np.uint64(best)] = 1 - moved
+            value += weights[i] * (least + width * (0.5 - moved * moved))
+            for cell in range(d):
+                weight = weights[i] * chances[i, cell]
+                sums[part, np.uint64(best), cell] += weight * (1 - moved)
+                sums[part, np.uint64(second), cell] += weight * moved
+            continue
+
         # Classes that cost less than the level get a share. It falls until their shares add up to 1.
         level = least + width
         n_before = 1

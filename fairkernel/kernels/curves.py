@@ -5,9 +5,9 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.kernels._compile import kernel
 
-_LONGEST_RUN = (
-    1000.0  # in tolerances. Near neighbours that stretch further are a dense range of scores, and not one score
-)
+# In tolerances. Near neighbours that stretch further are a dense range of scores, and not one score.
+_LONGEST_RUN = 1000.0
+_WORTH_SIFTING = 0.8  # a pass that keeps more of its points than this is the last
 
 
 @kernel
@@ -39,24 +39,28 @@ def roc_points(
     points = 0
     previous = run_start = np.inf
     while i >= 0 or j >= 0:
-        is_positive = i < 0 or (j >= 0 and positives[j] > negatives[i])
-        score = positives[j] if is_positive else negatives[i]
+        # The next row's label is as good as a coin, so nothing here branches on it.
+        negative = negatives[np.uint64(i)] if i >= 0 else -np.inf
+        positive = positives[np.uint64(j)] if j >= 0 else -np.inf
+        is_positive = (i < 0) | (positive > negative)
+        score = max(positive, negative)
         reach = tolerance * max(abs(score), least_size)
         is_tied = previous - score < reach and run_start - score < _LONGEST_RUN * reach
         if score != previous and not is_tied:
             middle = 0.5 * score + 0.5 * previous
-            out[points, 0] = middle if middle < previous or points == 0 else score
-            out[points, 1] = negative_total
-            out[points, 2] = positive_total
+            point = np.uint64(points)
+            out[point, 0] = middle if middle < previous or points == 0 else score
+            out[point, 1] = negative_total
+            out[point, 2] = positive_total
             points += 1
             run_start = score
         previous = score
-        if is_positive:
-            positive_total += 1.0 if positive_weights is None else positive_weights[j]
-            j -= 1
-        else:
-            negative_total += 1.0 if negative_weights is None else negative_weights[i]
-            i -= 1
+        if j >= 0:
+            positive_total += is_positive * (1.0 if positive_weights is None else positive_weights[np.uint64(j)])
+        if i >= 0:
+            negative_total += (1 - is_positive) * (1.0 if negative_weights is None else negative_weights[np.uint64(i)])
+        j -= is_positive
+        i -= 1 - is_positive
     out[points, 0] = -np.inf
     out[points, 1] = negative_total
     out[points, 2] = positive_total
@@ -64,26 +68,53 @@ def roc_points(
 
 
 @kernel
-def hull_side(points: Array, side: float, out: Array) -> int:
-    """Write the positions of a ROC curve's corners above it (side 1) or below it (-1). Return their count.
+def mark_corners(points: Array, side: float, work: Array, marks: Array) -> int:
+    """Mark a ROC curve's corners above it (side 1) or below it (-1). Return their count, or -1.
 
-    points: (n, 3) from `roc_points`. out: (n,) int64.
+    points: (n, 3) from `roc_points`. work: (n,) uint32 scratch. marks: (n,) bool.
     """
-    if len(out) < len(points) or points.shape[1] != 3:
+    n_left = len(points)
+    if len(work) != n_left or len(marks) != n_left or points.shape[1] != 3 or not n_left:
         return -1
+    for point in range(n_left):
+        work[point] = point
+
+    # A corner also bends the right way between its two neighbours. That test needs no branch, and most points fail it.
+    while n_left > 2:
+        middle = work[1]
+        x, y = points[middle, 1], points[middle, 2]
+        across, up = x - points[0, 1], y - points[0, 2]
+        n_kept = 1
+        for at in range(2, n_left):
+            last = work[np.uint64(at)]
+            next_x, next_y = points[last, 1], points[last, 2]
+            is_repeat = (across == 0) & (up == 0)  # after rows without weight; its bend cannot be told yet
+            work[np.uint64(n_kept)] = middle
+            n_kept += (side * (across * (next_y - y) - up * (next_x - x)) < 0) | is_repeat
+            across, up = next_x - x, next_y - y
+            middle, x, y = last, next_x, next_y
+        work[n_kept] = len(points) - 1
+        is_last = n_kept + 1 > _WORTH_SIFTING * n_left
+        n_left = n_kept + 1
+        if is_last:
+            break
+
     size = 0
-    for point in range(len(points)):
+    for at in range(n_left):
+        last = work[at]
         while size >= 2:
-            first = out[size - 2]
-            middle = out[size - 1]
+            first = work[size - 2]
+            middle = work[size - 1]
             across = points[middle, 1] - points[first, 1]
             up = points[middle, 2] - points[first, 2]
-            turn = across * (points[point, 2] - points[first, 2]) - up * (points[point, 1] - points[first, 1])
+            turn = across * (points[last, 2] - points[first, 2]) - up * (points[last, 1] - points[first, 1])
             if side * turn < 0:
                 break
             size -= 1
-        out[size] = point
+        work[size] = last
         size += 1
+    for at in range(size):
+        marks[work[at]] = True
     return size
 
 

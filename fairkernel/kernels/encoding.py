@@ -91,6 +91,10 @@ def hash_dense(X: Array, first_column: int, out: Array) -> int:
     """Add each row's hash into `out`. X: (n, d) float. out: (n,) uint64."""
     if len(out) != len(X):
         return len(X)
+    if X.shape[1] == 1:  # a score or an id, which the loop over columns would make three times slower
+        for i in range(len(X)):
+            out[i] += _entry_hash(X[i, 0], first_column)
+        return 0
     for i in range(len(X)):
         digest = np.uint64(0)
         for j in range(X.shape[1]):

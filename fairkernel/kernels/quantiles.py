@@ -84,6 +84,52 @@ def _between(low: float, high: float, share: float) -> float:
     return min(low + share * (high - low), high)
 
 
+@kernel
+def blend_ranks(ranked: Array, starts: Array, ranks: Array) -> int:
+    """Replace each rank with the value there, or with a blend of the two that it lies between. Return 0, or -1.
+
+    ranked: (n,). ranks: (m, k) float64. starts: (m, k) or (m, 1) int64, the position that each rank counts from.
+    """
+    if len(starts) != len(ranks) or (starts.shape[1] != 1 and starts.shape[1] != ranks.shape[1]):
+        return -1
+    for line in range(len(ranks)):
+        for at in range(ranks.shape[1]):
+            rank = ranks[line, at]
+            if not 0 <= rank < 2.0**53:
+                return -1
+            share = rank - int(rank)
+            below = np.uint64(starts[line, min(at, starts.shape[1] - 1)] + int(rank))
+            above = below + np.uint64(share > 0)
+            if max(below, above) >= np.uint64(len(ranked)):
+                return -1
+            ranks[line, at] = _between(ranked[below], ranked[above], share)
+    return 0
+
+
+@kernel
+def find_runs(quantiles: Array, usable: Array, out: Array) -> int:
+    """Write the first and the last knot that equals each, kept within its slot's usable knots. Return 0, or -1.
+
+    quantiles: (n_slots, k), ascending. usable: (n_slots, 2) int64, the lowest and highest. out: (n_slots, k, 2) int16.
+    """
+    n_slots, n_knots = quantiles.shape
+    if out.shape != (n_slots, n_knots, 2) or usable.shape != (n_slots, 2):
+        return -1
+    for slot in range(n_slots):
+        knots = quantiles[slot]
+        lowest, highest = usable[slot, 0], usable[slot, 1]
+        first, last = 0, n_knots - 1
+        for up in range(n_knots):
+            down = n_knots - 1 - up
+            if knots[up] != knots[max(up - 1, 0)]:
+                first = up
+            if knots[down] != knots[min(down + 1, n_knots - 1)]:
+                last = down
+            out[slot, up, 0] = min(max(first, lowest), highest)
+            out[slot, down, 1] = min(max(last, lowest), highest)
+    return 0
+
+
 @inner
 def _beyond(score: float, edge: float, repaired_edge: float, extreme: float) -> float:
     """The repair of a score above its slot's highest, `edge`. `extreme` is the highest of any slot.

@@ -151,6 +151,12 @@ class Model:
             f"HiGHS gave no answer that meets the rows (its status: {self._highs.modelStatusToString(status)})."
         )
 
+    def has_one_optimum(self) -> bool:
+        """After `solve`. It is so if nothing is free to move but the basis, which has an entry for each row."""
+        solution = self._highs.getSolution()
+        n_free = np.count_nonzero(np.abs(solution.col_dual + solution.row_dual) <= _DEFAULT_TOLERANCE)
+        return bool(n_free == len(self._lower))
+
     def _run(self) -> None:
         # A run fixes the calling thread's scheduler, and later runs that ask for another size fail. So ours has
         # one thread and is removed again; if the caller has made one already, we use theirs.

@@ -87,3 +87,7 @@ class MixtureLP:
             max(float(values[self._slack]), 0.0),
             -duals[: self._n_limits],
         )
+
+    def has_one_optimum(self) -> bool:
+        """After `solve`. False may also mean that it cannot be told."""
+        return self._model.has_one_optimum()

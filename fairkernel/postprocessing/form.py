@@ -61,7 +61,7 @@ class Form(NamedTuple):
 
     def chances(self, X: Any, slots: Array | None = None) -> Array:
         """(n,)."""
-        return self._rule().chances(X, slots)
+        return self.rule().chances(X, slots)
 
     def _scores(self) -> Scores:
         if not self.scorers:
@@ -70,7 +70,7 @@ class Form(NamedTuple):
             return ClassColumn(self.scorers[0], self.score_column)
         return LearnerScores(self.scorers, self.score_sign)
 
-    def _rule(self) -> Rule:
+    def rule(self) -> Rule:
         if self.cell_gains is None:
             n_cutoffs = self.cutoffs.shape[-1]
             cutoffs = self.cutoffs.reshape(-1, n_cutoffs)

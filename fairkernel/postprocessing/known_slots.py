@@ -33,6 +33,7 @@ class KnownSlots(NamedTuple):
     missing_groups: str
 
     def of_rows(self, X: Any, sensitive_features: Any, control_features: Any) -> Array:
+        """(n,) integers of any width."""
         check_rows(X=X, sensitive_features=sensitive_features, control_features=control_features)
         if (control_features is None) != (self.layout.strata == NO_STRATA):
             raise ValueError("control_features must be given to predict if, and only if, it was given to fit.")
@@ -47,7 +48,7 @@ class KnownSlots(NamedTuple):
             names = [layout.describe(*divmod(slot, len(layout.groups))) for slot in unknown]
             raise ValueError(f"There is no cut-off for {listing(names)}, which fit did not see.")
         is_as_fitted = np.array_equal(lookup, np.arange(len(lookup)))
-        return frozen(own.astype(np.int32, copy=False) if is_as_fitted else looked_up(lookup.astype(np.int32), own))
+        return own if is_as_fitted else looked_up(lookup.astype(np.int32), own)
 
     def _pooled_slots(self, layout: Layout) -> Array:
         """For each slot of `layout`, the pooled slot that may stand in for it, or -1."""

@@ -12,7 +12,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.scored import ScoredRows, ScoredShard
 from fairkernel.data.shards import SHARD_NUMBER
-from fairkernel.fairness.curves import corner_positions, rounding_dust
+from fairkernel.fairness.curves import corner_marks, rounding_dust
 
 _EDGES_PER_SLOT = 4096  # in each round. Bins this fine hide under 0.0001 of error even before they are split
 _MOST_EDGES = 1 << 17  # of all slots in one round, for which a shard sends 5 MB
@@ -102,7 +102,7 @@ def _may_hide_corner(curve: Array) -> Array:
     # Along the weight that is selected, both sides of the hull are functions.
     along = curve[:, 1] + curve[:, 2]
     height = curve[:, 2] - curve[:, 1]
-    corners = corner_positions(curve)
+    corners = np.flatnonzero(corner_marks(curve))
     over_diagonal = height[corners] * along[-1] - height[-1] * along[corners]
     is_outside = np.zeros(len(curve) - 1, bool)
     for side, steps in ((1.0, np.diff(curve[:, 2])), (-1.0, np.diff(curve[:, 1]))):

@@ -8,6 +8,7 @@ from sklearn.frozen import FrozenEstimator
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Target
+from fairkernel.data.columns import frozen
 from fairkernel.data.group_columns import Names
 from fairkernel.data.groups import Layout
 from fairkernel.data.per_row import map_rows, row_numbers
@@ -32,7 +33,8 @@ from fairkernel.postprocessing.slot_cutoffs import fit_slot_cutoffs
 from fairkernel.postprocessing.sources import Scored, from_fitted_model, from_folds, from_given_scores
 from fairkernel.rules.batches import BatchNeeds, TooFewToSplitError
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
-from fairkernel.rules.draws import Chances, decide
+from fairkernel.rules.draws import Chances, Judged, decide
+from fairkernel.rules.given_cutoffs import GivenCutoffs
 from fairkernel.rules.lottery import study_lottery
 from fairkernel.rules.row_sample import sample_rows
 from fairkernel.support.arguments import flag, seed
@@ -282,15 +284,25 @@ class FairPostprocessor(ConstrainedClassifier):
                 state["scorers_"] = [CutoffClassifier(estimator, method, 0.0) for estimator in estimators]
         return super()._migrate(state, version)
 
+    def _slots(self, form: Form | ClassForm, X: Any, sensitive_features: Any, control_features: Any) -> Array:
+        layout = Layout(self.strata_, self.groups_, self.stratum_columns_, self.group_columns_)
+        known = KnownSlots(layout, form.has_rows, form.has_pooled, self.missing_groups)
+        return known.of_rows(X, sensitive_features, control_features)
+
     def _chances(self, X: Any, sensitive_features: Any = None, control_features: Any = None) -> Chances:
         form = self._form()
         slots = None
         if form.uses_groups:
-            layout = Layout(self.strata_, self.groups_, self.stratum_columns_, self.group_columns_)
-            known = KnownSlots(layout, form.has_rows, form.has_pooled, self.missing_groups)
-            slots = known.of_rows(X, sensitive_features, control_features)
+            slots = frozen(self._slots(form, X, sensitive_features, control_features).astype(np.int32, copy=False))
         rows = form.read(X)
         return Chances(form.chances(rows, slots), rows, slots)
+
+    def _judged(self, X: Any, sensitive_features: Any = None, control_features: Any = None) -> Judged:
+        form = self._form()
+        if isinstance(form, ClassForm) or form.scorers:
+            return self._chances(X, sensitive_features, control_features)
+        slots = self._slots(form, X, sensitive_features, control_features)
+        return GivenCutoffs(form.rule(), form.read(X), slots)
 
     def _decision_proba(self, **columns: Any) -> Array:
         return self._chances(**columns).values
@@ -315,7 +327,7 @@ class FairPostprocessor(ConstrainedClassifier):
         """
         model = self._ready_for(X)
         columns = self._row_columns(X, sensitive_features, control_features)
-        return decide(model._chances, columns, row_ids, self.outcomes_, self.seed_, self.batch_needs_)
+        return decide(model._judged, columns, row_ids, self.outcomes_, self.seed_, self.batch_needs_)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None, control_features: Any = None

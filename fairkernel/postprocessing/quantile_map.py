@@ -7,10 +7,11 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen
 from fairkernel.data.features import row_hashes, uniforms
-from fairkernel.kernels.quantiles import NO_BLOCK, TILE_ROWS, move_scores, spread_blocks
+from fairkernel.kernels.quantiles import NO_BLOCK, TILE_ROWS, find_runs, move_scores, spread_blocks
 from fairkernel.postprocessing.score_quantiles import LEVELS, STEPS, ScoreQuantiles
 from fairkernel.rules.draws import lot_hashes
 from fairkernel.support.errors import checked
+from fairkernel.support.lookup import looked_up
 from fairkernel.support.threads import fill_blocks
 
 _HARMLESS_SHARE = 0.01  # of a group, left unspread: the tolerance that the classifiers have by default
@@ -66,7 +67,7 @@ class QuantileMap(NamedTuple):
         blocks = np.empty(len(scores), np.int32)
         n_tied = fill_blocks(move_rows, frozen(scores), frozen(slots), out, blocks)
         tied_rows = np.flatnonzero(blocks != NO_BLOCK) if n_tied else np.zeros(0, np.intp)
-        return Moved(out, tied_rows, blocks[tied_rows])
+        return Moved(out, tied_rows, blocks if n_tied == len(blocks) else blocks.take(tied_rows))
 
     def spread(self, blocks: Array, draws: Array) -> Array:
         """The repaired scores of rows in blocks. A draw of 0 gives a block's lowest target and 1 its highest."""
@@ -109,19 +110,12 @@ def _barycentre(values: Array, totals: Array) -> Array:
 
 
 def _runs(quantiles: Array, reach: Array) -> Array:
-    knots = np.arange(len(LEVELS), dtype=np.int16)
-    rises = quantiles[:, 1:] != quantiles[:, :-1]
-    runs = np.empty((*quantiles.shape, 2), np.int16)
-    firsts = runs[..., 0]
-    lasts = runs[..., 1]
-    firsts[:, 0] = 0
-    firsts[:, 1:] = np.maximum.accumulate(rises * knots[1:], axis=1)
-    lasts[:, -1] = knots[-1]
-    lasts[:, -2::-1] = np.minimum.accumulate(np.where(rises, knots[:-1], knots[-1])[:, ::-1], axis=1)
     # Outside its reach a slot's quantiles repeat its extreme scores, which is no sign of a block.
-    lowest = (LEVELS.searchsorted(reach[:, 0], "right") - 1).astype(np.int16)
-    highest = np.minimum(LEVELS.searchsorted(reach[:, 1]), knots[-1]).astype(np.int16)
-    return np.asarray(runs.clip(lowest[:, None, None], highest[:, None, None], out=runs))
+    lowest = LEVELS.searchsorted(reach[:, 0], "right") - 1
+    highest = np.minimum(LEVELS.searchsorted(reach[:, 1]), len(LEVELS) - 1)
+    runs = np.empty((*quantiles.shape, 2), np.int16)
+    checked(find_runs(frozen(quantiles), np.column_stack([lowest, highest]), runs))
+    return runs
 
 
 def draws_by_id(moved: Moved, row_ids: Any, seed: int) -> Array:
@@ -137,6 +131,6 @@ def draws_by_call(fitted: QuantileMap, scores: Array, blocks: Array, seed: int) 
     batch would get the same draws in every batch.
     """
     # A block is told by its two ends and not by its slot, which depends on how the groups are spelled.
-    keys = frozen(fitted.runs).view(np.uint32).take(blocks).astype(np.uint64)
+    keys = looked_up(frozen(fitted.runs).view(np.uint32).ravel(), blocks).astype(np.uint64)
     digest = int(row_hashes(scores).sum()) + int(keys.sum())
     return uniforms(keys, (seed + _OWN_DRAWS + digest) % 2**64)

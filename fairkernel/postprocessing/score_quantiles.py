@@ -15,7 +15,8 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.columns import check_rows, frozen, numbers, row_weights
 from fairkernel.data.groups import ONE_CLASS, Layout, encode_slots
 from fairkernel.data.reading import read_shards
-from fairkernel.postprocessing.slot_order import SlotOrder
+from fairkernel.data.slot_order import SlotOrder
+from fairkernel.postprocessing.ranked_scores import Summarised, near_levels, scores_at
 
 MAX_SLOTS = 20_000  # each keeps about 14 kB, so that a model stays within a few hundred MB
 _LARGEST_SCORE = 1e300  # so that the difference of two is finite
@@ -55,6 +56,10 @@ class _Scored(NamedTuple):
     cells: Cells
 
     @property
+    def order(self) -> SlotOrder:
+        return SlotOrder(self.cells.codes, self.cells.counts.ravel())
+
+    @property
     def has_whole_weights(self) -> bool:
         return self.cells.weights is None or bool((self.cells.weights == np.rint(self.cells.weights)).all())
 
@@ -75,7 +80,7 @@ class _Points(NamedTuple):
     def of(cls, scores: Array, weights: Array, counts: Array) -> "_Points":
         """From points in any order. Equal scores become one point."""
         order = scores.argsort()
-        points = cls(scores[order], weights[order], counts[order])
+        points = cls(scores.take(order), weights.take(order), counts.take(order))
         is_new = np.append(True, points.scores[1:] != points.scores[:-1])
         return points if is_new.all() else points._joined(np.flatnonzero(is_new))
 
@@ -109,7 +114,7 @@ def read_quantiles(columns: Mapping[str, Any], missing_groups: str) -> ScoreQuan
         table = rows.cells.table
         are_whole = rows.has_whole_weights
         are_float32 = rows.are_float32
-        curves = _unweighted_curves(rows) if rows.cells.weights is None else _curves(_slot_points(rows), are_whole)
+        curves = _own_curves(rows, are_whole)
     else:
         summaries = shards.map(_summarise).collect()
         table = sum((each.table for each in summaries[1:]), summaries[0].table)
@@ -154,25 +159,24 @@ def _check_size(layout: Layout) -> None:
         )
 
 
-def _unweighted_curves(rows: _Scored) -> _Curves:
-    """The same curves as weights of 1 give, several times sooner, since few rows need sorting."""
-    order = SlotOrder(rows.cells.codes, rows.cells.counts.ravel())
-    has_rows = order.counts > 0
-    sizes = order.counts[has_rows, None]
-    ranks = (LEVELS * (sizes + 1) - 1).clip(0, sizes - 1)
-    below = ranks.astype(np.intp)
-    shares = ranks - below
-    below += order.starts[has_rows, None]
-    low, high = order.scores_at(rows.scores, np.array([below, below + (shares > 0)]))
-    return _Curves(_blended(low, high, shares), np.hstack([np.ones_like(sizes), sizes]) / (sizes + 1))
+def _own_curves(rows: _Scored, are_whole: bool) -> _Curves:
+    """The curves of one shard. Without weights they are those that weights of 1 give, several times sooner."""
+    order = rows.order
+    if rows.cells.weights is not None:
+        return _curves(_slot_points(near_levels(order, rows.scores, rows.cells.weights, LEVELS)), are_whole)
+    sizes = order.counts[order.counts > 0, None].astype(float)
+    ranks = LEVELS * (sizes + 1)
+    ranks -= 1
+    values = scores_at(order, rows.scores, ranks.clip(0, sizes - 1, out=ranks))
+    _check_range(values[:, 0].min(), values[:, -1].max())
+    return _Curves(values, np.hstack([np.ones_like(sizes), sizes]) / (sizes + 1))
 
 
-def _slot_points(rows: _Scored) -> dict[int, _Points]:
-    order = SlotOrder(rows.cells.codes, rows.cells.counts.ravel())
-    scores = order.gather(rows.scores)
-    ones = np.ones(len(scores))
-    weights = ones if rows.cells.weights is None else order.gather(rows.cells.weights)
-    return order.for_each(lambda own: _Points.of(scores[own], weights[own], ones[own]))
+def _slot_points(rows: Summarised) -> dict[int, _Points]:
+    order = rows.order
+    scores, weights = order.gather(rows.scores), order.gather(rows.weights)
+    counts = rows.counts if rows.counts.max() == 1 else order.gather(rows.counts)
+    return order.for_each(lambda own: _Points.of(scores[own], weights[own], counts[own]))
 
 
 def _curves(points: dict[int, _Points], are_whole: bool) -> _Curves:
@@ -199,15 +203,14 @@ def _curve(points: _Points, are_whole: bool) -> tuple[Array, Array]:
     ranks = np.interp(wanted, ends, np.arange(len(ends), dtype=float))
     below = ranks.astype(np.intp)
     scores = points.scores[near].repeat(2)
-    values = _blended(scores[below], scores.take(below + 1, mode="clip"), ranks - below)
-    return values, (ends[[0, -1]] + unseen / 2) / total
+    _check_range(scores[0], scores[-1])
+    low, high = scores[below], scores.take(below + 1, mode="clip")
+    return np.minimum(low + (ranks - below) * (high - low), high), (ends[[0, -1]] + unseen / 2) / total
 
 
-def _blended(low: Array, high: Array, shares: Array) -> Array:
-    """The values that lie `shares` of the way from `low` to `high`, which both ascend along their last axis."""
-    if max(-low[..., 0].min(), high[..., -1].max()) > _LARGEST_SCORE:
+def _check_range(lowest: float, highest: float) -> None:
+    if max(-lowest, highest) > _LARGEST_SCORE:
         raise ValueError(f"scores must lie between -{_LARGEST_SCORE:g} and {_LARGEST_SCORE:g}. Rescale them.")
-    return np.asarray(np.minimum(low + shares * (high - low), high))
 
 
 class _Summary(NamedTuple):
@@ -220,7 +223,9 @@ class _Summary(NamedTuple):
 
 
 def _summarise(rows: _Scored) -> _Summary:
-    points = {slot: own.thinned() for slot, own in _slot_points(rows).items()}
+    ones = np.ones(len(rows.scores))
+    every_row = Summarised(rows.order, rows.scores, ones if rows.cells.weights is None else rows.cells.weights, ones)
+    points = {slot: own.thinned() for slot, own in _slot_points(every_row).items()}
     return _Summary(rows.cells.table, points, rows.has_whole_weights, rows.are_float32)
 
 

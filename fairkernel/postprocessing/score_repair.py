@@ -22,6 +22,7 @@ from fairkernel.postprocessing.score_quantiles import read_quantiles
 from fairkernel.rules.batches import TooFewToSplitError
 from fairkernel.support.arguments import choice, number, seed
 from fairkernel.support.errors import listing, warn
+from fairkernel.support.lookup import looked_up
 
 _TIES = ("spread", "keep")
 _BATCH_ROWS = 100  # calls this large seldom hold the same scores twice, or else hold enough of each to spread evenly
@@ -247,7 +248,11 @@ class ScoreRepair(Estimator):
         moved = fitted.move(scores, slots)
         repaired = moved.scores
         if len(moved.blocks):
-            repaired[moved.tied_rows] = fitted.spread(moved.blocks, self._draws(fitted, scores, moved, row_ids))
+            spread = fitted.spread(moved.blocks, self._draws(fitted, scores, moved, row_ids))
+            if len(spread) == len(repaired):
+                repaired = spread
+            else:
+                repaired[moved.tied_rows] = spread
         if self.strength < 1:
             strength = float(self.strength)
             partway = (1 - strength) * scores + strength * repaired
@@ -268,7 +273,7 @@ class ScoreRepair(Estimator):
             raise ValueError(f"There are no quantiles for {listing(names)}, which fit did not see.")
         if np.array_equal(lookup, np.arange(len(lookup))):
             return own.astype(np.int32, copy=False)
-        return np.asarray(lookup.astype(np.int32).take(own))
+        return looked_up(lookup.astype(np.int32), own)
 
     def _draws(self, fitted: QuantileMap, scores: Array, moved: Moved, row_ids: Any) -> Array:
         if self.ties == "keep":

@@ -10,7 +10,7 @@ from fairkernel.data.cell_table import CellTable
 from fairkernel.data.columns import frozen
 from fairkernel.data.scored import ScoredRows
 from fairkernel.fairness.constraints import Constraints
-from fairkernel.fairness.curves import corner_positions, roc_curves, rounding_dust
+from fairkernel.fairness.curves import corner_marks, roc_curves, rounding_dust
 from fairkernel.postprocessing.known_slots import without_groups
 from fairkernel.postprocessing.merged_curves import merged_curves
 
@@ -24,6 +24,7 @@ _PLAINLY_BACKWARDS = 0.25  # an AUC this low needs only half that evidence, whic
 class SlotCurves(NamedTuple):
     hulls: list[Array]  # per slot, the points (cut-off, negative weight above it, positive weight above it)
     outlines: list[Array]  # the same with evenly spaced points of the curve between them
+    is_corner: Array  # for the points of all outlines, one after another
     auc: float  # over the pairs of a positive and a negative row in one slot
 
 
@@ -38,15 +39,21 @@ def slot_curves(rows: ScoredRows) -> SlotCurves:
     """The ROC curves of scores (n_rows,) against two classes."""
     hulls = []
     outlines = []
+    is_corner = []
     ordered_pairs = 0.0
     for curve in _curves(rows):
-        corners = corner_positions(curve)
-        hulls.append(curve[corners])
-        outlines.append(curve[np.union1d(corners, np.arange(0, len(curve), len(curve) // _OUTLINE_POINTS + 1))])
-        thinned = np.concatenate([curve[:: len(curve) // _AREA_POINTS + 1], curve[-1:]])
-        ordered_pairs += np.diff(thinned[:, 1]) @ (thinned[1:, 2] + thinned[:-1, 2]) / 2
+        marks = corner_marks(curve)
+        in_outline = marks.copy()
+        in_outline[:: len(curve) // _OUTLINE_POINTS + 1] = True
+        kept = in_outline.nonzero()[0]
+        is_corner.append(marks.take(kept))
+        outlines.append(curve.take(kept, axis=0))
+        hulls.append(outlines[-1].compress(is_corner[-1], axis=0))
+        _, across, up = np.concatenate([curve[:: len(curve) // _AREA_POINTS + 1], curve[-1:]]).T
+        ordered_pairs += (across[1:] - across[:-1]) @ (up[1:] + up[:-1]) / 2
     pairs = rows.table.totals.prod(axis=-1).sum()
-    return SlotCurves(hulls, outlines, float(ordered_pairs / pairs) if pairs else _CHANCE_AUC)
+    auc = float(ordered_pairs / pairs) if pairs else _CHANCE_AUC
+    return SlotCurves(hulls, outlines, np.concatenate(is_corner), auc)
 
 
 def refuse_backwards(curves: SlotCurves, table: CellTable, outcomes: Array) -> None:

@@ -13,11 +13,12 @@ from fairkernel.data.cell_table import CellTable
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.feasibility import Reach
+from fairkernel.kernels.bands import BAND_POINTS, choose_bands
 from fairkernel.lp.highs import Entries, InfeasibleError, SolverError
 from fairkernel.lp.mixture import MixtureLP, with_cost_limit
-from fairkernel.postprocessing.bands import BAND_POINTS, Band, narrowest_band, point_at, steadiest_band
 from fairkernel.postprocessing.slot_curves import SlotCurves
 from fairkernel.reduction.master import LARGEST_BOUND
+from fairkernel.support.errors import checked
 
 _SAME_PRICE = 1e-9  # the LP's own tolerance for a reduced cost
 _FEW_CANDIDATES = 256  # an LP this small is worth solving for a chance tie in error
@@ -41,26 +42,34 @@ class _Points(NamedTuple):
     cutoffs: Array
     rates: Array  # (n, 2): the false and the true positive rate
     selected: Array  # the share of the slot's weight
+    is_corner: Array
 
     @classmethod
-    def of(cls, curves: list[Array], totals: Array) -> "_Points":
-        points = np.concatenate(curves)
-        slots = np.repeat(np.arange(len(curves)), list(map(len, curves)))
-        rates = divide(points[:, 1:], totals[slots])
-        rates = np.nan_to_num(np.where(np.isnan(rates), rates[:, ::-1], rates))  # an empty cell follows its partner
-        selected = np.nan_to_num(divide(points[:, 1] + points[:, 2], totals.sum(axis=1)[slots]))
-        return cls(slots, points[:, 0], rates, selected)
+    def of(cls, curves: SlotCurves, totals: Array) -> "_Points":
+        """The points of the outlines."""
+        points = np.concatenate(curves.outlines)
+        sizes = list(map(len, curves.outlines))
+        slots = np.arange(len(sizes)).repeat(sizes)
+        own_totals = totals.repeat(sizes, axis=0)
+        rates = points[:, 1:] / np.where(own_totals > 0, own_totals, np.inf)
+        if not totals.all():  # an empty cell follows its partner
+            rates = np.where(own_totals > 0, rates, rates[:, ::-1])
+        slot_totals = own_totals[:, 0] + own_totals[:, 1]
+        selected = (points[:, 1] + points[:, 2]) / np.where(slot_totals > 0, slot_totals, np.inf)
+        return cls(slots, points[:, 0], rates, selected, curves.is_corner)
 
-    def take(self, which: Array | slice) -> "_Points":
-        return _Points(*(column[which] for column in self))
-
-    def in_slot(self, slot: int) -> "_Points":
-        return self.take(slice(*self.slots.searchsorted([slot, slot + 1])))
+    def where(self, mask: Array) -> "_Points":
+        kept = mask.nonzero()[0]
+        return _Points(*(column.take(kept, axis=0) for column in self))
 
     @property
-    def starts(self) -> Array:
-        """The position of each slot's first point."""
-        return np.flatnonzero(np.diff(self.slots, prepend=-1))
+    def corners(self) -> "_Points":
+        return self.where(self.is_corner)
+
+    @property
+    def ends(self) -> Array:
+        """The position after each slot's last point."""
+        return np.bincount(self.slots).cumsum()
 
     @property
     def cells(self) -> Array:
@@ -74,8 +83,9 @@ class _Points(NamedTuple):
 
     def extra_costs(self, prices: Array) -> Array:
         """How much more each point costs than the cheapest of its slot."""
-        costs = (self.rates * prices[self.cells]).sum(axis=1)
-        return np.asarray(costs - np.minimum.reduceat(costs, self.starts)[self.slots])
+        costs = self.rates[:, 0] * prices[::2].take(self.slots) + self.rates[:, 1] * prices[1::2].take(self.slots)
+        starts = np.append(0, self.ends[:-1])
+        return np.asarray(costs - np.minimum.reduceat(costs, starts).take(self.slots))
 
 
 class _Rule(NamedTuple):
@@ -87,18 +97,19 @@ class _Optimum(NamedTuple):
     means: Array
     cell_prices: Array
     is_feasible: bool
+    is_only: bool  # no other means have as little error
 
 
 def _optimum(corners: _Points, n_slots: int, constraints: Constraints) -> _Optimum:
     lp = MixtureLP(constraints.error_prices, constraints.lp_rows(), LARGEST_BOUND, n_slots)
     lp.add_members(corners.entries(), corners.slots)
     optimum = lp.solve()
-    return _Optimum(corners.means(optimum.weights), lp.cell_prices, optimum.slack == 0)
+    return _Optimum(corners.means(optimum.weights), lp.cell_prices, optimum.slack == 0, lp.has_one_optimum())
 
 
 def reach_of(table: CellTable, curves: SlotCurves) -> Reach:
     """All the cell means that cut-offs on this score can give."""
-    corners = _Points.of(curves.hulls, table.totals.reshape(-1, 2))
+    corners = _Points.of(curves, table.totals.reshape(-1, 2)).corners
     return Reach(corners.entries(), corners.slots)
 
 
@@ -115,17 +126,16 @@ def best_thresholds(table: CellTable, curves: SlotCurves, constraints: Constrain
         On decisions, with limits of any kinds.
     """
     totals = table.totals.reshape(-1, 2)
-    corners = _Points.of(curves.hulls, totals)
-    optimum = _optimum(corners, len(totals), constraints)
+    points = _Points.of(curves, totals)
+    optimum = _optimum(points.corners, len(totals), constraints)
     most_noise = max(_NOISE_PER_TOLERANCE * constraints.tolerance, _HARMLESS_NOISE)
-    points = _Points.of(curves.outlines, totals)
-    rule = _rule_for(optimum.means, corners, points, table, most_noise)
-    if not optimum.is_feasible or rule.lottery < _WORTHWHILE:
+    rule = _rule_for(optimum.means, points, table, most_noise)
+    if not optimum.is_feasible or optimum.is_only or rule.lottery < _WORTHWHILE:
         return rule.thresholds
 
     # Other rates may have the same error, as all along a line under error rate parity. Only points that are the
     # cheapest of their slot at the LP's prices can be part of them.
-    candidates = points.take(points.extra_costs(optimum.cell_prices) <= _SAME_PRICE)
+    candidates = points.where(points.extra_costs(optimum.cell_prices) <= _SAME_PRICE)
     most_candidates = _MANY_CANDIDATES if _has_free_direction(constraints) else _FEW_CANDIDATES
     if len(candidates.slots) > most_candidates:
         return rule.thresholds
@@ -133,7 +143,7 @@ def best_thresholds(table: CellTable, curves: SlotCurves, constraints: Constrain
         means = _least_spread_means(rule.thresholds.means, candidates, totals, constraints)
         if np.allclose(means, rule.thresholds.means, rtol=0, atol=_SAME_PRICE):
             break
-        other = _rule_for(means, corners, points, table, most_noise)
+        other = _rule_for(means, points, table, most_noise)
         if other.lottery > rule.lottery - _WORTHWHILE:
             break
         rule = other
@@ -161,33 +171,16 @@ def _least_spread_means(means: Array, candidates: _Points, totals: Array, constr
         return means
 
 
-def _rule_for(means: Array, corners: _Points, points: _Points, table: CellTable, most_noise: float) -> _Rule:
+def _rule_for(means: Array, curves: _Points, table: CellTable, most_noise: float) -> _Rule:
     """Each slot gets its narrowest band, unless that adds more than `most_noise` to a rate's standard error."""
-    totals = table.totals.reshape(-1, 2)
-    counts = table.counts.reshape(-1, 2)
+    totals, counts = (sums.reshape(-1, 2).astype(float) for sums in (table.totals, table.counts))
+    points = np.zeros((len(totals), BAND_POINTS), np.int64)
+    weights = np.zeros(points.shape)
+    work = np.empty((3, len(curves.rates)))
+    slots = curves.ends, means.reshape(-1, 2), totals, counts
+    checked(choose_bands(curves.rates, curves.is_corner, *slots, most_noise, work, points, weights))
+    is_used = weights > 0
+    cutoffs = np.where(is_used, curves.cutoffs[points], np.inf)
+    selected = curves.selected[np.where(is_used, points, points[:, :1])]
     sizes = totals.sum(axis=1)
-    cutoffs = np.full((len(totals), BAND_POINTS), np.inf)
-    weights = np.zeros((len(totals), BAND_POINTS))
-    by_lot = 0.0
-    for slot in np.flatnonzero(sizes).tolist():
-        hull = corners.in_slot(slot)
-        target = means[2 * slot : 2 * slot + 2]
-        curve, band = _band_for(target, hull, points.in_slot(slot), totals[slot], counts[slot], most_noise)
-        cutoffs[slot, : len(band.points)] = curve.cutoffs[band.points]
-        weights[slot, : len(band.points)] = band.weights
-        by_lot += sizes[slot] * np.ptp(curve.selected[band.points])
-    return _Rule(Thresholds(cutoffs, weights, means), by_lot / sizes.sum())
-
-
-def _band_for(
-    target: Array, hull: _Points, curve: _Points, totals: Array, counts: Array, most_noise: float
-) -> tuple[_Points, Band]:
-    """One slot's band, and the points that it is taken from."""
-    corner = point_at(hull.rates, target)
-    if corner is not None:
-        return hull, corner
-    label_shares = totals / totals.sum()
-    narrow = narrowest_band(curve.rates, target, label_shares)
-    steady = steadiest_band(hull.rates, target, label_shares)
-    noise = narrow.standard_errors(curve.rates, counts) - steady.standard_errors(hull.rates, counts)
-    return (hull, steady) if noise.max() > most_noise else (curve, narrow)
+    return _Rule(Thresholds(cutoffs, weights, means), float(sizes @ np.ptp(selected, axis=1) / sizes.sum()))

@@ -5,10 +5,10 @@ that reaches the model a few rows at a time gets the same few draws again and ag
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from fairkernel.arrays import Array
 from fairkernel.data.features import uniforms
@@ -69,35 +69,39 @@ def batch_needs(rows: Sampled, lots: Lots, constraints: Constraints, seed: int) 
     pulls = _pulls(rows, lots, constraints)
     allowed = _allowed_shifts(constraints)
     squares, drawn = _block_effects(pulls, blocks)
-    usual = np.sqrt(np.maximum(squares @ (blocks.chances * (1 - blocks.chances)), 0.0))
+    usual = np.sqrt(np.maximum((blocks.chances * (1 - blocks.chances)) @ squares, 0.0))
     at_risk = np.flatnonzero(np.maximum(usual, np.abs(drawn)) > allowed)
     if not len(at_risk):
         return None
 
     # Evenly spread draws miss a block's share by about one row, so k copies cut the shift to a k-th of the block.
-    copies = np.sqrt(np.maximum(squares @ np.ones(len(counts)), 0.0))[at_risk] / allowed[at_risk]
+    copies = np.sqrt(np.maximum(squares.sum(axis=0), 0.0))[at_risk] / allowed[at_risk]
     stands_for = rows.stands_for[lots.rows]
     block_sizes = 1 + np.bincount(of_row, stands_for)[of_row] - stands_for
-    reach = abs(pulls[at_risk])
-    share_needed = float((copies / (reach @ block_sizes / reach.sum(axis=1))).max())
+    reach = abs(pulls[:, at_risk])
+    share_needed = float((copies / (block_sizes @ reach / reach.sum(axis=0))).max())
     levels = lots.chances.round(_CHANCE_DIGITS)
     needed = {}
-    for level in np.unique(levels[(reach.sum(axis=0) > 0) & (counts[of_row] > 1)]).tolist():
+    for level in np.unique(levels[(reach.sum(axis=1) > 0) & (counts[of_row] > 1)]).tolist():
         own = levels == level
         needed[level] = max(share_needed * float(np.average(block_sizes[own], weights=stands_for[own])), 1.0)
     n_rows = rows.stands_for.sum()
     return {"copies": needed, "whole": int(min(n_rows, max(_WHOLE_SHARE * n_rows, _WHOLE_ROWS)))}
 
 
-def _pulls(rows: Sampled, lots: Lots, constraints: Constraints) -> csr_array:
-    """(rates, lots): how far winning a lot moves each constrained rate."""
+def _pulls(rows: Sampled, lots: Lots, constraints: Constraints) -> Any:
+    """(lots, rates): how far winning a lot moves each constrained rate. It is sparse if there are many rates."""
     codes = rows.codes[lots.rows]
     totals = np.bincount(rows.codes, rows.weights)[codes]
     shares = rows.weights[lots.rows] / np.where(totals > 0, totals, 1.0)
     n_means = constraints.totals.size
     means = lots.outputs * (n_means // len(constraints.outputs)) + codes
-    in_cells = csr_array((shares, (means, np.arange(len(codes)))), shape=(n_means, len(codes)))
-    return csr_array(constraints.rate_set.matrix[: len(constraints)] @ in_cells)
+    return _placed(shares, means, n_means).T @ constraints.rate_set.by_cell[:, : len(constraints)]
+
+
+def _placed(values: Array, rows: Array, n_rows: int) -> csc_array:
+    """A column for each value, which stands in its row."""
+    return csc_array((values, rows, np.arange(len(rows) + 1)), shape=(n_rows, len(rows)))
 
 
 def _allowed_shifts(constraints: Constraints) -> Array:
@@ -109,15 +113,14 @@ def _allowed_shifts(constraints: Constraints) -> Array:
     return np.asarray(np.maximum(_SHARE_OF_TOLERANCE * room, _LARGEST_DEVIATION / np.sqrt(constraints.sizes)))
 
 
-def _block_effects(pulls: csr_array, blocks: _Blocks) -> tuple[csr_array, Array]:
+def _block_effects(pulls: Any, blocks: _Blocks) -> tuple[Any, Array]:
     """Each block's squared pull on each rate, and how far the large blocks' first draws really move the rates."""
-    n_rows = len(blocks.of_row)
-    membership = csr_array((np.ones(n_rows), (np.arange(n_rows), blocks.of_row)))
-    block_pulls = pulls @ membership
+    membership = _placed(np.ones(len(blocks.of_row)), blocks.of_row, len(blocks.counts))
+    block_pulls = membership @ pulls
     # Only pairs of different rows count: a row that is alone in the sample is no evidence of a block.
-    squares = block_pulls.power(2) - pulls.power(2) @ membership
+    squares = block_pulls**2 - membership @ pulls**2
     surprises = (blocks.wins_first_draw - blocks.chances) * (blocks.counts >= _WELL_SAMPLED)
-    return squares, block_pulls @ surprises
+    return squares, surprises @ block_pulls
 
 
 class Repeats(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from fairkernel.data.per_row import read_lazily
 from fairkernel.data.shards import SHARD_NUMBER
 from fairkernel.rules.batches import BatchNeeds
 from fairkernel.rules.copies import EarlierCopies, earlier_copies
-from fairkernel.rules.lots import Undrawn, is_by_lot
+from fairkernel.rules.lots import Split, Undrawn
+from fairkernel.support.lookup import looked_up
 
 _WORTH_PICKING = 0.25  # with a larger share of the rows decided by lot, hashing them all beats copying those
 
@@ -29,16 +30,31 @@ def lot_hashes(source: Any, by_lot: Array, n_rows: int, slots: Array | None) -> 
     return np.asarray(hashes)
 
 
+class Judged(Protocol):
+    """What a rule says of some rows. Their draws follow from `X` and `slots` if they have no ids."""
+
+    @property
+    def X(self) -> Any: ...
+
+    @property
+    def slots(self) -> Array | None: ...
+
+    def split(self) -> Split: ...
+
+
 class Chances(NamedTuple):
-    """What a rule says of some rows, and what their draws follow from if they have no ids."""
+    """`Judged` by a chance for every row."""
 
     values: Array  # of a positive decision (n,), or of each class (n, k)
     X: Any
     slots: Array | None = None
 
+    def split(self) -> Split:
+        return Split.of(self.values)
+
 
 def decide(
-    chances_of: Callable[..., Chances],
+    chances_of: Callable[..., Judged],
     columns: Mapping[str, Any],
     row_ids: Any,
     outcomes: Array,
@@ -58,15 +74,15 @@ def decide(
     return shards.per_row(_draw, number, earlier, has_ids, outcomes, seed, like=outcomes[:0])
 
 
-def _undrawn(chances_of: Callable[..., Chances], row_ids: Any = None, **columns: Any) -> Undrawn:
-    chances, X, slots = chances_of(**columns)
+def _undrawn(chances_of: Callable[..., Judged], row_ids: Any = None, **columns: Any) -> Undrawn:
+    judged = chances_of(**columns)
+    decisions, by_lot, chances = judged.split()
+    X, slots = judged.X, judged.slots
     if row_ids is not None:
         check_rows(X=X, row_ids=row_ids)
         check_ids(row_ids)
         X, slots = row_ids, None
-    decisions = (chances == 1).view(np.int8) if chances.ndim == 1 else chances.argmax(axis=1)
-    by_lot = is_by_lot(chances).nonzero()[0]
-    return Undrawn(decisions, by_lot, chances[by_lot], lot_hashes(X, by_lot, len(chances), slots))
+    return Undrawn(decisions, by_lot, chances, lot_hashes(X, by_lot, len(decisions), slots))
 
 
 def _draw(
@@ -80,7 +96,9 @@ def _draw(
             draws = stepped_on(draws, earlier.of_rows(shard, hashes))
         decisions = decisions.copy()  # Dask may hand the same value to another task
         decisions[by_lot] = draws < chances if chances.ndim == 1 else _drawn_classes(chances, draws)
-    return np.asarray(outcomes.take(decisions))
+    if outcomes.dtype.kind in "biuf" and outcomes.tolist() == list(range(len(outcomes))):
+        return np.asarray(decisions.astype(outcomes.dtype))  # several times faster than looking them up
+    return looked_up(outcomes, decisions)
 
 
 def _drawn_classes(chances: Array, draws: Array) -> Array:

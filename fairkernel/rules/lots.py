@@ -20,6 +20,21 @@ def is_by_lot(chances: Array) -> Array:
     return by_row
 
 
+class Split(NamedTuple):
+    """n rows, split into those that are sure of their decision and the m that are decided by lot."""
+
+    decisions: Array  # (n,): right for the sure rows
+    by_lot: Array  # (m,): the positions of the others
+    chances: Array  # (m,) or (m, k)
+
+    @classmethod
+    def of(cls, chances: Array) -> "Split":
+        """From every row's chances, (n,) or (n, k)."""
+        decisions = (chances == 1).view(np.int8) if chances.ndim == 1 else chances.argmax(axis=1)
+        by_lot = is_by_lot(chances).nonzero()[0]
+        return cls(decisions, by_lot, chances[by_lot])
+
+
 class Undrawn(NamedTuple):
     """One shard's decisions before the draw. m of its n rows are decided by lot."""
 

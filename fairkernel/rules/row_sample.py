@@ -44,14 +44,14 @@ def _sample_shard(shard: Shard, seed: int, n_rows: int) -> RowSample:
     wanted = int(np.ceil(share * _SAMPLE_ROWS))
     n_candidates = min(int(np.ceil(share * _CANDIDATES)), len(cells))
     candidates = rng.choice(len(cells), n_candidates, replace=False, shuffle=False)
-    codes = cells.codes[candidates]
+    codes = cells.codes.take(candidates).astype(np.intp)
     counts = np.bincount(codes)
     # The rate of a cell is what an even split between the cells gives it, but not much under its plain share.
-    rates = np.maximum(wanted / np.count_nonzero(counts) / counts[codes], wanted / n_candidates / 2)
-    rates = np.ones(n_candidates) if n_candidates <= wanted else np.minimum(rates, 1.0)
-    kept = rng.random(n_candidates) < rates
-    rows = candidates[kept]
-    stands_for = len(cells) / n_candidates / rates[kept]
-    weights = stands_for if cells.weights is None else stands_for * cells.weights[rows]
-    slots = codes[kept] // cells.layout.n_classes
-    return RowSample(take_rows(shard.X, rows), slots, Sampled(codes[kept], stands_for, weights))
+    rates = np.maximum(wanted / np.count_nonzero(counts) / np.maximum(counts, 1), wanted / n_candidates / 2)
+    rates = np.ones(len(counts)) if n_candidates <= wanted else np.minimum(rates, 1.0)
+    kept = np.flatnonzero(rng.random(n_candidates) < rates.take(codes))
+    rows = candidates.take(kept)
+    stands_for = (len(cells) / n_candidates / rates).take(codes.take(kept))
+    weights = stands_for if cells.weights is None else stands_for * cells.weights.take(rows)
+    own = cells.codes.take(rows)
+    return RowSample(take_rows(shard.X, rows), own // cells.layout.n_classes, Sampled(own, stands_for, weights))

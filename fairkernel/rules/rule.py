@@ -16,6 +16,7 @@ from fairkernel.rules.cutoff_classifier import CutoffClassifier, LearnerScores, 
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import BLOCK_ROWS, fill_blocks
 
+GIVEN_NAME = "X (the scores)"
 _CERTAIN = 1 - 1e-12  # weights that add up to 1 may miss it by rounding
 
 
@@ -30,7 +31,7 @@ class GivenScores:
     """X is the score itself."""
 
     def visit(self, X: Any, visit: Visit) -> None:
-        visit(0, slice(None), numbers(X, "X (the scores)"))
+        visit(0, slice(None), numbers(X, GIVEN_NAME))
 
 
 class Voter(Protocol):

@@ -8,6 +8,8 @@ from fairkernel.kernels.quantiles import (
     NO_BLOCK,
     NO_SLOT,
     bin_scores,
+    blend_ranks,
+    find_runs,
     gather_by_slot,
     keep_marked,
     move_scores,
@@ -90,3 +92,22 @@ def test_indices_outside_the_tables_are_refused():
     for block in (-1, 80):
         arguments = np.linspace(0, 1, 20), np.zeros(1, np.int64), runs, STRATA, targets, np.empty(1)
         assert spread_blocks(np.array([block], np.int32), np.zeros(1), *arguments) == -1
+
+
+@settings(max_examples=40, deadline=None)
+@given(st.integers(0, 2**32), st.integers(1, 20))
+def test_runs_and_blends_match_their_twins(seed, n_knots):
+    rng = np.random.default_rng(seed)
+    quantiles, runs, _ = tables(rng, n_knots)
+    usable, found = np.sort(rng.integers(n_knots, size=(4, 2))), np.empty_like(runs)
+    assert find_runs(quantiles, usable, found) == 0
+    assert_array_equal(found, runs.clip(usable[:, :1, None], usable[:, 1:, None]))
+
+    ranks = rng.integers(4 * n_knots - 3, size=(4, 9)) / 4
+    starts = n_knots * np.arange(4)[:, None]
+    for own_starts in (starts, starts.repeat(9, axis=1)):
+        values = ranks.copy()
+        assert blend_ranks(quantiles.ravel(), own_starts, values) == 0
+        assert_allclose(values, reference.blend_ranks(quantiles, ranks))
+    for outside in (-1.0, n_knots - 0.5, np.nan):
+        assert blend_ranks(quantiles.ravel(), starts, np.full((4, 1), outside)) == -1

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fairkernel import kernels
-from fairkernel.fairness.curves import corners, roc_curves
+from fairkernel.fairness.curves import corner_marks, roc_curves
 from fairkernel.kernels.voting import add_votes
 from tests.helpers import generators
 from tests.reference import ranking as naive
@@ -114,7 +114,9 @@ def test_curves_match_the_twin_and_corners_hold_every_optimum(rng, n, n_levels, 
         assert_allclose(curve[:, 1:], naive.roc_points(scores[own], cells[own] % 2, weights[own]))
         assert_allclose(curve[:, 1:].sum(axis=1), [weights[own & (scores > cutoff)].sum() for cutoff in curve[:, 0]])
         directions = rng.normal(size=(2, 20))
-        assert_allclose((corners(curve)[:, 1:] @ directions).max(axis=0), (curve[:, 1:] @ directions).max(axis=0))
+        assert_allclose(
+            (curve[corner_marks(curve), 1:] @ directions).max(axis=0), (curve[:, 1:] @ directions).max(axis=0)
+        )
 
 
 @given(generators, sizes)

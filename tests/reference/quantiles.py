@@ -31,3 +31,7 @@ def move_score(score, knots, targets, lowest, highest):
 
 def spread_score(draw, first, last, levels, targets):
     return np.interp(levels[first] + draw * (levels[last] - levels[first]), levels, targets)
+
+
+def blend_ranks(lines, ranks):
+    return [np.interp(own, np.arange(len(line)), line) for line, own in zip(lines, ranks, strict=True)]

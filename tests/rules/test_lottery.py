@@ -1,20 +1,17 @@
 """How many rows are decided by lot, and that the constraint holds however they are batched."""
 
 import pickle
-from itertools import combinations
 
 import dask.array as da
 import numpy as np
 import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import nnls
 
 import fairkernel as fk
 from fairkernel.datasets import load_adult, make_biased
 from fairkernel.fairness.curves import Dust, roc_curves
 from fairkernel.postprocessing import thresholds
-from fairkernel.postprocessing.bands import narrowest_band
 from tests.helpers import generators
 from tests.reference import moments
 
@@ -37,21 +34,6 @@ def deciles(seed, n):
     groups = rng.integers(2, size=n)
     scores = 1.0 + rng.binomial(9, 0.36 + 0.14 * groups)
     return scores, (rng.random(n) < scores / 10.5).astype(int), groups
-
-
-@given(generators)
-def test_no_narrower_band_holds_the_target(rng):
-    steps = rng.integers(3, size=(7, 2)) + np.eye(2)[np.arange(7) % 2]
-    counts = np.vstack([[0, 0], steps.cumsum(axis=0)])
-    rates = counts / counts[-1]
-    shares = counts[-1] / counts[-1].sum()
-    mixture = rng.dirichlet(np.ones(2 + rng.integers(2)))
-    target = mixture @ rates[rng.integers(8, size=len(mixture))]
-    band = narrowest_band(rates, target, shares)
-    assert_allclose(band.weights @ rates[band.points], target, atol=1e-8)
-    for first, last in combinations(range(8), 2):
-        if nnls(np.vstack([rates[first : last + 1].T, np.ones(last + 1 - first)]), [*target, 1])[1] < 1e-12:
-            assert np.ptp(rates[band.points] @ shares) <= (rates[last] - rates[first]) @ shares + 1e-9
 
 
 @pytest.mark.parametrize(("criterion", "most"), [("equalized_odds", 0.07), ("error_rate_parity", 0.02)])

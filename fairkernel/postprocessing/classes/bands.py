@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen
 from fairkernel.kernels.choices import rank_classes
-from fairkernel.postprocessing.classes.measured import Placed, PlacedRows, rows_per_block
+from fairkernel.postprocessing.classes.measured import Placed, PlacedRows, rows_per_block, summed_by
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import fill_blocks
 
@@ -51,8 +51,8 @@ class Bands(NamedTuple):
         is_same_pair = pairs[1:] == pairs[:-1]
         lows = np.append(pairs[0], np.where(is_same_pair, between, pairs[1:]))
         highs = np.append(np.where(is_same_pair, between, pairs[:-1] + 1), pairs[-1] + 1)
-        sums: _BandSums = ranked.total(_sum_bands, lows)
         parts = pairs.astype(np.int32) // tables.shape[1] ** 2
+        sums: _BandSums = ranked.total(_sum_bands, lows, parts)
         return cls(np.column_stack([lows, highs]), sums.true, sums.expected, parts)
 
     def costs(self, tables: Array) -> Array:
@@ -123,18 +123,23 @@ class _BandSums:
 def _rank(chances: Array, placed: Placed, tables: Array) -> _Ranked:
     keys = keys_of(chances, placed.parts, tables)
     order = keys.argsort()
-    return _Ranked(chances, placed, order, keys[order])
+    return _Ranked(chances, placed, order, keys.take(order))
 
 
 def _own_bands(rows: _Ranked, narrowest: int, n_rows: int) -> _Runs:
     return _Runs.of_ties(rows.keys).in_bands(max(narrowest * (len(rows.keys) / n_rows), 1))
 
 
-def _sum_bands(rows: _Ranked, lows: Array) -> _BandSums:
+def _sum_bands(rows: _Ranked, lows: Array, parts: Array) -> _BandSums:
     chances, placed, order, keys = rows
     ends = np.append(keys.searchsorted(lows), len(keys))
-    weights = placed.weights[order]
-    expected = csr_array((weights, order, ends), shape=(len(lows), len(keys))) @ chances
-    true = csr_array((weights, placed.codes[order], ends), shape=(len(lows), placed.n_parts * chances.shape[1]))
-    true.sum_duplicates()
+    # The rows are read in their own order, since jumping about in them is several times slower.
+    bands = np.empty(len(keys), np.int32)
+    bands[order] = np.arange(len(lows), dtype=np.int32).repeat(np.diff(ends))
+    d = chances.shape[1]
+    expected = summed_by(bands, len(lows), placed.weights, chances)
+    own = np.bincount(bands * d + placed.own, placed.weights, expected.size)
+    filled = np.flatnonzero(own)
+    in_band, cells = np.divmod(filled, d)
+    true = csr_array((own[filled], (in_band, parts[in_band] * d + cells)), shape=(len(lows), placed.n_parts * d))
     return _BandSums(true, expected)

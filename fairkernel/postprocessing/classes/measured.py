@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
@@ -91,3 +92,9 @@ def as_tables(by_cell: Array, n_parts: int) -> Array:
 
 def rows_per_block(chances: Array) -> int:
     return int(_BLOCK_ENTRIES // chances.shape[1]) + 1
+
+
+def summed_by(codes: Array, n_codes: int, weights: Array, values: Array) -> Array:
+    """(n_codes, k): the weighted sum of the rows of `values` (n, k) that have each code."""
+    starts = np.arange(len(codes) + 1, dtype=codes.dtype)
+    return np.asarray(csc_array((weights, codes, starts), shape=(n_codes, len(codes))) @ values)

@@ -11,7 +11,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen
 from fairkernel.kernels.choices import choice_curvature, smooth_choices
-from fairkernel.postprocessing.classes.measured import Placed, PlacedRows, as_tables, rows_per_block
+from fairkernel.postprocessing.classes.measured import Placed, PlacedRows, as_tables, rows_per_block, summed_by
 from fairkernel.postprocessing.classes.rate_limits import RateLimits
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import map_blocks, private_table, row_blocks
@@ -96,7 +96,7 @@ def _curvature(choices: _Choices, n_rates: int, *terms: Array) -> Array:
 
 def _true_sums(choices: _Choices, n_cells: int) -> Array:
     placed = choices.placed
-    return np.concatenate([np.bincount(placed.codes, shares * placed.weights, n_cells) for shares in choices.shares.T])
+    return summed_by(placed.codes, n_cells, placed.weights, choices.shares).T.ravel()
 
 
 def _terms(limits: RateLimits, n_classes: int, n_parts: int, cells_per_part: int) -> tuple[Array, Array, Array]:
