@@ -65,7 +65,7 @@ def _narrowest(curve: Array, target: Pair, label_shares: Pair, work: Array) -> B
             partner -= 1
         if partner == n:  # if this stays so, rounding left the target just outside the hull
             first = point
-        elif distances[point] + distances[partner] < shortest:
+        elif distances[point] + distances[partner] < shortest - _SAME_RATE:  # rounding must not settle a tie
             shortest = distances[point] + distances[partner]
             first, last = point, partner
 

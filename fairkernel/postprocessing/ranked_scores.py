@@ -61,7 +61,7 @@ def _rows_in(bins: SlotOrder, is_wanted: Array) -> Array:
 
 
 def scores_at(order: SlotOrder, scores: Array, ranks: Array) -> Array:
-    """The scores at `ranks` (slots with rows, k), which they overwrite. A rank counts from 0 and may lie between two."""
+    """The scores at `ranks` (slots with rows, k), which they overwrite. Ranks count from 0 and may be fractions."""
     starts = order.starts[order.counts > 0, None]
     if (bins := _binned(order, scores)) is not None:
         neighbours = starts + np.array([np.floor(ranks), np.ceil(ranks)], np.int64)

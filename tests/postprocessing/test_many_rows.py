@@ -36,7 +36,7 @@ def test_one_pass_names_the_row_of_a_bad_score(rng, bad):
     scores, y, groups = drawn(rng, 20_000)
     model = fk.FairPostprocessor("precomputed").fit(scores, y, sensitive_features=groups)
     scores[12_345] = bad
-    with pytest.raises(ValueError, match="row 12,?345"):
+    with pytest.raises(ValueError, match=r"row 12,?345"):
         model.predict(scores, sensitive_features=groups)
 
 
