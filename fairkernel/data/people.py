@@ -144,4 +144,6 @@ def _agreeing(blocks: Array, sizes: Array, columns: list[_Column]) -> Array:
         agreeing = np.bincount(size_classes.take(keys.take(lasts) >> 32), n_alike * (n_alike - 1), len(pairs))
         by_chance = 1 - np.sum((counts / counts.sum()) ** 2)
         agrees &= pairs - agreeing <= _LEAST_DISAGREEMENT * by_chance * pairs
+        if not agrees[pairs > 0].any():
+            break
     return np.asarray(agrees[size_classes])

@@ -24,6 +24,8 @@ _OPTIONS = {
     "primal_feasibility_tolerance": _TOLERANCE,
     "dual_feasibility_tolerance": _TOLERANCE,
 }
+# For the large LPs that presolve serves. Devex pricing (1) takes a few more pivots, at about half the cost of each.
+_WITH_PRESOLVE = {"presolve": "on", "simplex_dual_edge_weight_strategy": 1}
 # The dual simplex can lose its way on a nearly infeasible problem: then try the primal one, then the defaults.
 _ATTEMPTS: list[dict[str, Any]] = [
     {},
@@ -96,7 +98,7 @@ class Model:
     def __init__(self, lower: Array, upper: Array, presolve: bool = False) -> None:
         _check_bounds(lower, upper)
         self._highs = highspy.Highs()
-        self._options = _OPTIONS | {"presolve": "on"} if presolve else _OPTIONS
+        self._options = _OPTIONS | _WITH_PRESOLVE if presolve else _OPTIONS
         self._configure(self._options)
         self._lower = lower
         self._upper = upper

@@ -84,8 +84,9 @@ class _Runs(NamedTuple):
     def of_ties(cls, keys: Array) -> "_Runs":
         before = np.append(-1.0, keys[:-1])
         firsts = np.flatnonzero(keys - before > _SAME_KEY)
-        sizes = np.diff(firsts, append=len(keys))
-        return cls(keys[firsts], before[firsts], sizes, sizes)
+        sizes = np.append(firsts[1:], len(keys))
+        sizes -= firsts
+        return cls(keys.take(firsts), before.take(firsts), sizes, sizes)
 
     @classmethod
     def merged(cls, by_shard: list["_Runs"]) -> "_Runs":
