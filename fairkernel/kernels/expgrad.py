@@ -33,7 +33,7 @@ def _events_fit(events: Array, m: int, work: Array) -> bool:
     for event in events:
         if event < ALONE or event >= work.shape[1]:
             return False
-    return len(events) in (0, m) and len(work) == WORK_ROWS
+    return (len(events) == 0 or len(events) == m) and len(work) == WORK_ROWS
 
 
 @inner
@@ -123,7 +123,7 @@ def _respond(excess: Array, centre: Array, reach: Array, events: Array, work: Ar
             out[1, a] = max(centre[1, a] + reach[a] * (excess[m + a] + level), 0.0)
             if is_paired:
                 imbalances[events[a]] += out[0, a] - out[1, a]
-                slopes[events[a]] += reach[a] * (int(out[0, a] > 0) + int(out[1, a] > 0))
+                slopes[events[a]] += reach[a] * (np.int64(out[0, a] > 0) + np.int64(out[1, a] > 0))
         moved = 0.0
         for event in range(len(levels)):
             if slopes[event] > 0:
@@ -135,7 +135,8 @@ def _respond(excess: Array, centre: Array, reach: Array, events: Array, work: Ar
     value = 0.0
     for side in range(2):
         for a in range(m):
-            value += out[side, a] * excess[side * m + a] - 0.5 * (out[side, a] - centre[side, a]) ** 2 / reach[a]
+            distance = out[side, a] - centre[side, a]
+            value += out[side, a] * excess[side * m + a] - 0.5 * (distance * distance) / reach[a]
     return value
 
 
