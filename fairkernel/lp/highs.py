@@ -24,6 +24,8 @@ _OPTIONS = {
     "primal_feasibility_tolerance": _TOLERANCE,
     "dual_feasibility_tolerance": _TOLERANCE,
 }
+# For the large LPs that presolve serves. Devex pricing (1) takes a few more pivots, at about half the cost of each.
+_WITH_PRESOLVE = {"presolve": "on", "simplex_dual_edge_weight_strategy": 1}
 # The dual simplex can lose its way on a nearly infeasible problem: then try the primal one, then the defaults.
 _ATTEMPTS: list[dict[str, Any]] = [
     {},
@@ -96,7 +98,7 @@ class Model:
     def __init__(self, lower: Array, upper: Array, presolve: bool = False) -> None:
         _check_bounds(lower, upper)
         self._highs = highspy.Highs()
-        self._options = _OPTIONS | {"presolve": "on"} if presolve else _OPTIONS
+        self._options = _OPTIONS | _WITH_PRESOLVE if presolve else _OPTIONS
         self._configure(self._options)
         self._lower = lower
         self._upper = upper
@@ -150,6 +152,12 @@ class Model:
         raise SolverError(
             f"HiGHS gave no answer that meets the rows (its status: {self._highs.modelStatusToString(status)})."
         )
+
+    def has_one_optimum(self) -> bool:
+        """After `solve`. It is so if nothing is free to move but the basis, which has an entry for each row."""
+        solution = self._highs.getSolution()
+        n_free = np.count_nonzero(np.abs(solution.col_dual + solution.row_dual) <= _DEFAULT_TOLERANCE)
+        return bool(n_free == len(self._lower))
 
     def _run(self) -> None:
         # A run fixes the calling thread's scheduler, and later runs that ask for another size fail. So ours has
