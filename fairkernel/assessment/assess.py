@@ -26,6 +26,7 @@ from fairkernel.data.columns import check_rows, column_names, frozen, is_frame, 
 from fairkernel.data.groups import combine, encode_slots
 from fairkernel.data.labels import encode_outcomes
 from fairkernel.data.reading import read_shards
+from fairkernel.data.score_direction import warn_if_backwards
 from fairkernel.data.shards import Shards
 from fairkernel.data.vocabulary import all_labels
 
@@ -215,6 +216,8 @@ def assess_many(
         scores = Scores.read(y_score)
         rounded = scores.rounded(wanted)
         cells = Cells(combine(slots, truth, layout.n_classes), weights, layout)
+        if pos_label is not None:
+            warn_if_backwards(cells, scores.values, pos_label)
         at_cutoffs = _cutoff_tables(cells, scores.values, np.unique(rounded))
         tables = {key: at_cutoffs[cutoff] for key, cutoff in zip(wanted.tolist(), rounded.tolist(), strict=True)}
     empty = grouping.table(layout, {}, given, {})

@@ -33,6 +33,7 @@ from fairkernel.data.groups import (
     renumber,
 )
 from fairkernel.data.labels import Outcomes, as_positions, encode_outcomes, encode_part, raw_labels
+from fairkernel.data.score_direction import warn_if_backwards
 from fairkernel.data.vocabulary import (
     Vocabulary,
     means_one,
@@ -226,6 +227,8 @@ def tabulate(
     kept_weights = None if weights is None else frozen(weights.copy())
     kept_scores = Scores(frozen(scores.values.copy()), scores.precision)
     cells = Cells(combine(slots, truth, layout.n_classes), kept_weights, layout)
+    if options.pos_label is not None and "y_true" in named and not partial:  # else the usual column is the right one
+        warn_if_backwards(cells, scores.values, options.pos_label)
     return grouping.table(layout, sums, (*labels, "y_score"), vocabulary), ScoredRows(cells, kept_scores)
 
 

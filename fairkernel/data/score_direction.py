@@ -7,6 +7,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.selection import spread_rows
+from fairkernel.support.errors import warn
 
 CHANCE_AUC = 0.5  # of a score that says nothing
 _BEYOND_DOUBT = 3.0  # standard errors below an AUC of one half
@@ -14,6 +15,10 @@ _PLAINLY_BACKWARDS = 0.25  # an AUC this low needs only half that evidence, whic
 _PLAINLY_FORWARDS = 5.0  # standard errors above one half, where a sample of a refused score lies once in millions
 _FIRST_SAMPLE = 256  # rows, which settle an AUC of 0.75
 _GROWTH = 8  # from one sample to the next
+
+
+class _BackwardsError(ValueError):
+    pass
 
 
 def _standard_errors_above_chance(auc: float, counts: Array) -> float:
@@ -29,13 +34,13 @@ def refuse_backwards(auc: float, counts: Array, positive: Any) -> None:
     """`auc` is over the pairs of a positive and a negative row in one slot, and `counts` are the cells' rows."""
     evidence = -_standard_errors_above_chance(auc, counts)
     if evidence > _BEYOND_DOUBT or (auc <= _PLAINLY_BACKWARDS and evidence > _BEYOND_DOUBT / 2):
-        raise ValueError(
+        raise _BackwardsError(
             f"The score runs against the label: rows with the positive label {positive!r} score lower than the rest "
             f"(AUC {auc:.2f}), and must score higher. Negate the score, or check pos_label."
         )
 
 
-def check_direction(cells: Cells, scores: Array) -> None:
+def check_direction(cells: Cells, scores: Array, positive: Any) -> None:
     """`refuse_backwards` for scores (n,) that nothing else has sorted. A small sample clears nearly all good ones."""
     n_sampled = _FIRST_SAMPLE
     while n_sampled < len(cells):
@@ -44,7 +49,15 @@ def check_direction(cells: Cells, scores: Array) -> None:
             return
         n_sampled *= _GROWTH
     if np.isfinite(scores).all():  # the others have an error of their own
-        refuse_backwards(*_auc(cells.codes, scores, cells.size), cells.layout.classes[1])
+        refuse_backwards(*_auc(cells.codes, scores, cells.size), positive)
+
+
+def warn_if_backwards(cells: Cells, scores: Array, positive: Any) -> None:
+    """For a measurement, which must take a bad model too."""
+    try:
+        check_direction(cells, scores, positive)
+    except _BackwardsError as error:
+        warn(str(error))
 
 
 def _auc(codes: Array, scores: Array, n_cells: int) -> tuple[float, Array]:

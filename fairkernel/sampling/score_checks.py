@@ -37,4 +37,4 @@ def check_scores(parts: list[ScoredShard], layout: Layout) -> None:
     if layout.has_several_classes:
         refuse_shuffled(InMemory((scores, cells.labels)), layout.classes)
     else:
-        check_direction(cells, scores)
+        check_direction(cells, scores, layout.classes[1])
