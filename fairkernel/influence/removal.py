@@ -14,9 +14,10 @@ from scipy.linalg.blas import dasum
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen
 from fairkernel.data.shards import SHARD_NUMBER, Shards
+from fairkernel.influence.small_removal import least_removal
 from fairkernel.kernels.pricing import draw_columns, price_columns, split_bundles
 from fairkernel.lp.highs import InfeasibleError
-from fairkernel.lp.weights import Removal, least_removal
+from fairkernel.lp.weights import Removal
 from fairkernel.support.errors import checked
 from fairkernel.support.threads import serial_blas
 
@@ -122,7 +123,7 @@ class RemovalProblem:
             columns *= self._scales
             costs *= self._cost_scale
             sizes = np.clip(np.maximum(np.abs(before), _TIE) / reach, 1.0, self._n)  # the columns that each stands for
-            guess = least_removal(columns, costs, sizes, limits - activity + (sizes * (before < 0)) @ columns, guess)
+            guess = least_removal(columns, costs, sizes, limits - activity + (sizes * (before < 0)) @ columns)
             priced = self._price(guess)
             activity = priced.total(_activity)
             if not guess.feasible and guess.duals @ (activity - limits) > _PROOF_MARGIN * self._n:
@@ -146,7 +147,7 @@ class RemovalProblem:
             sizes = sums[:, -1]
             means = sums / sizes[:, None]
             columns = means[:, : self._k] * self._scales
-            result = least_removal(columns, means[:, self._k] * self._cost_scale, sizes, limits, result)
+            result = least_removal(columns, means[:, self._k] * self._cost_scale, sizes, limits)
             ends = np.cumsum([len(own) for own in by_shard.values()])
             shares = dict(zip(by_shard, np.split(np.clip(result.amounts / sizes, 0.0, 1.0), ends[:-1]), strict=True))
             removed = bundles.map(_removed, SHARD_NUMBER, shares).keep()

@@ -7,8 +7,6 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.lp.highs import INFINITY, Entries, InfeasibleError, Model
 
-_ROUNDING = 1e-9  # the LP's own feasibility tolerance
-
 
 class Removal(NamedTuple):
     feasible: bool
@@ -16,7 +14,7 @@ class Removal(NamedTuple):
     duals: Array  # not negative; when infeasible, the mix of the limits that cannot be met
 
 
-def least_removal(columns: Array, costs: Array, sizes: Array, limits: Array, guess: Removal | None = None) -> Removal:
+def removal_by_highs(columns: Array, costs: Array, sizes: Array, limits: Array) -> Removal:
     """Solve the LP, or find the amounts that break its limits least.
 
     Parameters
@@ -24,25 +22,18 @@ def least_removal(columns: Array, costs: Array, sizes: Array, limits: Array, gue
     columns : (n, k) array
     costs, sizes : (n,) arrays
     limits : (k,) array
-    guess : Removal, optional
-        A good guess at the duals saves most of the work.
     """
     n, k = columns.shape
 
     def solve(costs: Array, feasible: bool) -> Removal:
-        # Pricing the guess into the costs changes no optimum, and makes the simplex method start from it.
-        start = guess.duals if guess is not None and guess.feasible == feasible else np.zeros(k)
-        model = Model(limits, limits)
-        model.add_columns(costs + columns @ start, 0.0, sizes, Entries.of_columns(columns))
-        model.add_columns(start, 0.0, INFINITY, Entries.of_columns(np.eye(k)))
+        model = Model(np.full(k, -INFINITY), limits)
+        model.add_columns(costs, 0.0, sizes, Entries.of_columns(columns))
         if not feasible:  # one more column loosens every limit, and only it has a cost
-            model.add_columns(1 - start.sum(keepdims=True), 0.0, INFINITY, Entries.of_columns(np.full((1, k), -1.0)))
+            model.add_columns(np.ones(1), 0.0, INFINITY, Entries.of_columns(np.full((1, k), -1.0)))
         values, duals = model.solve()
-        return Removal(feasible or values[-1] <= _ROUNDING, values[:n], np.maximum(start - duals, 0.0))
+        return Removal(feasible, values[:n], np.maximum(-duals, 0.0))
 
-    if guess is not None and not guess.feasible and not (nearest := solve(np.zeros(n), False)).feasible:
-        return nearest
     try:
         return solve(costs, True)
     except InfeasibleError:
-        return solve(np.zeros(n), False)._replace(feasible=False)
+        return solve(np.zeros(n), False)
