@@ -15,7 +15,11 @@ from fairkernel.kernels._compile import inner, kernel, simd_inner, stack_floats
 
 # Rows taken at a time. Sparse rows are short and columns are read in runs, so more of those fit in cache.
 _DENSE_CHUNK = 128
-_TUPLE_CHUNK = 1024
+_SPARSE_CHUNK = 256
+_COLUMN_CHUNK = 1024
+
+_N_CHAINS = 16  # sparse rows are chained by their length modulo this. Few chunks have more lengths
+_N_LINKS = _SPARSE_CHUNK + _N_CHAINS
 
 # exp(-m) is a power of 2 times a Taylor series, and log(1 + t) is 2 atanh(t / (2 + t)). Both are good to 1e-14.
 _LARGEST_MARGIN = 48.0  # exp(-48) is lost when added to 1
@@ -39,7 +43,7 @@ Rows = Array | tuple[Array, Array, Array] | tuple[Array, tuple[int, int]]
 def _chunk(rows: Rows) -> int:
     """How many rows to take at a time, so that they stay in cache between two uses."""
     if isinstance(rows, tuple):
-        return _TUPLE_CHUNK
+        return _COLUMN_CHUNK if len(rows) == 2 else _SPARSE_CHUNK
     return _DENSE_CHUNK
 
 
@@ -51,6 +55,20 @@ def _fits(rows: Rows, n: int, d: int) -> bool:
             return len(rows[0]) == d and 0 <= first <= stop <= rows[0].shape[1] and stop - first == n
         return d >= 0 and len(rows[2]) == n + 1 and len(rows[0]) == len(rows[1])
     return rows.shape == (n, d)
+
+
+@inner
+def _chain_by_length(indptr: Array, n: int, links: Array) -> None:
+    """Link each of n sparse rows to the next of its length, or to -1. The chains begin at `links[_SPARSE_CHUNK:]`.
+
+    In their own order, short rows of uneven length spend half of their time on mispredicted ends of loops.
+    """
+    for chain in range(_SPARSE_CHUNK, _N_LINKS):
+        links[chain] = -1
+    for i in range(n - 1, -1, -1):
+        head = np.uint64(_SPARSE_CHUNK + ((indptr[np.uint64(i + 1)] - indptr[np.uint64(i)]) & (_N_CHAINS - 1)))
+        links[np.uint64(i)] = links[head]
+        links[head] = i
 
 
 @simd_inner
@@ -81,15 +99,22 @@ def _dot_rows(rows: Rows, start: int, coef: Array, out: Array) -> int:
                     out[i] += a * p[i]
             return 0
         data, indices, indptr = rows
-        for i in range(len(out)):
-            total = coef[d]
-            for entry in range(max(indptr[start + i], 0), min(indptr[start + i + 1], len(data))):
-                column = np.uint64(indices[np.uint64(entry)])
-                if column >= np.uint64(d):
-                    refused += 1
-                    break
-                total += data[np.uint64(entry)] * coef[column]
-            out[i] = total
+        starts = indptr[start:]
+        links = stack_floats(_N_LINKS).view(np.int64)
+        _chain_by_length(starts, len(out), links)
+        for chain in range(_SPARSE_CHUNK, _N_LINKS):
+            link = links[chain]
+            while link >= 0:
+                row = np.uint64(link)
+                total = coef[d]
+                for entry in range(max(starts[row], 0), min(starts[np.uint64(link + 1)], len(data))):
+                    column = np.uint64(indices[np.uint64(entry)])
+                    if column >= np.uint64(d):
+                        refused += 1
+                        break
+                    total += data[np.uint64(entry)] * coef[column]
+                out[row] = total
+                link = links[row]
         return refused
     block = rows[start:]
     n = len(out)
@@ -143,14 +168,21 @@ def _add_rows(rows: Rows, start: int, factors: Array, out: Array) -> int:
                     out[j + place] += sums[place]
             return 0
         data, indices, indptr = rows
-        for i in range(n):
-            factor = factors[i]
-            for entry in range(max(indptr[start + i], 0), min(indptr[start + i + 1], len(data))):
-                column = np.uint64(indices[np.uint64(entry)])
-                if column >= np.uint64(d):
-                    refused += 1
-                    break
-                out[column] += factor * data[np.uint64(entry)]
+        starts = indptr[start:]
+        links = stack_floats(_N_LINKS).view(np.int64)
+        _chain_by_length(starts, n, links)
+        for chain in range(_SPARSE_CHUNK, _N_LINKS):
+            link = links[chain]
+            while link >= 0:
+                row = np.uint64(link)
+                factor = factors[row]
+                for entry in range(max(starts[row], 0), min(starts[np.uint64(link + 1)], len(data))):
+                    column = np.uint64(indices[np.uint64(entry)])
+                    if column >= np.uint64(d):
+                        refused += 1
+                        break
+                    out[column] += factor * data[np.uint64(entry)]
+                link = links[row]
         return refused
     block = rows[start:]
     i = 0
