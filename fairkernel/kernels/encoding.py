@@ -7,6 +7,8 @@ from fairkernel.kernels._compile import inner, kernel
 
 _GOLDEN_FRACTION = 0.6180339887498949  # its multiples, modulo 1, spread more evenly than any other number's
 _GOLDEN_BITS = 0x9E3779B97F4A7C15  # the same fraction of 2 ** 64, the usual multiplier in hashes
+_MASK_BITS = 64
+_MASKED_FROM_COLUMNS = 32  # shorter rows do not fill the vector registers
 
 
 @inner
@@ -135,6 +137,13 @@ def spread_uniforms(hashes: Array, seed: np.uint64, table: Array, out: Array) ->
     return 0
 
 
+@inner
+def _lowest_bit(mask: np.uint64) -> np.uint64:
+    """Its place, read as the exponent of the float that holds it alone."""
+    alone = np.float64(mask ^ (mask & (mask - np.uint64(1))))
+    return (alone.view(np.uint64) >> np.uint64(52)) - np.uint64(1023)
+
+
 @kernel
 def compress_rows(X: Array, shift: Array, data: Array, indices: Array, indptr: Array) -> int:
     """Write `X - shift` as CSR. Return the number of entries, or -1 if they might not fit.
@@ -149,11 +158,22 @@ def compress_rows(X: Array, shift: Array, data: Array, indices: Array, indptr: A
     for i in range(n):
         if np.int64(used) + d > len(data):
             return -1
-        for j in range(d):
-            value = X[i, j] - shift[j]
-            # always written and rarely kept: no branch to mispredict
-            data[used] = value
-            indices[used] = j
-            used += np.uint64(value != 0)
+        if d < _MASKED_FROM_COLUMNS:
+            for j in range(d):
+                # always written and rarely kept: no branch to mispredict
+                data[used] = X[i, j] - shift[j]
+                indices[used] = j
+                used += np.uint64(X[i, j] != shift[j])
+        else:
+            for first in range(np.uint64(0), np.uint64(d), np.uint64(_MASK_BITS)):
+                mask = np.uint64(0)  # the comparisons vectorise, and only the entries that differ are visited
+                for bit in range(min(np.uint64(_MASK_BITS), np.uint64(d) - first)):
+                    mask |= np.uint64(X[i, first + bit] != shift[first + bit]) << bit
+                while mask:
+                    column = first + _lowest_bit(mask)
+                    mask &= mask - np.uint64(1)
+                    data[used] = X[i, column] - shift[column]
+                    indices[used] = column
+                    used += np.uint64(1)
         indptr[i + 1] = used
     return np.int64(used)  # type: ignore[return-value]

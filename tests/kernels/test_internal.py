@@ -35,6 +35,17 @@ def test_factorize(rng, n):
     assert encoding.factorize(words, np.zeros(32, np.int32), first[: found - 1], codes) == -1
 
 
+@given(generators, st.sampled_from([31, 32, 64, 65, 200]), st.sampled_from([np.float32, np.float64]))
+def test_wide_rows_are_compressed_in_column_order(rng, d, dtype):
+    X, shift = rng.choice([0, 1, np.nan], (9, d), p=[0.6, 0.35, 0.05]).astype(dtype), rng.choice([0.0, 1.0], d)
+    data, indices, indptr = np.empty(X.size), np.empty(X.size, np.int32), np.empty(len(X) + 1, np.int32)
+    used = encoding.compress_rows(X, shift, data, indices, indptr)
+    expected = csr_array(X - shift)
+    assert_array_equal(data[:used], expected.data)
+    assert_array_equal(indices[:used], expected.indices)
+    assert_array_equal(indptr, expected.indptr)
+
+
 @given(generators, sizes)
 def test_compressed_and_dense_rows_hash_alike_and_only_when_equal(rng, n):
     X, shift = rng.integers(3, size=(n, 4)).astype(float), np.array([0.0, 1, 2, 0])
