@@ -1,7 +1,7 @@
 """The instance-weight LP at any size, on columns that lie in shards.
 
 It has a few rows and a column per training row, so its duals settle nearly every column. Samples estimate the
-duals; then HiGHS gets the columns near the boundary one by one and the rest as a few bundles. Bundles are split
+duals; then a small LP gets the columns near the boundary one by one and the rest as a few bundles. Bundles are split
 until the duals agree with every column in them, which proves the optimum of the whole LP. Only the samples, the
 columns near the boundary and the bundles' sums leave a shard.
 """
@@ -28,10 +28,11 @@ _LARGEST_LIMIT = 4  # per column. A scaled row sums to under 2 per column, so cl
 _PRICING_CHUNK = 1024  # prices worked on at a time, which fit in the first-level cache
 _PROOF_MARGIN = 1e-7  # per column: HiGHS's feasibility tolerance, which a proof of infeasibility must exceed
 
-# HiGHS gets sqrt(k n) columns, which balances the sample's error against its size, and these for small problems.
+# The small LP gets sqrt(k n) columns, which balances the sample's error against its size, and these besides.
 _EXTRA_COLUMNS = 200
 _EXTRA_COLUMNS_PER_ROW = 30
 _MOST_COLUMNS = 20_000  # in one round, however many rows there are. It takes a hundred million to reach it
+_FEW_ENTRIES = 6000  # an LP of so few is solved whole in less time than sampling takes
 _SAMPLE_ROOM = 3  # a random sample never reaches this many times its expected size
 _QUANTILE_RANK = 100  # a quantile at this rank of a subsample is right to a tenth
 _GOLDEN_HASH = 2654435761  # Knuth's multiplicative hash
@@ -88,9 +89,9 @@ class RemovalProblem:
         scaled = np.clip(scaled, -_LARGEST_LIMIT * self._n, _LARGEST_LIMIT * self._n)
         with serial_blas():
             if self._is_small:
-                result, removed = self._solve_by_bundles(scaled, self._guess, self._price(self._guess))
+                result, removed = self._solve_whole(scaled)
             else:
-                result, removed = self._solve_by_bundles(scaled, *self._estimate_duals(scaled))
+                result, removed = self._solve_by_bundles(scaled, self._estimate_duals(scaled))
         if not result.feasible:
             raise _infeasible(result)
         self._guess = result  # the next limits are usually near these
@@ -98,8 +99,14 @@ class RemovalProblem:
 
     @property
     def _is_small(self) -> bool:
-        """Whether HiGHS may as well get every column."""
-        return self._n <= _SAMPLE_ROOM * self._n_chosen
+        return self._n <= max(_SAMPLE_ROOM * self._n_chosen, _FEW_ENTRIES / self._k)
+
+    def _solve_whole(self, limits: Array) -> tuple[Removal, Shards[Array]]:
+        by_shard = self._columns.by_number()
+        matrix, costs = (np.concatenate(parts, axis=-1) for parts in zip(*by_shard.values(), strict=True))
+        result = least_removal(matrix.T * self._scales, costs * self._cost_scale, np.ones(self._n), limits)
+        shares = _by_shard(result.amounts, {number: len(own.costs) for number, own in by_shard.items()})
+        return result, self._columns.map(_own_shares, SHARD_NUMBER, shares)
 
     def _price(self, guess: Removal) -> Shards[_Priced]:
         return self._columns.map(_priced, self._cost_scale * guess.feasible, guess.duals, self._scales).keep()
@@ -111,7 +118,7 @@ class RemovalProblem:
         nearest = np.sort(np.concatenate(priced.map(_nearest_distances, stride, rank + 1, seed).collect()))
         return float(nearest[min(rank, len(nearest) - 1)])
 
-    def _estimate_duals(self, limits: Array) -> tuple[Removal, Shards[_Priced]]:
+    def _estimate_duals(self, limits: Array) -> Shards[_Priced]:
         """Solve on a sample that favours the boundary, correct for what it leaves out, and repeat until settled."""
         guess = self._guess
         priced = self._price(guess)
@@ -132,31 +139,32 @@ class RemovalProblem:
             changed_side = (np.sign(before) * after < 0) & (np.abs(before) > _TIE)
             if sizes @ changed_side < self._n_chosen / 2:
                 break
-        return guess, priced
+        return priced
 
-    def _solve_by_bundles(
-        self, limits: Array, result: Removal, priced: Shards[_Priced]
-    ) -> tuple[Removal, Shards[Array]]:
+    def _solve_by_bundles(self, limits: Array, priced: Shards[_Priced]) -> tuple[Removal, Shards[Array]]:
         bundles = None
         n_bundles = 0
         while True:
-            near = np.inf if self._is_small else self._reach(priced)
-            bundles = priced.map(_split, self._columns, near, bundles).keep()
+            bundles = priced.map(_split, self._columns, self._reach(priced), bundles).keep()
             by_shard = bundles.map(_sums).by_number()
             sums = np.concatenate(list(by_shard.values()))
             sizes = sums[:, -1]
             means = sums / sizes[:, None]
             columns = means[:, : self._k] * self._scales
             result = least_removal(columns, means[:, self._k] * self._cost_scale, sizes, limits)
-            ends = np.cumsum([len(own) for own in by_shard.values()])
-            shares = dict(zip(by_shard, np.split(np.clip(result.amounts / sizes, 0.0, 1.0), ends[:-1]), strict=True))
+            shares = _by_shard(result.amounts / sizes, {number: len(own) for number, own in by_shard.items()})
             removed = bundles.map(_removed, SHARD_NUMBER, shares).keep()
-            if len(sums) in (n_bundles, self._n):  # nothing is left to split: what disagrees is HiGHS's own rounding
+            if len(sums) in (n_bundles, self._n):  # nothing is left to split: what disagrees is the solver's rounding
                 return result, removed
             n_bundles = len(sums)
             priced = self._price(result)
             if not priced.total(_n_disagreeing, removed):
                 return result, removed
+
+
+def _by_shard(shares: Array, lengths: dict[int, int]) -> dict[int, Array]:
+    ends = np.cumsum(list(lengths.values()))
+    return dict(zip(lengths, np.split(np.clip(shares, 0.0, 1.0), ends[:-1]), strict=True))
 
 
 def _infeasible(proof: Removal) -> InfeasibleError:
@@ -183,6 +191,10 @@ def _sizes(columns: Columns) -> Array:
 
 def _nothing_removed(columns: Columns) -> Array:
     return np.zeros(len(columns.costs))
+
+
+def _own_shares(columns: Columns, shard_number: int, shares: dict[int, Array]) -> Array:
+    return shares[shard_number]
 
 
 def _priced(columns: Columns, cost_factor: float, duals: Array, scales: Array) -> _Priced:

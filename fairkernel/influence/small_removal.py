@@ -55,7 +55,10 @@ def _checked_optimum(columns: Array, costs: Array, sizes: Array, limits: Array) 
     prices = np.concatenate([costs, np.zeros(k)])
     values = np.empty(n + k)
     scratch = np.empty(n + k, np.int64), np.empty((4, n + k))
-    if dual_pivots(matrix, limits, uppers, prices, np.arange(n, n + k), inverse, _PIVOTS_PER_ROW * k, *scratch, values) < 0:
+    if (
+        dual_pivots(matrix, limits, uppers, prices, np.arange(n, n + k), inverse, _PIVOTS_PER_ROW * k, *scratch, values)
+        < 0
+    ):
         return None
 
     amounts = np.minimum(np.maximum(values[:n], 0.0), sizes)

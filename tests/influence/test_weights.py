@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
 
 import fairkernel as fk
+from fairkernel.influence import small_removal
+from fairkernel.kernels.dual_simplex import UNFINISHED, dual_pivots
 
 KINDS = {
     "smooth": lambda rng, k, n: rng.normal(size=(k, n)),
@@ -42,6 +44,36 @@ def test_the_scale_of_a_row_does_not_matter(rng, n, scale):
     assert_allclose(
         fk.solve_weights(influence * scales[:, None], limits * scales), fk.solve_weights(influence, limits), atol=1e-6
     )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("share", [0.1, 1.1])
+def test_the_kernel_settles_feasible_and_infeasible_limits_without_highs(rng, monkeypatch, kind, share):
+    columns, ones = KINDS[kind](rng, 3, 800).T, np.ones(800)
+    limits = share * np.minimum(columns, 0).sum(axis=0)
+    expected = small_removal.removal_by_highs(columns, ones, ones, limits)
+    monkeypatch.delattr(small_removal, "removal_by_highs")
+    result = small_removal.least_removal(columns, ones, ones, limits)
+    assert result.feasible == expected.feasible == (share < 1)
+    if result.feasible:
+        assert result.amounts.sum() == pytest.approx(expected.amounts.sum())
+    else:
+        assert max(result.amounts @ columns - limits) == pytest.approx(max(expected.amounts @ columns - limits))
+
+
+@pytest.mark.parametrize("fault", ["unfinished", "too little", "too much"])
+def test_highs_takes_over_from_a_wrong_answer(rng, monkeypatch, fault):
+    influence, limits = rng.normal(size=(2, 300)), [-20, -10]
+    expected = fk.solve_weights(influence, limits)
+
+    def faulty(*arguments):
+        n_pivots = dual_pivots(*arguments)
+        amounts = arguments[-1][:300]
+        amounts[(influence < 0).all(axis=0)] = fault == "too much"
+        return UNFINISHED if fault == "unfinished" else n_pivots
+
+    monkeypatch.setattr(small_removal, "dual_pivots", faulty)
+    assert_allclose(fk.solve_weights(influence, limits), expected, atol=1e-7)
 
 
 def test_limits_at_their_extremes():

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 import fairkernel as fk
 from fairkernel.lp.highs import Entries, Model
 from fairkernel.lp.mixture import LimitRows, MixtureLP
-from fairkernel.lp.weights import Removal, least_removal
+from fairkernel.lp.weights import removal_by_highs
 
 
 def model_of(coefficient, cost=1.0):
@@ -49,9 +49,8 @@ def test_a_mixture_meets_its_limit_if_the_bound_is_above_the_dual(bound, weights
     assert_allclose([*mixed.weights, mixed.slack, *mixed.multipliers], [*weights, slack, multiplier], atol=1e-9)
 
 
-@pytest.mark.parametrize("guess", [None, Removal(True, None, np.array([9.0])), Removal(False, None, np.array([1.0]))])
-def test_no_guess_changes_the_least_removal(guess):
+def test_the_least_removal_or_the_nearest_to_the_limits():
     columns, ones = np.array([[-1.0], [-3.0], [2.0]]), np.ones(3)
-    result = least_removal(columns, ones, ones, np.array([-3.5]), guess)
+    result = removal_by_highs(columns, ones, ones, np.array([-3.5]))
     assert_allclose([result.feasible, *result.amounts, *result.duals], [True, 0.5, 1, 0, 1])
-    assert not least_removal(columns, ones, ones, np.array([-4.5]), guess).feasible
+    assert not removal_by_highs(columns, ones, ones, np.array([-4.5])).feasible
