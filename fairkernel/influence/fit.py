@@ -10,11 +10,12 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen
 from fairkernel.data.groups import NO_STRATA, Layout
 from fairkernel.data.shards import Shards
-from fairkernel.influence.margin_loss import loss_slopes
+from fairkernel.influence.margin_loss import LossTerms
 from fairkernel.linear.design import Design
 from fairkernel.linear.linalg import Solve
+from fairkernel.linear.logloss import LogLoss
 from fairkernel.linear.newton import LogisticSettings, Newton
-from fairkernel.linear.objective import Objective, RowTerms
+from fairkernel.linear.objective import Objective
 from fairkernel.linear.summed_loss import DesignShard, SummedLoss
 from fairkernel.support.threads import serial_blas
 
@@ -101,6 +102,10 @@ class Fit:
     def loss(self) -> SummedLoss:
         return SummedLoss(self.designs.map(DesignShard, self.weighting.cells), LOG_LOSS)
 
+    def settled_loss(self) -> SummedLoss:
+        """For Hessians at this fit, which then need no pass to find the rows' terms."""
+        return SummedLoss.of_parts(self.designs.map(_settled_loss, self.terms, self.coef))
+
     @property
     def coef(self) -> Array:
         return self.newton.coef(self.parameters)
@@ -111,7 +116,7 @@ class Fit:
         return self.designs.map(Design.margins, self.coef).keep()
 
     @cached_property
-    def terms(self) -> Shards[RowTerms]:
+    def terms(self) -> Shards[LossTerms]:
         """Of the training rows."""
         return self.weighting.cells.map(_terms, self.margins)
 
@@ -119,7 +124,7 @@ class Fit:
     def solve(self) -> Solve:
         """With the exact Hessian by the parameters. The refits that follow begin with it too."""
         with serial_blas():
-            return self.newton.inverse_hessian(self.loss(), self.parameters)
+            return self.newton.inverse_hessian(self.settled_loss(), self.parameters)
 
     def directions(self, gradients: Array) -> Array:
         """(k, d + 1): the inverse Hessian times each gradient by `coef`."""
@@ -129,16 +134,20 @@ class Fit:
 
     def influence(self, directions: Array) -> Shards[Array]:
         """(k, n) in each shard: the change in each quantity, given its direction, when a row is removed."""
-        return self.designs.map(_influence, self.weighting.cells, self.margins, directions)
+        return self.designs.map(_influence, self.terms, directions)
 
 
 def _described(design: Design) -> tuple[int, Array, bool]:
     return design.n_rows, design.shift, design.sparse
 
 
-def _terms(cells: Cells, margins: Array) -> RowTerms:
-    return RowTerms(cells.codes, weights_of(cells), margins)
+def _terms(cells: Cells, margins: Array) -> LossTerms:
+    return LossTerms(margins, LOG_LOSS.packed(cells))
 
 
-def _influence(design: Design, cells: Cells, margins: Array, directions: Array) -> Array:
-    return design.influence(loss_slopes(margins, LOG_LOSS.packed(cells)), directions)
+def _influence(design: Design, terms: LossTerms, directions: Array) -> Array:
+    return design.influence(terms.gradient, directions)
+
+
+def _settled_loss(design: Design, terms: LossTerms, coef: Array) -> LogLoss:
+    return LogLoss(design, terms.packed).known_at(coef, terms.margins, terms.gradient)

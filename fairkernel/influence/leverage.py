@@ -1,6 +1,7 @@
 """How far a row, or a person's rows together, can move their own margins."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
@@ -9,9 +10,10 @@ from scipy.sparse import csr_array
 from fairkernel.arrays import Array
 from fairkernel.data.shards import SHARD_NUMBER, Shards
 from fairkernel.influence.fit import Fit
+from fairkernel.influence.margin_loss import LossTerms
 from fairkernel.influence.validation import MeasuredShard, Validation
-from fairkernel.linear.design import Design
-from fairkernel.linear.objective import RowTerms
+from fairkernel.kernels.leverage import sparse_leverages
+from fairkernel.linear.design import Block, Design, check_columns
 from fairkernel.support.threads import map_blocks, serial_blas
 
 MOST_EXACT_COLUMNS = 1024  # past this the solver has no factorised Hessian, and leverages are estimated
@@ -45,32 +47,60 @@ def _leverage(shard: MeasuredShard, design: Design, root: Array) -> Leverage:
     """`root` is (k, d + 1): coefficient vectors whose outer products add up to the inverse Hessian."""
     cells = shard.cells
     people = cells.people
-    n_others = np.zeros(len(cells), int) if people is None else np.bincount(people).take(people) - 1
-    in_company = np.flatnonzero(n_others)
-    own = np.zeros(len(cells))
-    with_others = np.zeros(len(cells))
-    step = max(_MOST_PROJECTIONS // design.n_rows, 1)
-    for start in range(0, len(root), step):
-        projections = _projections(design, root[start : start + step])[shard.rows]
-        own += np.einsum("ij,ij->i", projections, projections)
-        if people is not None:
-            with_others[in_company] += _products_with_others(projections[in_company], people[in_company])
+    rows = np.arange(design.n_rows)[shard.rows]
+    if design.sparse and design.n_columns <= MOST_EXACT_COLUMNS:
+        own = _sparse_diagonal(design, root)[shard.rows]
+    else:
+        own = np.zeros(len(cells))
+        for projections in _projections(design, rows, root):
+            own += np.einsum("ij,ij->i", projections, projections)
     if people is not None:
-        return Leverage(own, with_others / np.maximum(n_others, 1), people)
+        n_others = np.bincount(people).take(people) - 1
+        in_company = np.flatnonzero(n_others)
+        shared = np.zeros(len(cells))
+        for projections in _projections(design, rows[in_company], root):
+            shared[in_company] += _products_with_others(projections, people[in_company]) / n_others[in_company]
+        return Leverage(own, shared, people)
     if cells.are_frequencies and cells.weights is not None:  # only one of the observations is left out
         own /= np.maximum(cells.weights, 1)
     return Leverage(own, None, None)
 
 
-def _projections(design: Design, directions: Array) -> Array:
-    """(n, k): the margins of k coefficient vectors."""
-    weights = np.ascontiguousarray(directions[:, :-1].T)
-    out = np.empty((design.n_rows, len(directions)))
+def _sparse_diagonal(design: Design, root: Array) -> Array:
+    """(n,): of all the design's rows."""
     with serial_blas():
-        map_blocks(
-            lambda block: np.add(design.matrix_of(block) @ weights, directions[:, -1], out=out[block.span]),
-            design.blocks,
-        )
+        inverse = root.T @ root
+    out = np.empty(design.n_rows)
+
+    def fill(span: slice, rows: Any) -> None:
+        data, indices, indptr = rows
+        check_columns(sparse_leverages(data, indices, indptr, inverse, out[span]))
+
+    design.run(fill)
+    return np.maximum(out, 0.0, out=out)  # collinear columns can leave rounding below 0
+
+
+def _projections(design: Design, rows: Array, root: Array) -> Iterator[Array]:
+    """The margins of these ascending rows, (len(rows), step), under a few of the root's vectors at a time."""
+    if len(rows):
+        step = max(_MOST_PROJECTIONS // len(rows), 1)
+        for start in range(0, len(root), step):
+            yield _margins(design, rows, root[start : start + step])
+
+
+def _margins(design: Design, rows: Array, directions: Array) -> Array:
+    weights = np.ascontiguousarray(directions[:, :-1].T)
+    out = np.empty((len(rows), len(directions)))
+
+    def fill(block: Block) -> None:
+        first, stop = np.searchsorted(rows, [block.span.start, block.span.stop])
+        matrix = design.matrix_of(block)
+        if stop - first < matrix.shape[0]:
+            matrix = matrix[rows[first:stop] - block.span.start]
+        np.add(matrix @ weights, directions[:, -1], out=out[first:stop])
+
+    with serial_blas():
+        map_blocks(fill, design.blocks)
     return out
 
 
@@ -82,7 +112,7 @@ def _products_with_others(vectors: Array, people: Array) -> Array:
 
 
 def _exact_root(fit: Fit) -> Array:
-    inverse = np.array([fit.solve(unit) for unit in np.eye(fit.newton.size)])
+    inverse = fit.solve(np.eye(fit.newton.size))  # a factorised Hessian takes many vectors at once
     # Columns may differ in size by many powers of ten, and collinear ones need the pivoting.
     sizes = np.sqrt(np.maximum(inverse.diagonal(), np.finfo(float).tiny))
     factor, pivots, rank, _ = dpstrf(inverse / sizes / sizes[:, None])
@@ -93,14 +123,14 @@ def _exact_root(fit: Fit) -> Array:
 def _random_root(fit: Fit) -> Array:
     """If z has covariance H, then `H^-1 z` has covariance `H^-1`."""
     newton = fit.newton
-    solve = newton.inverse_hessian(fit.loss(), fit.parameters, 0.0, _PROBE_ACCURACY)
+    solve = newton.inverse_hessian(fit.settled_loss(), fit.parameters, 0.0, _PROBE_ACCURACY)
     probes = newton.pull_back(fit.designs.total(_probes, fit.terms, SHARD_NUMBER).T).T
     penalty_noise = np.random.default_rng(0).standard_normal((_N_PROBES, newton.size - 1))
     probes[:, :-1] += penalty_noise / np.sqrt(newton.settings.C)
     return np.asarray(np.array([newton.coef(solve(probe.copy())) for probe in probes]) / np.sqrt(_N_PROBES))
 
 
-def _probes(design: Design, terms: RowTerms, number: int) -> Array:
+def _probes(design: Design, terms: LossTerms, number: int) -> Array:
     """(n_probes, d + 1): draws whose covariance is this shard's part of the Hessian."""
     rng = np.random.default_rng(1 + number)
     roots = np.sqrt(terms.curvature)

@@ -3,6 +3,9 @@
 The compiled loss is several times quicker than NumPy's `exp` and `tanh`. `packed` is as in `Objective.packed`.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from fairkernel.arrays import Array
@@ -28,6 +31,24 @@ def loss_slopes(margins: Array, packed: Array, scale: float = 1.0) -> Array:
     blocks = row_blocks(len(margins), _BLOCK_ROWS)
     map_blocks(lambda rows: _block_loss(margins[rows], packed[rows], scale, slopes[rows]), blocks)
     return slopes
+
+
+@dataclass(frozen=True, eq=False)
+class LossTerms:
+    """The first two derivatives of each row's loss by its margin, each (n,) and computed when it is first read."""
+
+    margins: Array
+    packed: Array
+
+    @cached_property
+    def gradient(self) -> Array:
+        return loss_slopes(self.margins, self.packed)
+
+    @cached_property
+    def curvature(self) -> Array:
+        out = np.empty(len(self.margins))
+        row_curvatures(self.packed, self.gradient, 0.0, out)
+        return out
 
 
 def chances(margins: Array, scale: float) -> Array:

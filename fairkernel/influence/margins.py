@@ -5,7 +5,8 @@ that choose which weight to remove, so the search can fit its noise even if it i
 """
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from fairkernel.arrays import Array
 from fairkernel.data.shards import Shards
 from fairkernel.influence.fit import Fit
 from fairkernel.influence.leverage import Leverage, leverages
-from fairkernel.influence.validation import Slopes, Validation
-from fairkernel.linear.objective import RowTerms
+from fairkernel.influence.margin_loss import LossTerms
+from fairkernel.influence.validation import MeasuredShard, Slopes, Validation
 from fairkernel.support.threads import serial_blas
 
 _STALE = 0.1  # leverages are renewed once the summed curvature has changed by this share
@@ -69,20 +70,35 @@ class RawMargins:
         return RawMargins(fit, self.validation)
 
 
+class _DatedLeverage(NamedTuple):
+    leverage: Shards[Leverage]
+    curvature: float  # the summed curvature of the fit at which it was taken
+
+
 @dataclass(frozen=True)
 class LeaveOneOutMargins:
     """Each margin as it would be had neither the fit nor the search seen that person, to one Newton step."""
 
     fit: Fit
     validation: Validation
-    leverage: Shards[Leverage]
-    curvature: float  # the summed curvature at which the leverage was taken
     steered: Shards[Array]  # how far each row has moved its own margin through the choice of weights
+    earlier: _DatedLeverage | None
 
     @classmethod
     def first(cls, fit: Fit, validation: Validation) -> "LeaveOneOutMargins":
-        leverage = leverages(fit, validation)
-        return cls(fit, validation, leverage, fit.terms.total(_summed_curvature), leverage.map(_unmoved))
+        return cls(fit, validation, validation.shards.map(_unmoved), None)
+
+    @cached_property
+    def _dated(self) -> _DatedLeverage:
+        """Found when first read: on held-out rows, a fit from which no step is taken needs none."""
+        curvature = self.fit.terms.total(_summed_curvature)
+        if self.earlier is not None and abs(curvature - self.earlier.curvature) <= _STALE * self.earlier.curvature:
+            return self.earlier
+        return _DatedLeverage(leverages(self.fit, self.validation), curvature)
+
+    @property
+    def leverage(self) -> Shards[Leverage]:
+        return self._dated.leverage
 
     def values(self) -> Shards[Array]:
         if self.validation.is_training_set(self.fit):
@@ -105,20 +121,18 @@ class LeaveOneOutMargins:
         if self.validation.is_training_set(fit):
             growth = self.validation.spread(fit.margins) / self.validation.spread(self.fit.margins)
             steered = steered.map(_sharpened, self.leverage, self.fit.terms, growth)
-        if abs(fit.terms.total(_summed_curvature) - self.curvature) > _STALE * self.curvature:
-            return replace(self.first(fit, self.validation), steered=steered.keep())
-        return replace(self, fit=fit, steered=steered.keep())
+        return LeaveOneOutMargins(fit, self.validation, steered.keep(), self._dated)
 
 
-def _summed_curvature(terms: RowTerms) -> float:
+def _summed_curvature(terms: LossTerms) -> float:
     return float(terms.curvature.sum())
 
 
-def _unmoved(leverage: Leverage) -> Array:
-    return np.zeros(len(leverage.own))
+def _unmoved(shard: MeasuredShard) -> Array:
+    return np.zeros(len(shard.cells))
 
 
-def _left_out(leverage: Leverage, terms: RowTerms, steered: Array) -> Array:
+def _left_out(leverage: Leverage, terms: LossTerms, steered: Array) -> Array:
     """The margins of training rows."""
     own_move = steered - leverage.own_effect(terms.gradient)
     self_weight = np.clip(leverage.own_effect(terms.curvature), 0, _MOST_SELF_WEIGHT)
@@ -132,7 +146,7 @@ def _damped(slopes: Slopes, leverage: Leverage) -> Slopes:
     return [each / damping for each in slopes]
 
 
-def _without_own_margins(scores: Array, leverage: Leverage, terms: RowTerms, slopes: Slopes) -> Array:
+def _without_own_margins(scores: Array, leverage: Leverage, terms: LossTerms, slopes: Slopes) -> Array:
     """Removing a row does nothing to its own leave-one-out margin."""
     residuals = terms.gradient
     corrected = scores.copy()  # a shard's value may be read again
@@ -148,7 +162,7 @@ def _steered(steered: Array, leverage: Leverage, slopes: Slopes, amounts: Array)
     return np.asarray(steered + leverage.own_effect(factors))
 
 
-def _sharpened(steered: Array, leverage: Leverage, terms: RowTerms, growth: float) -> Array:
+def _sharpened(steered: Array, leverage: Leverage, terms: LossTerms, growth: float) -> Array:
     """Removing the rows that a fit gets wrong sharpens it, and with it each row's effect on itself."""
     return np.asarray(steered - (growth - 1) * leverage.own_effect(terms.gradient))
 

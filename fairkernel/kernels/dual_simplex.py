@@ -30,9 +30,9 @@ def dual_pivots(
     One pivot moves any number of columns to their other bound (the long-step rule), so few pivots are needed.
 
     matrix: (k, n). limits: (k,). uppers, out: (n,). prices: (n,), reduced costs, which are 0 in the basis and not
-    negative where a column has no upper bound. basis: (k,) int64, and inverse: (k, k), that of `matrix[:, basis]`. Those
-    three are updated. listed: (n,) int64 and work: (4, n) float64 scratch. Returns the number of pivots, `REFUSED` or
-    `UNFINISHED`.
+    negative where a column has no upper bound. basis: (k,) int64, and inverse: (k, k), that of `matrix[:, basis]`.
+    Those three are updated. listed: (n,) int64 and work: (4, n) float64 scratch. Returns the number of pivots,
+    `REFUSED` or `UNFINISHED`.
     """
     k, n = matrix.shape
     if len(limits) != k or len(basis) != k or inverse.shape != (k, k) or work.shape != (4, n) or n < k:

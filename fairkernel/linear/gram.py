@@ -43,8 +43,8 @@ def weighted_gram(design: Design, curvatures_of: Callable[[slice], Array]) -> Ar
 
     n_lanes = min(len(blocks), _LANES if size < _LARGE_HESSIAN else _LANES_IF_LARGE)
     first, *others = map_blocks(add_up, [blocks[lane::n_lanes] for lane in range(n_lanes)])
-    lower = np.tril(sum(others, first))
-    return lower + np.tril(lower, -1).T
+    total = sum(others, first)
+    return np.where(np.tri(size, dtype=bool), total, total.T)  # the kernel fills only the lower triangle
 
 
 def _add_by_blas(dense: Array, curvatures: Array, out: Array) -> None:

@@ -18,7 +18,10 @@ _CHUNK_ROWS = 512  # enough for BLAS to reach full speed
 
 
 def cholesky_solver(matrix: Array, diagonal: Array) -> Solve:
-    """Factorise the positive semidefinite `matrix`, (k, k), with `diagonal`, (k,), in place of its own."""
+    """Factorise the positive semidefinite `matrix`, (k, k), with `diagonal`, (k,), in place of its own.
+
+    The solver also takes (m, k), which is m vectors.
+    """
     if not np.isfinite(diagonal).all():
         raise not_finite()
     scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))  # so that the columns' units do not matter
@@ -29,7 +32,7 @@ def cholesky_solver(matrix: Array, diagonal: Array) -> Solve:
         np.fill_diagonal(scaled, 1 + ridge)
         factor, failed = dpotrf(scaled, lower=True, clean=False)
         if not failed:
-            return lambda vector: scale * dpotrs(factor, scale * vector, lower=True)[0]
+            return lambda vector: scale * dpotrs(factor, (scale * vector).T, lower=True)[0].T
         ridge *= _RIDGE_GROWTH  # collinear columns made the matrix singular to rounding
 
 

@@ -67,6 +67,11 @@ class LogLoss(Sized):
         self._coef = coef
         return self.design.total(work, len(coef) + 1)
 
+    def known_at(self, coef: Array, margins: Array, residuals: Array) -> "LogLoss":
+        """This loss, moved to `coef` without a pass. A move elsewhere would overwrite the two arrays."""
+        self._coef, self.margins, self.residuals = coef, margins, residuals
+        return self
+
     def move_to(self, coef: Array) -> None:
         """Bring `margins` and `residuals` to these coefficients."""
         if not np.array_equal(coef, self._coef):

@@ -35,6 +35,12 @@ class SummedLoss:
         self._losses = shards.map(_loss, objective)
         self.in_memory = shards.is_local
 
+    @classmethod
+    def of_parts(cls, losses: Shards[LogLoss]) -> "SummedLoss":
+        summed = cls.__new__(cls)
+        summed._losses, summed.in_memory = losses, losses.is_local
+        return summed
+
     def _total(self, method: Callable[..., Array], *arguments: Any) -> Array:
         return np.asarray(self._losses.total(_call_serially, method, *arguments))
 
