@@ -21,7 +21,8 @@ def test_leverages_are_the_entries_of_the_hat_matrix(rng, monkeypatch, density, 
     monkeypatch.setattr(margins, "leverages", recorded)
     monkeypatch.setattr(leverage, "_MOST_PROJECTIONS", 3000)  # so that the vectors come in several steps
     monkeypatch.setattr("fairkernel.linear.design._BLOCK_WORK", 1000)  # and the rows in several blocks
-    fk.InfluenceReweigher(tolerance=1, validation_fraction=fraction).fit(X, y, sensitive_features=groups, row_ids=ids)
+    model = fk.InfluenceReweigher(tolerance=0, max_utility_loss=None, max_iter=1, validation_fraction=fraction)
+    model.fit(X, y, sensitive_features=groups, row_ids=ids)
     fit, measured, shards = found[0]
     assert fit.designs.only().sparse == (density < 1)
 
