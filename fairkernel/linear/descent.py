@@ -35,8 +35,6 @@ _DAMPED_STEPS = 4  # so many first steps are slow with any Hessian, if they star
 # The same for an exact Hessian, which costs several gradients. Tuned for the least work on heavy-tailed columns.
 _LEAST_AGE_IF_EXACT = 2  # steps, in which the updates may still mend it
 _SLOW_IF_EXACT = 0.6
-_STEPS_WORTH_A_HESSIAN = 5  # if more are left at the present rate, a new Hessian gets there sooner
-_SETTLED = 3e-3  # with a decrement below this share of the loss, a new Hessian serves to the end
 
 
 class Smooth(Protocol):
@@ -91,9 +89,7 @@ def approach(
     for _ in range(_MAX_STEPS):
         if inverse is not None:
             state.choose_direction(inverse)
-        if inverse is None or (
-            state.exact_hessian_is_stale(inverse.age, precision) and not state.has_converged(precision)
-        ):
+        if inverse is None or (state.exact_hessian_is_stale(inverse.age) and not state.has_converged(precision)):
             inverse = _InverseHessian(Curvature(factorise(state.parameters), is_reusable=True))
             state.choose_direction(inverse)
         if state.has_converged(precision):
@@ -192,14 +188,8 @@ class _Descent:
     def hessian_is_stale(self, trial: _Trial, hessian_age: int) -> bool:
         return self._is_far() or trial.length < 1 or (self._is_slow() and hessian_age > 0)
 
-    def exact_hessian_is_stale(self, hessian_age: int, precision: float) -> bool:
-        if hessian_age < _LEAST_AGE_IF_EXACT:
-            return False
-        rate = self._decrement / self._previous_decrement
-        if rate > _SLOW_IF_EXACT:
-            return True
-        has_far_to_go = self._decrement * rate**_STEPS_WORTH_A_HESSIAN > precision * self.value
-        return has_far_to_go and self._decrement < _SETTLED * self.value
+    def exact_hessian_is_stale(self, hessian_age: int) -> bool:
+        return hessian_age >= _LEAST_AGE_IF_EXACT and self._decrement > _SLOW_IF_EXACT * self._previous_decrement
 
     def move_to(self, trial: _Trial) -> None:
         self.parameters = trial.parameters
