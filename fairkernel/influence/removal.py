@@ -28,10 +28,11 @@ _LARGEST_LIMIT = 4  # per column. A scaled row sums to under 2 per column, so cl
 _PRICING_CHUNK = 1024  # prices worked on at a time, which fit in the first-level cache
 _PROOF_MARGIN = 1e-7  # per column: HiGHS's feasibility tolerance, which a proof of infeasibility must exceed
 
-# The small LP gets sqrt(k n) columns, which balances the sample's error against its size, and these besides.
+# The small LP's columns grow as sqrt(k n), which balances the sample's error against its size.
+_COLUMNS_PER_ROOT = 2  # with 1, more rounds of pricing are needed; past 2, the small LP itself costs more
 _EXTRA_COLUMNS = 200
 _EXTRA_COLUMNS_PER_ROW = 30
-_MOST_COLUMNS = 20_000  # in one round, however many rows there are. It takes a hundred million to reach it
+_MOST_COLUMNS = 20_000  # in one round, however many rows there are. It takes tens of millions to reach it
 _FEW_ENTRIES = 6000  # an LP of so few is solved whole in less time than sampling takes
 _SAMPLE_ROOM = 3  # a random sample never reaches this many times its expected size
 _QUANTILE_RANK = 100  # a quantile at this rank of a subsample is right to a tenth
@@ -76,7 +77,7 @@ class RemovalProblem:
         self._scales = np.array([_scale(total, self._n) for total in totals])
         self._cost_scale = _scale(cost_total, self._n)
         self._removal_can_gain = n_gainful > 0
-        balanced = int(np.sqrt(self._k * self._n)) + _EXTRA_COLUMNS + _EXTRA_COLUMNS_PER_ROW * self._k
+        balanced = int(_COLUMNS_PER_ROOT * np.sqrt(self._k * self._n)) + _EXTRA_COLUMNS + _EXTRA_COLUMNS_PER_ROW * self._k
         self._n_chosen = min(balanced, _MOST_COLUMNS)
         self._guess = Removal(True, np.empty(0), np.zeros(self._k))
 

@@ -161,7 +161,10 @@ def _gap_columns(scores: Array, cells: Cells) -> Columns:
 def _columns_with_utility(scores: Array, cells: Cells, price: float) -> Columns:
     """Rows that help the loss cost more to remove, which saves room under the limit for later steps."""
     costs = removal_costs(cells)
-    return Columns(scores, np.maximum(costs + price * scores[-1], _LEAST_COST * costs))
+    priced = price * scores[-1]
+    priced += costs
+    costs *= _LEAST_COST
+    return Columns(scores, np.maximum(priced, costs, out=priced))
 
 
 def _total_utility(scores: Array) -> float:

@@ -102,7 +102,8 @@ def _weighted_sum(shard: MeasuredShard, values: Array) -> float:
 
 
 def _summed_deviation(shard: MeasuredShard, values: Array, mean: float) -> float:
-    return _weighted_sum(shard, np.abs(values - mean))
+    deviations = values - mean
+    return _weighted_sum(shard, np.abs(deviations, out=deviations))
 
 
 def _gradients(shard: MeasuredShard, design: Design, slopes: Slopes) -> Array:

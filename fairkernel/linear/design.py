@@ -189,9 +189,8 @@ class Design(Sized):
         out = np.empty((len(directions), self.n_rows))
 
         def fill(span: slice, rows: Rows) -> None:
-            scores = np.empty((len(directions), span.stop - span.start))
-            check_columns(influence_scores(rows, residuals[span], directions, scores))
-            out[:, span] = scores
+            for k in range(len(directions)):  # one at a time, since only a single line of `out` is contiguous
+                check_columns(influence_scores(rows, residuals[span], directions[k : k + 1], out[k, span][None]))
 
         self.run(fill)
         return out
