@@ -58,7 +58,7 @@ class OneStep:
 
 def _largest_falls(scores: Array) -> Array:
     """(2,): in the widest gap and in the loss, if every row that raises it is removed."""
-    return np.asarray(-np.minimum(scores[[0, -1]], 0).sum(axis=1))
+    return np.asarray([-np.minimum(scores[row], 0).sum() for row in (0, -1)])
 
 
 def _least_weight(scores: Array, cells: Cells) -> Columns:

@@ -28,7 +28,7 @@ from fairkernel.learners.problem import read_for
 from fairkernel.support.arguments import number, seed, whole_number
 from fairkernel.support.errors import warn
 from fairkernel.support.stored import State
-from fairkernel.support.threads import thread_limit
+from fairkernel.support.threads import serial_blas, thread_limit
 
 _ENDINGS = {
     "utility_limit": "More would raise the validation loss or error; raise max_utility_loss or set it to None.",
@@ -233,7 +233,8 @@ class InfluenceReweigher(Classifier):
         arguments = RowArguments(X, y, sensitive_features, control_features, sample_weight, row_ids)
         with thread_limit(self.n_jobs):
             setup = self._set_up(learner, measuring, arguments, validation_data)
-            result = reweigh(setup.problem, method)
+            with serial_blas():  # once for all the steps, each of which would set and reset it several times
+                result = reweigh(setup.problem, method)
 
         outcome = result.outcome
         measured = outcome.measured

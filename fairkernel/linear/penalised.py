@@ -1,6 +1,7 @@
 """What the logistic solver minimises: the summed log-loss plus `|w|^2 / 2C`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,16 +21,23 @@ class Intercept:
     fitted: bool
     shift: Array
 
+    @cached_property
+    def _tie(self) -> Array:
+        """(d + 1,): what each parameter adds to the last coefficient, beyond its own place."""
+        return np.append(self.shift, -1.0)
+
     def coef(self, parameters: Array) -> Array:
         if self.fitted:
             return parameters
-        return np.append(parameters[:-1], self.shift @ parameters[:-1])
+        coef = parameters.copy()
+        coef[-1] = self.shift @ parameters[:-1]
+        return coef
 
     def pull_back(self, gradient: Array) -> Array:
         """A derivative by the coefficients, along the first axis, as one by the parameters."""
         if self.fitted:
             return gradient
-        return np.asarray(gradient + np.multiply.outer(np.append(self.shift, -1.0), gradient[-1]))
+        return np.asarray(gradient + np.multiply.outer(self._tie, gradient[-1]))
 
     def pull_back_matrix(self, hessian: Array) -> Array:
         return self.pull_back(self.pull_back(hessian).T)
