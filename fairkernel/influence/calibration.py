@@ -9,7 +9,7 @@ from fairkernel.arrays import Array
 
 _SCALES = (1e-3, 10.0)  # useless scores ask for 0, and separable rows for infinity
 _LARGEST_RATIO = 2.0  # per Newton step, which overshoots where the loss is nearly linear
-_PRECISION = 1e-2  # convergence is quadratic, so a step this small leaves about its square
+_PRECISION = 1e-3  # convergence is quadratic, so a step this small leaves about its square
 _MAX_STEPS = 30  # enough to cross the whole range of scales
 
 
