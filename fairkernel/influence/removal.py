@@ -77,7 +77,9 @@ class RemovalProblem:
         self._scales = np.array([_scale(total, self._n) for total in totals])
         self._cost_scale = _scale(cost_total, self._n)
         self._removal_can_gain = n_gainful > 0
-        balanced = int(_COLUMNS_PER_ROOT * np.sqrt(self._k * self._n)) + _EXTRA_COLUMNS + _EXTRA_COLUMNS_PER_ROW * self._k
+        balanced = (
+            int(_COLUMNS_PER_ROOT * np.sqrt(self._k * self._n)) + _EXTRA_COLUMNS + _EXTRA_COLUMNS_PER_ROW * self._k
+        )
         self._n_chosen = min(balanced, _MOST_COLUMNS)
         self._guess = Removal(True, np.empty(0), np.zeros(self._k))
 
