@@ -8,6 +8,7 @@ from numba import types
 from numba.core.types import boolean, float32, float64, int8, int16, int32, int64, none, uint8, uint32, uint64
 
 from fairkernel.kernels import (
+    bands,
     boosting,
     boundary,
     choices,
@@ -69,6 +70,7 @@ HEAPS = types.NamedTuple((INT64_MATRIX, INT64_MATRIX, VECTOR, INT32S, _own(int32
 # Each entry is a kernel and its arguments. Processes take the files in this order, so the slowest come first.
 _CALLS: list[tuple[Any, ...]] = [
     (logistic.logistic_gradient, ROWS, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR),
+    (logistic.softmax_terms, MATRIX, MATRIX, VECTOR, MATRIX),
     (logistic.row_margins, ROWS, VECTOR, VECTOR),
     (logistic.weighted_row_sum, ROWS, VECTOR, VECTOR),
     (hessian.logistic_hessian, ROWS, VECTOR, MATRIX),
@@ -126,7 +128,9 @@ _CALLS: list[tuple[Any, ...]] = [
         INT64_MATRIX,
     ),
     (quantiles.bin_scores, FROZEN_VECTOR, CODES, float64, float64, int64, INT32S),
-    (quantiles.keep_marked, INT32S, _own(boolean), INT32S),
+    (quantiles.keep_marked, CODES, _own(boolean), INT32S),
+    (quantiles.blend_ranks, VECTOR, INT64_MATRIX, MATRIX),
+    (quantiles.find_runs, FROZEN_MATRIX, INT64_MATRIX, _own(int16, 3)),
     (quantiles.gather_by_slot, FROZEN_VECTOR, CODES, INT64S, VECTOR),
     (
         quantiles.move_scores,
@@ -168,14 +172,16 @@ _CALLS: list[tuple[Any, ...]] = [
     (curves.roc_points, VECTOR, VECTOR, none, none, float64, float64, MATRIX),
     (curves.roc_points, VECTOR, VECTOR, VECTOR, VECTOR, float64, float64, MATRIX),
     (curves.summarise_curve, MATRIX, float64),
-    (curves.hull_side, MATRIX, float64, INT64S),
+    (curves.mark_corners, MATRIX, float64, _own(uint32), _own(boolean)),
+    (bands.place_rows, FROZEN_VECTOR, WIDE_CODES, VECTOR, VECTOR, _own(int8)),
+    (bands.choose_bands, MATRIX, _own(boolean), INT64S, MATRIX, MATRIX, MATRIX, float64, MATRIX, INT64_MATRIX, MATRIX),
     *((leverage.sparse_leverages, *rows, MATRIX, VECTOR) for rows in SPARSE),
     (pricing.price_columns, FROZEN_MATRIX, FROZEN_VECTOR, float64, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR),
     (pricing.draw_columns, VECTOR, float64, float64, INT64S),
     (pricing.split_bundles, FROZEN_MATRIX, FROZEN_VECTOR, VECTOR, float64, INT32S, INT64_MATRIX, MATRIX),
     (voting.add_votes, FROZEN_VECTOR, [none, CODES], MATRIX, MATRIX, VECTOR),
     (class_voting.add_class_votes, FROZEN_MATRIX, MATRIX, VECTOR, MATRIX),
-    (stops.count_stops_below, VECTOR, VECTOR, INT64S),
+    (stops.bin_margins, FROZEN_MATRIX, VECTOR, INT32S, int64, INT32S, INT64S, MATRIX),
 ]
 
 FILES = list(dict.fromkeys(kernel.__module__ for kernel, *_ in _CALLS))
