@@ -81,6 +81,7 @@ class Fit:
     n_rows: int
     weighting: Weighting
     parameters: Array
+    inherited_solve: Solve | None = None  # that of a fit which differs from this one only by the solver's error
 
     @classmethod
     def first(cls, designs: Shards[Design], settings: LogisticSettings, weighting: Weighting) -> "Fit":
@@ -93,7 +94,11 @@ class Fit:
     def refit(self, weighting: Weighting, guess: Array | None = None) -> "Fit":
         """The solver starts from the `guess` at the parameters, or else from this fit's."""
         start = self.parameters if guess is None else guess
-        return replace(self, weighting=weighting)._solved(start)
+        return replace(self, weighting=weighting, inherited_solve=None)._solved(start)
+
+    def polished(self) -> "Fit":
+        """After one more step, with the exact Hessian that influence needs anyway. It about doubles the digits."""
+        return replace(self, inherited_solve=self.solve)._solved(self.parameters)
 
     def _solved(self, start: Array | None) -> "Fit":
         with serial_blas():
@@ -124,7 +129,7 @@ class Fit:
     def solve(self) -> Solve:
         """With the exact Hessian by the parameters. The refits that follow begin with it too."""
         with serial_blas():
-            return self.newton.inverse_hessian(self.settled_loss(), self.parameters)
+            return self.inherited_solve or self.newton.inverse_hessian(self.settled_loss(), self.parameters)
 
     def directions(self, gradients: Array) -> Array:
         """(k, d + 1): the inverse Hessian times each gradient by `coef`."""

@@ -32,9 +32,11 @@ class Problem:
     can_overfit: bool  # whether the model is large enough to fit the measured rows' noise
     holdout: Holdout | None
 
-    def first_margins(self) -> Margins:
+    def first_fit(self) -> Fit:
         weighting = self.weighting if self.holdout is None else self.weighting.without(self.holdout.is_held)
-        fit = Fit.first(self.designs, self.settings, weighting)
+        return Fit.first(self.designs, self.settings, weighting)
+
+    def margins_of(self, fit: Fit) -> Margins:
         return LeaveOneOutMargins.first(fit, self.validation) if self.can_overfit else RawMargins(fit, self.validation)
 
 
@@ -46,10 +48,11 @@ class Result:
 
 def reweigh(problem: Problem, method: OneStep | TrustRegion) -> Result:
     validation = problem.validation
-    margins = problem.first_margins()
+    fit = problem.first_fit()
     measured_on = _measured_on(problem)
     if isinstance(method, OneStep):
-        return Result(method.run(margins, validation), measured_on)
+        return Result(method.run(problem.margins_of(fit), validation), measured_on)
+    margins = problem.margins_of(fit.polished())  # it sets the limit on the loss, and may be the model delivered
     start = validation.measure(margins.values())
     if method.max_utility_loss is None:
         return Result(method.run(margins, validation, start, NO_LIMIT), measured_on)

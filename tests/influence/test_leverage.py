@@ -18,6 +18,7 @@ def test_leverages_are_the_entries_of_the_hat_matrix(rng, monkeypatch, density, 
         found.append((fit, validation.shards.only().rows, leverage.leverages(fit, validation)))
         return found[-1][-1]
 
+    monkeypatch.setattr("fairkernel.influence.fit._PRECISION", 1e-20)  # the Hessian is from before the last step
     monkeypatch.setattr(margins, "leverages", recorded)
     monkeypatch.setattr(leverage, "_MOST_PROJECTIONS", 3000)  # so that the vectors come in several steps
     monkeypatch.setattr("fairkernel.linear.design._BLOCK_WORK", 1000)  # and the rows in several blocks
