@@ -10,11 +10,12 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen
 from fairkernel.data.groups import NO_STRATA, Layout
 from fairkernel.data.shards import Shards
-from fairkernel.influence.margin_loss import loss_slopes
+from fairkernel.influence.margin_loss import LossTerms
 from fairkernel.linear.design import Design
 from fairkernel.linear.linalg import Solve
+from fairkernel.linear.logloss import LogLoss
 from fairkernel.linear.newton import LogisticSettings, Newton
-from fairkernel.linear.objective import Objective, RowTerms
+from fairkernel.linear.objective import Objective
 from fairkernel.linear.summed_loss import DesignShard, SummedLoss
 from fairkernel.support.threads import serial_blas
 
@@ -80,6 +81,7 @@ class Fit:
     n_rows: int
     weighting: Weighting
     parameters: Array
+    inherited_solve: Solve | None = None  # that of a fit which differs from this one only by the solver's error
 
     @classmethod
     def first(cls, designs: Shards[Design], settings: LogisticSettings, weighting: Weighting) -> "Fit":
@@ -92,7 +94,11 @@ class Fit:
     def refit(self, weighting: Weighting, guess: Array | None = None) -> "Fit":
         """The solver starts from the `guess` at the parameters, or else from this fit's."""
         start = self.parameters if guess is None else guess
-        return replace(self, weighting=weighting)._solved(start)
+        return replace(self, weighting=weighting, inherited_solve=None)._solved(start)
+
+    def polished(self) -> "Fit":
+        """After one more step, with the exact Hessian that influence needs anyway. It about doubles the digits."""
+        return replace(self, inherited_solve=self.solve)._solved(self.parameters)
 
     def _solved(self, start: Array | None) -> "Fit":
         with serial_blas():
@@ -100,6 +106,10 @@ class Fit:
 
     def loss(self) -> SummedLoss:
         return SummedLoss(self.designs.map(DesignShard, self.weighting.cells), LOG_LOSS)
+
+    def settled_loss(self) -> SummedLoss:
+        """For Hessians at this fit, which then need no pass to find the rows' terms."""
+        return SummedLoss.of_parts(self.designs.map(_settled_loss, self.terms, self.coef))
 
     @property
     def coef(self) -> Array:
@@ -111,7 +121,7 @@ class Fit:
         return self.designs.map(Design.margins, self.coef).keep()
 
     @cached_property
-    def terms(self) -> Shards[RowTerms]:
+    def terms(self) -> Shards[LossTerms]:
         """Of the training rows."""
         return self.weighting.cells.map(_terms, self.margins)
 
@@ -119,7 +129,7 @@ class Fit:
     def solve(self) -> Solve:
         """With the exact Hessian by the parameters. The refits that follow begin with it too."""
         with serial_blas():
-            return self.newton.inverse_hessian(self.loss(), self.parameters)
+            return self.inherited_solve or self.newton.inverse_hessian(self.settled_loss(), self.parameters)
 
     def directions(self, gradients: Array) -> Array:
         """(k, d + 1): the inverse Hessian times each gradient by `coef`."""
@@ -129,16 +139,20 @@ class Fit:
 
     def influence(self, directions: Array) -> Shards[Array]:
         """(k, n) in each shard: the change in each quantity, given its direction, when a row is removed."""
-        return self.designs.map(_influence, self.weighting.cells, self.margins, directions)
+        return self.designs.map(_influence, self.terms, directions)
 
 
 def _described(design: Design) -> tuple[int, Array, bool]:
     return design.n_rows, design.shift, design.sparse
 
 
-def _terms(cells: Cells, margins: Array) -> RowTerms:
-    return RowTerms(cells.codes, weights_of(cells), margins)
+def _terms(cells: Cells, margins: Array) -> LossTerms:
+    return LossTerms(margins, LOG_LOSS.packed(cells))
 
 
-def _influence(design: Design, cells: Cells, margins: Array, directions: Array) -> Array:
-    return design.influence(loss_slopes(margins, LOG_LOSS.packed(cells)), directions)
+def _influence(design: Design, terms: LossTerms, directions: Array) -> Array:
+    return design.influence(terms.gradient, directions)
+
+
+def _settled_loss(design: Design, terms: LossTerms, coef: Array) -> LogLoss:
+    return LogLoss(design, terms.packed).known_at(coef, terms.margins, terms.gradient)
