@@ -122,3 +122,13 @@ def test_a_tolerance_as_large_as_the_rates_is_remarked_on(biased):
     y = X[:, 1] + np.random.default_rng(0).normal(size=len(X)) > 2.5
     with pytest.warns(fk.FairnessWarning, match="about as large as the rates"):
         fk.InfluenceReweigher(None, "false_positive_rate_parity").fit(X, y, sensitive_features=groups)
+
+
+def test_twenty_rows_per_coefficient_do_not_hide_the_gap():
+    fresh = rows_of(make_biased(20_000, 60, bias=1.5, random_state=99))
+    for seed in range(3):
+        X, y, groups = rows_of(make_biased(4000, 60, bias=1.5, random_state=seed))
+        model = fk.InfluenceReweigher(None, "demographic_parity", max_utility_loss=None)
+        model.fit(X, y, sensitive_features=groups)
+        assert model.measured_on_ == "leave-one-out"
+        assert figures(model, "demographic_parity", *fresh)[2] <= model.violation_interval_[1]

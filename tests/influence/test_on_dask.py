@@ -92,7 +92,7 @@ def test_workers_agree_with_memory_and_losing_one_loses_nothing(kill_a_worker, c
 
 @pytest.mark.parametrize(
     ("n_rows", "n_columns", "settings", "measured_on"),
-    [(6000, 4, {"max_iter": 4}, "training"), (600, 30, TWO_STEPS, "leave-one-out")],
+    [(15_000, 4, {"max_iter": 4}, "training"), (600, 30, TWO_STEPS, "leave-one-out")],
 )
 def test_weighted_rows_sorted_by_group(rng, n_rows, n_columns, settings, measured_on):
     X, y, groups = rows_of(n_rows, n_columns)
