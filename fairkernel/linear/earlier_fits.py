@@ -10,6 +10,9 @@ _SAME = 1e-20  # weights whose mean squared difference is less differ by roundin
 # A fit's optimum is only roughly linear in its weights, so a distant fit is trusted less.
 _DOUBT = 0.1  # per squared distance: for the fit's own imprecision, and for what the weights do not explain
 _DOUBT_FROM_CURVATURE = 0.5  # per fourth power of the distance. Both gave the fewest passes; a third of either serves
+# A fit past this squared distance has learnt other labels, and even a little of it spoils a nearly separable fit.
+_FURTHEST = 0.5
+_ABOUT_AS_NEAR = 1.5  # times the nearest fit's squared distance, for when all are far
 
 
 class EarlierFits:
@@ -35,11 +38,11 @@ class EarlierFits:
     def predict(self, objective: Objective) -> Array:
         """The optima, combined with the factors that add up to 1 and best rebuild this new objective's weights."""
         offsets = self._places - self._place(objective)
-        products = offsets @ offsets.T
-        squares = products.diagonal()
-        doubts = _DOUBT * squares + _DOUBT_FROM_CURVATURE * squares**2
-        factors = np.linalg.solve(products + np.diag(doubts), np.ones(len(self)))
-        return np.asarray(factors / factors.sum() @ np.array(self._optima))
+        squares = np.square(offsets).sum(axis=1)
+        near = np.flatnonzero(squares <= max(_FURTHEST, _ABOUT_AS_NEAR * squares.min()))
+        doubts = _DOUBT * squares[near] + _DOUBT_FROM_CURVATURE * squares[near] ** 2
+        factors = np.linalg.solve(offsets[near] @ offsets[near].T + np.diag(doubts), np.ones(len(near)))
+        return np.asarray(factors / factors.sum() @ np.array(self._optima)[near])
 
     def _place(self, objective: Objective) -> Array:
         return np.asarray(self._scale * objective.signed_weights.ravel())

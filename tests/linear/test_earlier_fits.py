@@ -31,6 +31,10 @@ def test_a_start_goes_on_past_the_last_fit_but_not_too_far():
     assert 1.8 < fits_at([0.0, 0.4]).predict(shifted(0.6))[0] < 2.2
 
 
+def test_a_far_fit_is_ignored():
+    assert_allclose(fits_at([0.0, 3.0]).predict(shifted(0.2)), [1.0, 0.0])
+
+
 def test_the_size_of_the_weights_does_not_matter():
     expected = fits_at([0.0, 0.3, 1.5]).predict(shifted(0.5))
     assert_allclose(fits_at([0.0, 0.3, 1.5], 1e6).predict(shifted(0.5, 1e6)), expected)
