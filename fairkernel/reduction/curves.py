@@ -140,6 +140,9 @@ class MixtureCurve:
         self.n_fits = len(self._task.fit_seconds)
         self.measured_on = self._setup.measured_on
         self.plain = self._point_of(self._driver.plain_means, self._task.constraints, "plain")
+        self._mixed: dict[float, Solved] = {}
+        for value in axis.tightest_first(values):
+            self._mixed[value] = self._mix(value)
         self._warn(values)
 
     def _warn(self, values: list[float]) -> None:
@@ -162,12 +165,27 @@ class MixtureCurve:
         return constraints if self._template.randomized else for_one_model(constraints)
 
     def _mix(self, value: float) -> Solved:
+        if value in self._mixed:
+            return self._mixed[value]
         solution, constraints = self._driver.mix(self._constraints_at(value))
+        solution = self._no_worse_than_tighter(value, solution, constraints)
         if (searched := self._searched.get(value)) is not None:
             is_met = constraints.worst_excess(solution.means) <= ROUNDING
             status = "infeasible" if searched.status == "converged" and not is_met else searched.status
             solution = replace(solution, status=status, gap=min(solution.gap, searched.gap))
         return Solved(solution, constraints)
+
+    def _no_worse_than_tighter(self, value: float, solution: Solution, constraints: Constraints) -> Solution:
+        """A mixture gives up a little error for a smaller lottery, which must not make the curve dip."""
+        in_order = self._axis.tightest_first([*self._mixed, value])
+        position = in_order.index(value)
+        if not position:
+            return solution
+        tighter = self._mixed[in_order[position - 1]].solution
+        if tighter.error >= solution.error or constraints.worst_excess(tighter.means) > ROUNDING:
+            return solution
+        violation = constraints.violation(tighter.means)
+        return replace(tighter, violation=violation, status=solution.status, gap=solution.gap, bound=solution.bound)
 
     def _point_of(self, means: Array, constraints: Constraints, status: str) -> Point:
         return _point(means, constraints, self._setup.measured, self._setup.parity, status)
