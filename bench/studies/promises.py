@@ -32,7 +32,7 @@ CLASSIFIERS = {
     "postprocessor": fk.FairPostprocessor,
     "one model": fk.FairClassifier,
 }
-COLUMNS = {"narrow linear": 8, "wide linear": 120, "tree": 8, "LightGBM": 8, "forest": 8}
+COLUMNS = {"narrow linear": 8, "linear": 40, "wide linear": 120, "tree": 8, "LightGBM": 8, "forest": 8}
 SIZES = 2_000, 8_000, 30_000
 CRITERIA = "demographic_parity", "equal_opportunity", "equalized_odds"
 

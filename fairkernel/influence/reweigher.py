@@ -252,7 +252,7 @@ class InfluenceReweigher(Classifier):
         self.status_ = outcome.status
         self.error_ = measured.error
         self.violation_ = measured.gap
-        self.violation_interval_ = constraints.violation_interval(measured.means)
+        self.violation_interval_ = constraints.violation_interval(measured.means, result.interval_level)
         self.measured_on_ = result.measured_on
         self.history_ = outcome.history
         self.n_iter_ = len(outcome.history)

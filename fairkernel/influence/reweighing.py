@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from fairkernel.arrays import Array
 from fairkernel.data.shards import Shards
+from fairkernel.fairness.capacity import INTERVAL_LEVEL, LEVEL_ON_FITTED_ROWS
 from fairkernel.influence.fit import Fit, Weighting
 from fairkernel.influence.margins import LeaveOneOutMargins, Margins, RawMargins
 from fairkernel.influence.one_step import OneStep
@@ -44,6 +45,11 @@ class Problem:
 class Result:
     outcome: Outcome
     measured_on: str
+
+    @property
+    def interval_level(self) -> float:
+        """Rows that were both trained on and measured flatter the gap, even with each left out of its own score."""
+        return LEVEL_ON_FITTED_ROWS if self.measured_on in ("training", "leave-one-out") else INTERVAL_LEVEL
 
 
 def reweigh(problem: Problem, method: OneStep | TrustRegion) -> Result:

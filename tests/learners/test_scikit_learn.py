@@ -143,7 +143,7 @@ def test_the_sampler_and_the_reweigher_have_work_to_do_in_the_checks(blobs):
     assert np.bincount(Sampler().fit(*blobs).sample_indices_).max() > 1
     # The blobs lie so far apart that the reweigher has no errors to even out, unlike the checks with random labels.
     X, y = blobs
-    assert np.ptp(Reweigher().fit(X, np.random.default_rng(0).permutation(y)).sample_weight_) > 0
+    assert np.ptp(Reweigher().fit(X, np.random.default_rng(1).permutation(y)).sample_weight_) > 0
 
 
 def test_the_loss_limit_binds_in_the_checks():
