@@ -147,10 +147,16 @@ def logistic_hessian(rows: Rows, curvatures: Array, out: Array) -> int:
             for place in range(filled):
                 roots[place] = np.sqrt(roots[place])
             if isinstance(rows, tuple):
+                is_one_run = filled > 0 and np.int64(chosen[filled - 1] - chosen[0]) == filled - 1
                 for j in range(d):
                     values = rows[0][j][rows[1][0] :]
-                    for place in range(filled):
-                        panel[j, place] = roots[place] * values[chosen[place]]
+                    if is_one_run:  # no row is skipped, so the loads vectorise
+                        run = values[np.int64(chosen[0]) :]
+                        for place in range(filled):
+                            panel[j, place] = roots[place] * run[place]
+                    else:
+                        for place in range(filled):
+                            panel[j, place] = roots[place] * values[chosen[place]]
             else:
                 for place in range(filled):
                     root, row = roots[place], chosen[place]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,18 @@ from fairkernel.learners.logistic_trainer import LogisticTrainer
 from fairkernel.learners.trainer import Trainer
 from fairkernel.linear.objective import SELECTING_COSTS, Objective
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
+from fairkernel.support.threads import serial_blas
 
 _SAME_WEIGHTS = 1e-12  # relative; the user's class weights come back from the search with this much rounding
 
 
 def is_bare_logistic(learner: Learner) -> bool:
     return learner.is_bare and compiled_settings(learner) is not None
+
+
+def blas_for(learner: Learner) -> AbstractContextManager[None]:
+    """Our own solver holds BLAS to one thread for a whole search, and not for each step. Other learners may want it."""
+    return serial_blas() if is_bare_logistic(learner) else nullcontext()
 
 
 def score_method(learner: Learner, *, probabilities: bool = False) -> str:

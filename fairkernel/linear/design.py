@@ -36,6 +36,7 @@ _LEAST_SPREAD = 1e-3  # so that a constant column is shifted only if it is large
 
 _NARROW_COLUMNS = 32  # shorter rows do not fill the vector registers, so they are quicker read by column
 _SMALL_COPY_BYTES = 1 << 27  # the largest X that is copied for that
+_TRANSPOSED_ENTRIES = 1 << 14  # at a time, which stay in the second-level cache
 _COMPRESSED_ENTRIES = 1 << 18  # compressed at a time, so that the scratch space stays in cache
 _PREDICTED_ENTRIES = 1 << 19  # in a block at prediction, which all models read while it is in cache
 
@@ -55,6 +56,14 @@ class SparseRows(NamedTuple):
 
 def _floats(values: Array) -> Array:
     return frozen(values if values.dtype == np.float32 else np.ascontiguousarray(values, np.float64))
+
+
+def _transposed(block: Array) -> Array:
+    """A few rows at a time, since NumPy would read the whole block again for each column."""
+    columns = np.empty(block.shape[::-1], np.float32 if block.dtype == np.float32 else np.float64)
+    for rows in row_blocks(len(block), max(_TRANSPOSED_ENTRIES // block.shape[1], 1)):
+        columns[:, rows] = block[rows].T
+    return frozen(columns)
 
 
 def _sample(matrix: Array) -> Array:
@@ -134,7 +143,7 @@ class Design(Sized):
         block = matrix[span] - self.shift if is_shifted else matrix[span]
         is_narrow = self.n_columns < _NARROW_COLUMNS and matrix.nbytes <= _SMALL_COPY_BYTES
         if by_column or is_narrow:
-            return _floats(block.T), (0, len(block))
+            return (_floats(block.T) if by_column else _transposed(block)), (0, len(block))
         return _floats(block)
 
     def _compress(self, dense: Array) -> Rows:

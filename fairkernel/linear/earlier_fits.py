@@ -3,6 +3,7 @@
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.linear.linalg import cholesky_solver
 from fairkernel.linear.objective import Objective
 
 _SAME = 1e-20  # weights whose mean squared difference is less differ by rounding
@@ -40,8 +41,11 @@ class EarlierFits:
         offsets = self._places - self._place(objective)
         squares = np.square(offsets).sum(axis=1)
         near = np.flatnonzero(squares <= max(_FURTHEST, _ABOUT_AS_NEAR * squares.min()))
+        if len(near) == 1:
+            return self._optima[int(near[0])]
         doubts = _DOUBT * squares[near] + _DOUBT_FROM_CURVATURE * squares[near] ** 2
-        factors = np.linalg.solve(offsets[near] @ offsets[near].T + np.diag(doubts), np.ones(len(near)))
+        products = offsets[near] @ offsets[near].T
+        factors = cholesky_solver(products, squares[near] + doubts)(np.ones(len(near)))
         return np.asarray(factors / factors.sum() @ np.array(self._optima)[near])
 
     def _place(self, objective: Objective) -> Array:

@@ -16,7 +16,7 @@ from fairkernel.fairness.capacity import Fitting
 from fairkernel.fairness.notes import remark_on
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.base import TWO_COLUMNS, ConstrainedClassifier, or_logistic
-from fairkernel.learners.binary import score_method
+from fairkernel.learners.binary import blas_for, score_method
 from fairkernel.learners.class_trainers import class_trainer
 from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.folds import ids_among
@@ -267,7 +267,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         self, arguments: RowArguments, learner: Learner, parity: Parity, model_seed: int
     ) -> tuple[Setup, FitResult]:
         settings = self._search_settings()
-        with thread_limit(self.n_jobs), Progress(self.verbose, self.callback) as progress:
+        with thread_limit(self.n_jobs), blas_for(learner), Progress(self.verbose, self.callback) as progress:
             problem = self._problem(arguments, learner, parity, model_seed)
             setup = Setup.of(problem, model_seed)
             engine = self._engine(problem)

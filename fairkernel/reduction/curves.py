@@ -19,6 +19,7 @@ from fairkernel.fairness.notes import remark_on
 from fairkernel.fairness.one_model import for_one_model
 from fairkernel.fairness.parity import Parity, constant_error
 from fairkernel.learners.base import or_logistic
+from fairkernel.learners.binary import blas_for
 from fairkernel.learners.copies import fresh_copy
 from fairkernel.learners.learner import Learner
 from fairkernel.reduction.class_oracle import ClassOracle
@@ -121,7 +122,7 @@ class MixtureCurve:
         learner = Learner(or_logistic(template.estimator), model_seed, fit_params, verbose=template.verbose)
         self._searched: dict[float, Solution] = {}
         tightest, *looser = axis.tightest_first(values)
-        with Progress(template.verbose, template.callback) as progress:
+        with blas_for(learner), Progress(template.verbose, template.callback) as progress:
             problem = template._problem(arguments, learner, template._parity(), model_seed)
             self._setup = Setup.of(problem, model_seed)
             self._task = template._task(problem)
