@@ -8,6 +8,7 @@ from fairkernel.support.errors import warn
 # Decisions count as constant if the labels' selection rates are this near: they then say nothing of the label.
 _NEAR = 0.005
 _LEAST_GAIN = 0.005  # of a constant's error: the best of many cut-offs gains this much by chance
+_FEWEST_ROWS = 2  # of two labels. Rows that add up to less must have small weights
 
 
 def warn_if_constant(means: Array, totals: Array, unconstrained_is_useful: bool, meets_bounds: bool = True) -> bool:
@@ -29,6 +30,11 @@ def warn_if_constant(means: Array, totals: Array, unconstrained_is_useful: bool,
         cause = "the limits leave no room for anything better, or that X says little about y"
     elif unconstrained_is_useful:
         cause = "the constraint leaves no room for anything better. Loosen it, or merge small groups"
+    elif sizes.sum() < _FEWEST_ROWS:
+        cause = (
+            "the weights are tiny. Learners take a weight for a count of rows, so their penalties outweigh the data. "
+            "Divide sample_weight by its mean"
+        )
     else:
         cause = (
             "even without the constraint, no cut-off on the learner's scores beats a constant at these error costs. "

@@ -90,6 +90,13 @@ def test_a_constraint_that_gives_a_constant_is_explained(rng, method):
         method(GaussianNB(), tolerance=0).fit(groups[:, None] * 1.0, y, sensitive_features=groups)
 
 
+@pytest.mark.parametrize("method", [fk.ExponentiatedGradient, fk.FairClassifier, fk.InfluenceReweigher])
+def test_tiny_weights_that_give_a_constant_are_explained(biased, method):
+    X, y, groups = biased
+    with pytest.warns(fk.FairnessWarning, match="constant classifier.*the weights are tiny"):
+        method().fit(X, y, sensitive_features=groups, sample_weight=np.full(len(y), 1e-12))
+
+
 def test_one_class_is_explained(biased):
     X, y, groups = biased
     with pytest.warns(fk.FairnessWarning, match="constant classifier.*one class"):
