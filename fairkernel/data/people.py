@@ -12,7 +12,8 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import check_rows, frozen
-from fairkernel.data.features import check_ids, row_hashes, take_rows
+from fairkernel.data.features import take_rows
+from fairkernel.data.hashing import check_ids, row_hashes
 from fairkernel.kernels.encoding import factorize
 from fairkernel.support.errors import checked
 

@@ -7,7 +7,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen
-from fairkernel.data.features import row_hashes, uniforms
+from fairkernel.data.hashing import row_hashes, uniforms
 from fairkernel.data.selection import nearest_rows
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
-from fairkernel.data.features import row_hashes, uniforms
+from fairkernel.data.hashing import row_hashes, uniforms
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.learners.validation import with_people
 

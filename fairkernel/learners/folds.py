@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import one_column
-from fairkernel.data.features import row_hashes, uniforms
+from fairkernel.data.hashing import row_hashes, uniforms
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.shards import InMemory, Shards
 from fairkernel.data.splits import fold_numbers, held_out_rows

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen
-from fairkernel.data.features import row_hashes, uniforms
+from fairkernel.data.hashing import row_hashes, uniforms
 from fairkernel.kernels.quantiles import NO_BLOCK, TILE_ROWS, find_runs, move_scores, spread_blocks
 from fairkernel.postprocessing.score_quantiles import LEVELS, STEPS, ScoreQuantiles
 from fairkernel.rules.draws import lot_hashes

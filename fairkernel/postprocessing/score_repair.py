@@ -11,9 +11,9 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from fairkernel.arrays import Array
 from fairkernel.data.columns import check_rows, numbers
-from fairkernel.data.features import check_ids
 from fairkernel.data.group_columns import Names
 from fairkernel.data.groups import NO_STRATA, UNKNOWN, Layout, encode_slots
+from fairkernel.data.hashing import check_ids
 from fairkernel.data.reading import read_shards
 from fairkernel.kernels.quantiles import NO_SLOT
 from fairkernel.learners.base import ROUTED, Estimator

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from fairkernel.arrays import Array
-from fairkernel.data.features import uniforms
+from fairkernel.data.hashing import uniforms
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.limits import Bound
 from fairkernel.rules.lots import Lots

@@ -8,7 +8,8 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.columns import check_rows
-from fairkernel.data.features import check_ids, row_hashes, stepped_on, take_rows, uniforms
+from fairkernel.data.features import take_rows
+from fairkernel.data.hashing import check_ids, row_hashes, stepped_on, uniforms
 from fairkernel.data.per_row import read_lazily
 from fairkernel.data.shards import SHARD_NUMBER
 from fairkernel.rules.batches import BatchNeeds

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.columns import frozen
-from fairkernel.data.features import row_hashes
+from fairkernel.data.hashing import row_hashes
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.rules.batches import BatchNeeds, batch_needs
 from fairkernel.rules.class_rule import ClassScores

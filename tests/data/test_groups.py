@@ -15,8 +15,8 @@ from numpy.testing import assert_array_equal
 
 import fairkernel as fk
 from fairkernel.data.columns import MissingValueError
-from fairkernel.data.features import check_ids, row_hashes
 from fairkernel.data.groups import NO_STRATA, Layout, encode_slots
+from fairkernel.data.hashing import check_ids, row_hashes
 
 NAMED = {
     "dict": dict,

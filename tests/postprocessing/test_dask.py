@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import fairkernel as fk
-from fairkernel.data.features import row_hashes, uniforms
+from fairkernel.data.hashing import row_hashes, uniforms
 from fairkernel.postprocessing import merged_curves
 from tests.spread import FEATURES, as_arrays, as_frames, fit, in_memory, table
 

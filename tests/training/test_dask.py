@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fairkernel as fk
-from fairkernel.data.features import row_hashes, uniforms
+from fairkernel.data.hashing import row_hashes, uniforms
 from fairkernel.training import bases
 from tests.spread import FEATURES, as_arrays, as_frames, fit, in_memory, table
 

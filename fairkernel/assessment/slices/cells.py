@@ -7,7 +7,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.assessment.slices.bins import Binned
 from fairkernel.assessment.slices.copies import common_copies, rate_scatter, size_scatter
-from fairkernel.data.features import row_hashes
+from fairkernel.data.hashing import row_hashes
 from fairkernel.kernels.slices import HITS, ROWS, SQUARES, WEIGHT
 
 # After the kernels' four sums come those of products over independent units, for the sandwich variance.
