@@ -12,7 +12,7 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.shards import Shards
-from fairkernel.fairness.capacity import Fitting, cannot_overfit, thinnest_cell
+from fairkernel.fairness.capacity import Evidence, Fitting
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import rates_of
 from fairkernel.fairness.screening import name_thin_groups, name_unmeasured_groups
@@ -75,7 +75,7 @@ class Measuring:
 
         weighting = Weighting.of(cells.map(_weighted_by_label, costs))
         # Rows that are trained on each get a weight of their own, which fits the gap far more closely.
-        fitting = Fitting.ONE_MODEL if given is None and holdout is None else Fitting.PLAIN
+        fitting = Fitting.ROW_WEIGHTS if given is None and holdout is None else Fitting.PLAIN
         can_overfit = _can_overfit(len(shift), validation.table, validation.constraints, fitting)
         problem = Problem(designs, layer.settings, weighting, validation, can_overfit, holdout)
         return Setup(problem, layer, binary, rows.columns)
@@ -93,7 +93,7 @@ class Measuring:
 
     def _lacks_leverages(self, rows: Rows, n_columns: int, costs: Array) -> bool:
         """Whether measuring on the training rows needs exact leverages, which cannot be had."""
-        if not _can_overfit(n_columns, rows.table, self._constraints(rows.table, costs), Fitting.ONE_MODEL):
+        if not _can_overfit(n_columns, rows.table, self._constraints(rows.table, costs), Fitting.ROW_WEIGHTS):
             return False
         return n_columns > MOST_EXACT_COLUMNS or people_span_shards(rows)
 
@@ -114,7 +114,7 @@ class Measuring:
 
 
 def _can_overfit(n_columns: int, table: CellTable, constraints: Constraints, fitting: Fitting) -> bool:
-    return not cannot_overfit(n_columns + 1, thinnest_cell(table, constraints.sizes), fitting)
+    return not Evidence.of(table, constraints.sizes).cannot_overfit(n_columns + 1, fitting)
 
 
 def _with_matrix(shard: Shard, features: Callable[[Any], Any]) -> Shard:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,10 +17,10 @@ from fairkernel.data.scored import ScoredRows, ScoredShard
 from fairkernel.fairness.capacity import (
     INTERVAL_LEVEL,
     LEVEL_ON_FITTED_ROWS,
+    Evidence,
     Fitting,
-    cannot_overfit,
+    Optimism,
     effective_rows,
-    thinnest_cell,
 )
 from fairkernel.fairness.screening import name_unmeasured_groups
 from fairkernel.learners.folds import Fold, split_rows
@@ -83,6 +83,7 @@ class Plan:
     rows: Rows  # with their people known
     folds: list[Fold]
     make_part: Callable[[Fold | None], Part]
+    flattery: float = 0.0  # of one model on its own rows: see `Evidence.flattery`
 
     def parts(self) -> Iterator[Part]:
         """One at a time, since each holds a copy of its rows."""
@@ -101,9 +102,9 @@ class Plan:
         return {0: "training", 1: "holdout"}.get(len(self.folds), "cross-validation")
 
     @property
-    def interval_level(self) -> float:
-        """The level at which the interval of a model that was fitted to its limits covers 95% of the time."""
-        return INTERVAL_LEVEL if self.folds else LEVEL_ON_FITTED_ROWS
+    def optimism(self) -> Optimism:
+        """Of a model that was fitted to its limits."""
+        return Optimism(INTERVAL_LEVEL if self.folds else LEVEL_ON_FITTED_ROWS, self.flattery)
 
     @property
     def shares(self) -> Array:
@@ -140,6 +141,19 @@ class Plan:
         return models, measured.whole().scores
 
 
+class _Whole(NamedTuple):
+    """All the rows as one part, and the size of the learner on them."""
+
+    part: Part
+    n_parameters: float
+
+    @classmethod
+    def of(cls, learner: Learner, rows: Rows, target: Target) -> "_Whole":
+        part = learner.part(rows, target)  # only a Pipeline's fitted steps tell how many columns they make
+        n_columns = part.train.columns.count or np.asarray(part.X).size // rows.table.n_rows
+        return cls(part, learner.n_parameters(n_columns, rows.layout.n_classes))
+
+
 @dataclass(frozen=True)
 class Validation:
     """`setting` is the user's, whose parameter is called `name`."""
@@ -156,18 +170,23 @@ class Validation:
         return isinstance(self.setting, str) and self.setting == "auto"
 
     def plan(self, learner: Learner, rows: Rows, target: Target, rate_sizes: RateSizes) -> Plan:
+        has_known_size = learner.n_parameters(0) < math.inf
         if self.setting is None:
             if self.guaranteed or self.has_ids:
                 rows = with_people(rows, thorough=False)
+            if self.fitting is Fitting.ONE_MODEL and has_known_size:
+                evidence = Evidence.of(rows.table, rate_sizes(rows.table))
+                return self._on_all_rows(_Whole.of(learner, rows, target), evidence)
             return _plan(learner, rows, target, [])
         # Margins allow for sampling noise alone, so they would not hold on rows that were fitted to the limits.
         needs_new_rows = self.guaranteed and self.fitting is not Fitting.PLAIN
-        if self.is_auto and not needs_new_rows and learner.n_parameters(0) < math.inf:
+        if self.is_auto and not needs_new_rows and has_known_size:
             rows = with_people(rows, thorough=False)
-            thinnest = thinnest_cell(rows.table, rate_sizes(rows.table))
-            part = _whole_if_safe(learner, rows, target, thinnest, self.fitting)
-            if part is not None:
-                return Plan(rows, [], lambda _: part)
+            evidence = Evidence.of(rows.table, rate_sizes(rows.table))
+            if evidence.cannot_overfit(learner.n_parameters(0, rows.layout.n_classes), self.fitting):
+                whole = _Whole.of(learner, rows, target)
+                if evidence.cannot_overfit(whole.n_parameters, self.fitting):
+                    return self._on_all_rows(whole, evidence)
         rows = with_people(rows)
         folds = self._auto_folds(rows, rate_sizes) if self.is_auto else self._split(self.setting, rows)
         if len(folds) > 1 and self.fitting is Fitting.ONE_MODEL:
@@ -175,6 +194,10 @@ class Validation:
         plan = _plan(learner, rows, target, folds)
         name_unmeasured_groups(rows.table, plan.measured)
         return plan
+
+    def _on_all_rows(self, whole: _Whole, evidence: Evidence) -> Plan:
+        flattery = evidence.flattery(whole.n_parameters) if self.fitting is Fitting.ONE_MODEL else 0.0
+        return Plan(whole.part.held, [], lambda _: whole.part, flattery)
 
     def _split(self, setting: Any, rows: Rows) -> list[Fold]:
         return split_rows(setting, rows, self.seed, self.name)
@@ -200,13 +223,3 @@ class Validation:
 
 def _plan(learner: Learner, rows: Rows, target: Target, folds: list[Fold]) -> Plan:
     return Plan(rows, folds, lambda fold: learner.part(rows, target, fold))
-
-
-def _whole_if_safe(learner: Learner, rows: Rows, target: Target, thinnest: float, fitting: Fitting) -> Part | None:
-    """All the rows as one part, if the learner is too small to overfit the thinnest cell."""
-    n_classes = rows.layout.n_classes
-    if not cannot_overfit(learner.n_parameters(0, n_classes), thinnest, fitting):
-        return None
-    part = learner.part(rows, target)  # only a Pipeline's fitted steps tell how many columns they make
-    n_columns = part.train.columns.count or np.asarray(part.X).size // rows.table.n_rows
-    return part if cannot_overfit(learner.n_parameters(n_columns, n_classes), thinnest, fitting) else None

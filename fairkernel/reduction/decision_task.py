@@ -36,7 +36,7 @@ class DecisionTask:
             oracle.aim_at(self.constraints)
         self.units = Units(error=parity.cost_scale)
         self._randomized = randomized
-        self._interval_level = plan.interval_level
+        self._optimism = plan.optimism
 
     def driver(self, settings: Settings) -> Driver:
         """The user's precision is in the units of their costs."""
@@ -87,4 +87,4 @@ class DecisionTask:
         return self.oracle.members(solution)
 
     def violation_interval(self, solved: Solved) -> tuple[float, float]:
-        return solved.constraints.violation_interval(solved.solution.means, self._interval_level)
+        return self._optimism.violation_interval(solved.constraints, solved.solution.means)

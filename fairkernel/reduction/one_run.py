@@ -29,7 +29,7 @@ def fit_in_one_run(problem: Problem, engine: Engine, progress: Progress) -> FitR
         status=run.status,
         error=run.error,
         violation=run.constraints.violation(run.means),
-        violation_interval=run.constraints.violation_interval(run.means, problem.plan.interval_level),
+        violation_interval=problem.plan.optimism.violation_interval(run.constraints, run.means),
         optimality_gap=math.nan,
         bound=math.nan,
         history=[units.convert(as_record(step)) for step in run.trained.history],

@@ -160,12 +160,19 @@ class FairClassifier(ConstrainedClassifier):
         if not rows.table.class_totals.all():
             raise ValueError("y has one class only, and a model needs both.")
         has_ids = arguments.row_ids is not None
-        validation = Validation(self.validation, "validation", model_seed, has_ids, Fitting.ONE_MODEL)
+        validation = Validation(
+            self.validation,
+            "validation",
+            model_seed,
+            has_ids,
+            Fitting.ONE_MODEL,
+            guaranteed=parity.confidence is not None,
+        )
         return Runner(Problem.of(learner, score_method(learner), rows, parity, validation), engine)
 
     def _store(self, problem: Problem, run: Run) -> None:
         calibration = calibrate(run.trained.measured)
-        interval = run.constraints.violation_interval(run.means, problem.plan.interval_level)
+        interval = problem.plan.optimism.violation_interval(run.constraints, run.means)
         scale = run.parity.cost_scale
 
         self._record_columns(problem.rows.columns)

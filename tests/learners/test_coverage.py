@@ -40,7 +40,9 @@ def true_gap(model):
         (fk.ExponentiatedGradient(), 1400, 60, "cross-validation"),
         (fk.FairPostprocessor(use_groups=False), 1400, 60, "cross-validation"),
         (fk.FairPostprocessor(use_groups=False), 300, 10, "training"),
-        (fk.FairClassifier(), 1000, 10, "holdout"),
+        (fk.FairClassifier(), 1400, 30, "holdout"),
+        (fk.FairClassifier(), 520, 10, "training"),
+        (fk.FairClassifier(), 1000, 10, "training"),
         (fk.FairClassifier(), 7000, 10, "training"),
     ],
 )
@@ -60,7 +62,29 @@ def test_even_a_shallow_tree_is_held_out(kind):
 def test_confidence_never_rests_on_rows_that_were_fitted_to_the_limits():
     settings = {"tolerance": 0.1, "confidence": 0.9}
     assert fitted(fk.ExponentiatedGradient(**settings), 3000, 3).measured_on_ == "cross-validation"
+    assert fitted(fk.FairClassifier(**settings), 30_000, 3).measured_on_ == "holdout"
     assert fitted(fk.FairPostprocessor(**settings), 3000, 3).measured_on_ == "training"
+
+
+def test_one_narrow_model_for_many_groups_is_fairer_from_all_rows():
+    """A held-out quarter is so noisy that meeting the limits on it distorts the model, or fails."""
+    rng = np.random.default_rng(0)
+    groups = np.arange(48_000) % 6
+    X = rng.normal(size=(len(groups), 8))
+    X[:, 0] += 0.6 * groups
+    y = X[:, 1] + X[:, 2] + 0.3 * (groups - 2.5) + rng.logistic(size=len(groups)) > 0
+    train, test = slice(8000), slice(8000, None)
+    default, held_out = (
+        fk.FairClassifier(validation=validation).fit(X[train], y[train], sensitive_features=groups[train])
+        for validation in ("auto", 0.25)
+    )
+    gap, held_out_gap = (
+        fk.assess(y[test], model.predict(X[test]), sensitive_features=groups[test]).gap("demographic_parity")
+        for model in (default, held_out)
+    )
+    assert (default.status_, default.measured_on_) == ("converged", "training")
+    assert gap < held_out_gap
+    assert gap <= default.violation_interval_[1] < held_out.violation_interval_[1]
 
 
 def test_a_wide_regression_is_held_out_for_its_loss():
