@@ -11,12 +11,12 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from fairkernel.arrays import Array
-from fairkernel.linear.normal_equations import WEAKEST_DIRECTION, least_squares
+from fairkernel.linear.normal_equations import ROUNDING, WEAK, least_squares
 from fairkernel.support.arguments import flag
 
-# The solvers drop directions a million times weaker than the strongest. Columns nearer than this lose nothing.
+# Its own solver drops directions a million times weaker than the strongest. Columns nearer than this lose nothing.
 _HARMLESS_RATIO = 100.0
-_SAMPLE_ROWS = 1024
+_MOST_SPARSE_COLUMNS = 256  # up to here, dense blocks of sparse rows cost no more than the model's iterations
 
 
 def is_least_squares(estimator: Any) -> bool:
@@ -37,34 +37,39 @@ def summed(models: Sequence[Any], weights: Array, constant: float) -> Any:
     return total
 
 
-def _spreads(matrix: Any, centred: bool) -> Array:
-    if issparse(matrix):
-        return np.asarray(abs(matrix).max(axis=0).toarray(), float).ravel()
-    return np.asarray(np.ptp(matrix, axis=0) if centred else np.abs(matrix).max(axis=0), float)
+def _factors(matrix: Any, centred: bool) -> Array:
+    """(d,): they bring the columns to a like spread, and those that vary only by rounding to 0."""
+    ends = matrix.min(axis=0), matrix.max(axis=0)
+    lowest, highest = (np.ravel(end.toarray() if issparse(end) else end).astype(float) for end in ends)
+    sizes = np.maximum(-lowest, highest)
+    spreads = highest - lowest if centred else sizes
+    varies = spreads > ROUNDING * sizes
+    if spreads.max() <= _HARMLESS_RATIO * spreads.min(where=varies, initial=np.inf):
+        return np.asarray(varies, float)
+    return np.asarray(varies / np.where(varies, spreads, 1.0))
 
 
-def _fit(model: Any, matrix: Any, target: Array, weights: Array | None) -> None:
-    """The normal equations are several times quicker than the model's own solver, where they give its answer."""
+def _fit_rescaled(model: Any, matrix: Any, target: Array, weights: Array | None) -> None:
+    """By the model's own solver on columns of like size, with the coefficients given back in the user's units."""
+    factors = _factors(matrix if weights is None else matrix[np.flatnonzero(weights)], model.fit_intercept)
+    model.fit(matrix @ diags_array(factors) if issparse(matrix) else matrix * factors, target, sample_weight=weights)
+    model.coef_ = model.coef_ * factors
+
+
+def _suits_normal_equations(model: Any, matrix: Any) -> bool:
     n_rows, n_columns = matrix.shape
-    is_ordinary = model.positive is False and getattr(model, "tol", WEAKEST_DIRECTION) == WEAKEST_DIRECTION
-    if issparse(matrix) or n_rows <= n_columns or not is_ordinary:
-        model.fit(matrix, target, sample_weight=weights)
-        return
-    fit_intercept = flag("fit_intercept", model.fit_intercept)
-    model.coef_, model.intercept_, model.rank_, model.singular_ = least_squares(matrix, target, weights, fit_intercept)
+    is_ordinary = model.positive is False and getattr(model, "tol", WEAK) == WEAK
+    return is_ordinary and n_rows > n_columns and (not issparse(matrix) or n_columns <= _MOST_SPARSE_COLUMNS)
 
 
 def fit_least_squares(model: Any, X: Any, target: Array, weights: Array | None) -> Any:
-    """Fit on columns of like size, and give the coefficients back in the user's units."""
+    """The normal equations are several times quicker than the model's own solver, which takes what they cannot."""
     matrix = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32])
-    sampled = _spreads(matrix[:: matrix.shape[0] // _SAMPLE_ROWS + 1], model.fit_intercept)
-    if sampled.max() <= _HARMLESS_RATIO * sampled.min():
-        _fit(model, matrix, target, weights)
+    fit_intercept = flag("fit_intercept", model.fit_intercept)
+    found = least_squares(matrix, target, weights, fit_intercept) if _suits_normal_equations(model, matrix) else None
+    if found is None:
+        _fit_rescaled(model, matrix, target, weights)
     else:
-        spreads = _spreads(matrix, model.fit_intercept)
-        factors = 1 / np.where(spreads > 0, spreads, 1.0)
-        scaled = matrix @ diags_array(factors) if issparse(matrix) else matrix * factors
-        _fit(model, scaled, target, weights)
-        model.coef_ = model.coef_ * factors
+        model.coef_, model.intercept_, model.rank_, model.singular_ = found
     validate_data(model, X, skip_check_array=True)  # records the columns' names
     return model
