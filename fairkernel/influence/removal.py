@@ -96,7 +96,7 @@ class RemovalProblem:
             else:
                 result, removed = self._solve_by_bundles(scaled, self._estimate_duals(scaled))
         if not result.feasible:
-            raise _infeasible(result)
+            raise infeasible(result)
         self._guess = result  # the next limits are usually near these
         return removed
 
@@ -137,7 +137,7 @@ class RemovalProblem:
             priced = self._price(guess)
             activity = priced.total(_activity)
             if not guess.feasible and guess.duals @ (activity - limits) > _PROOF_MARGIN * self._n:
-                raise _infeasible(guess)
+                raise infeasible(guess)
             after = costs * guess.feasible + columns @ guess.duals
             changed_side = (np.sign(before) * after < 0) & (np.abs(before) > _TIE)
             if sizes @ changed_side < self._n_chosen / 2:
@@ -170,7 +170,7 @@ def _by_shard(shares: Array, lengths: dict[int, int]) -> dict[int, Array]:
     return dict(zip(lengths, np.split(np.clip(shares, 0.0, 1.0), ends[:-1]), strict=True))
 
 
-def _infeasible(proof: Removal) -> InfeasibleError:
+def infeasible(proof: Removal) -> InfeasibleError:
     rows = np.flatnonzero(proof.duals > _TIE).tolist()
     return InfeasibleError(f"No weights between 0 and 1 meet the limits of influence rows {rows}.")
 

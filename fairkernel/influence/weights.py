@@ -7,7 +7,10 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.columns import row_count
 from fairkernel.data.shards import InMemory
-from fairkernel.influence.removal import Columns, RemovalProblem
+from fairkernel.influence.removal import Columns, RemovalProblem, infeasible
+from fairkernel.lp.weights import removal_by_highs
+
+_ROUNDING = 1e-6  # a limit that is missed by this share of the scores' size is met
 
 
 def solve_weights(influence: Any, limits: Any) -> Array:
@@ -41,4 +44,27 @@ def solve_weights(influence: Any, limits: Any) -> Array:
         raise ValueError("limits holds NaN.")
     columns = Columns(np.ascontiguousarray(matrix), np.ones(matrix.shape[1]))
     removed = RemovalProblem(InMemory(columns)).solve(bounds).only()
+    removed = _mended(columns, bounds, removed)
     return np.subtract(1.0, removed, out=removed)
+
+
+def _mended(columns: Columns, limits: Array, removed: Array) -> Array:
+    """The solver's tolerance follows a row's mean score, so beside one vast score it can overlook a whole limit."""
+    rows = np.flatnonzero(removed > 0)
+    scores = columns.matrix.take(rows, axis=1)
+    excess = np.einsum("kn,n->k", scores, removed[rows]) - limits
+    if (excess <= _ROUNDING * np.einsum("kn,n->k", np.abs(scores), removed[rows])).all():
+        return removed
+    can_bind = np.isfinite(limits)
+    matrix = columns.matrix[can_bind]
+    units = np.abs(limits[can_bind]) + list(map(_usual_size, matrix))
+    if (excess[can_bind] <= _ROUNDING * units).all():
+        return removed
+    result = removal_by_highs(matrix.T / units, columns.costs, np.ones(len(removed)), limits[can_bind] / units)
+    if not result.feasible:
+        raise infeasible(result)
+    return np.clip(result.amounts, 0.0, 1.0)
+
+
+def _usual_size(scores: Array) -> float:
+    return float(np.quantile(np.abs(scores[scores != 0]), 0.5, method="lower")) if scores.any() else 1.0

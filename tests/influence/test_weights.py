@@ -91,3 +91,16 @@ def test_limits_at_their_extremes():
 def test_bad_input(influence, limits):
     with pytest.raises(ValueError, match=r"influence|limits"):
         fk.solve_weights(influence, limits)
+
+
+@pytest.mark.parametrize("vast", [1e12, -1e12])
+def test_one_vast_score_hides_no_limit(rng, vast):
+    influence = rng.normal(size=(3, 60))
+    influence[0, 0] = vast
+    limits = np.array([-6.0, -1.0, 0.0])
+    removed = 1 - fk.solve_weights(influence, limits)
+    # The first row must stay, or else meets the first limit at no cost.
+    binding = slice(0 if vast > 0 else 1, None)
+    influence[0, 0] = 1e3
+    expected = linprog(np.ones(60), influence[binding], limits[binding], bounds=(0, 1))
+    assert removed.sum() == pytest.approx(expected.fun)
