@@ -25,6 +25,7 @@ from fairkernel.linear.objective import Objective, RowTerms
 _SMOOTHING = 0.15
 _ERROR_SMOOTHING = 0.2  # in log-odds: chances from 45% to 55%, where either decision is about as good
 _LEAST_SPREAD = 1e-5  # for a model whose log-odds are constant
+_FURTHEST_MARGIN = 100.0  # counted in the spread. One row with a code like 999999999 would otherwise set it alone
 
 Slopes = list[Array]  # the derivatives of k quantities by each measured row's margin
 
@@ -75,8 +76,9 @@ class Validation:
     def spread(self, margins: Shards[Array]) -> float:
         """A standard deviation from the mean absolute deviation, which a few extreme rows do not dominate."""
         weight = self.table.totals.sum()
-        mean = self.shards.total(_weighted_sum, margins) / weight
-        deviation = self.shards.total(_summed_deviation, margins, mean) / weight
+        capped = margins.map(np.clip, -_FURTHEST_MARGIN, _FURTHEST_MARGIN)
+        mean = self.shards.total(_weighted_sum, capped) / weight
+        deviation = self.shards.total(_summed_deviation, capped, mean) / weight
         return max(float(deviation * np.sqrt(np.pi / 2)), _LEAST_SPREAD)
 
     def gradients(self, slopes: Shards[Slopes]) -> Array:

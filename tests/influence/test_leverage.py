@@ -35,3 +35,16 @@ def test_leverages_are_the_entries_of_the_hat_matrix(rng, monkeypatch, density, 
     others = (ids[measured] == ids[measured, None]) & ~np.eye(len(hat), dtype=bool)
     assert_allclose(shards.only().own, hat.diagonal(), atol=1e-9)
     assert_allclose(shards.only().shared, (hat * others).sum(axis=1) / np.maximum(others.sum(axis=1), 1), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_rows", [1500, 30_000], ids=["each row left out", "training rows"])
+def test_one_row_with_a_vast_code_does_not_stop_the_search(rng, n_rows):
+    groups = rng.integers(2, size=n_rows)
+    X = rng.normal(size=(n_rows, 4)) + np.outer(groups, [1, 0, 0, 0])
+    y = X @ [1.0, -1.0, 0.5, 0.7] + rng.logistic(size=n_rows) > 0
+    model = fk.InfluenceReweigher(constraint="demographic_parity", max_utility_loss=None)
+    error = model.fit(X, y, sensitive_features=groups).error_
+    X[y.argmax(), 2] = 999_999_999
+    model.fit(X, y, sensitive_features=groups)
+    assert model.status_ == "converged"
+    assert model.error_ == pytest.approx(error, abs=0.02)
