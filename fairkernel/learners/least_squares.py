@@ -16,7 +16,7 @@ from fairkernel.support.arguments import flag
 
 # Its own solver drops directions a million times weaker than the strongest. Columns nearer than this lose nothing.
 _HARMLESS_RATIO = 100.0
-_MOST_SPARSE_COLUMNS = 256  # up to here, dense blocks of sparse rows cost no more than the model's iterations
+_PRODUCTS_PER_ENTRY = 1000  # of a sparse matrix: about what the model's own iterations cost
 
 
 def is_least_squares(estimator: Any) -> bool:
@@ -39,7 +39,8 @@ def summed(models: Sequence[Any], weights: Array, constant: float) -> Any:
 
 def _factors(matrix: Any, centred: bool) -> Array:
     """(d,): they bring the columns to a like spread, and those that vary only by rounding to 0."""
-    ends = matrix.min(axis=0), matrix.max(axis=0)
+    columns = matrix.tocsc() if issparse(matrix) else matrix
+    ends = columns.min(axis=0), columns.max(axis=0)
     lowest, highest = (np.ravel(end.toarray() if issparse(end) else end).astype(float) for end in ends)
     sizes = np.maximum(-lowest, highest)
     spreads = highest - lowest if centred else sizes
@@ -51,7 +52,8 @@ def _factors(matrix: Any, centred: bool) -> Array:
 
 def _fit_rescaled(model: Any, matrix: Any, target: Array, weights: Array | None) -> None:
     """By the model's own solver on columns of like size, with the coefficients given back in the user's units."""
-    factors = _factors(matrix if weights is None else matrix[np.flatnonzero(weights)], model.fit_intercept)
+    counted = matrix if weights is None or weights.all() else matrix[np.flatnonzero(weights)]
+    factors = _factors(counted, model.fit_intercept)
     model.fit(matrix @ diags_array(factors) if issparse(matrix) else matrix * factors, target, sample_weight=weights)
     model.coef_ = model.coef_ * factors
 
@@ -59,7 +61,8 @@ def _fit_rescaled(model: Any, matrix: Any, target: Array, weights: Array | None)
 def _suits_normal_equations(model: Any, matrix: Any) -> bool:
     n_rows, n_columns = matrix.shape
     is_ordinary = model.positive is False and getattr(model, "tol", WEAK) == WEAK
-    return is_ordinary and n_rows > n_columns and (not issparse(matrix) or n_columns <= _MOST_SPARSE_COLUMNS)
+    is_too_sparse = issparse(matrix) and n_rows * n_columns**2 > _PRODUCTS_PER_ENTRY * matrix.nnz
+    return is_ordinary and n_rows > n_columns and not is_too_sparse
 
 
 def fit_least_squares(model: Any, X: Any, target: Array, weights: Array | None) -> Any:

@@ -133,7 +133,8 @@ def _solve(table: _Table, centre: Array, scatter: Array, spreads: Array, roundin
     is_kept = is_above_rounding(faint)
     real = faint.only(is_kept)
     unexplained = max(scatter[-1, -1] - strong.gains.sum() - real.gains.sum(), ROUNDING * scatter[-1, -1])
-    explains_target = real.gains > _BEYOND_CHANCE**2 * unexplained / table.n_counted
+    variance = unexplained / max(table.n_counted - len(own), 1)
+    explains_target = real.gains > _BEYOND_CHANCE**2 * variance
     is_kept[is_kept.copy()] = explains_target | (real.squares > WEAK**2 * strongest)
     coef = strong.coef + faint.only(is_kept).coef
     coef[varies] = _shortest(coef[varies], faint.only(~is_kept).vectors[varies], own)
