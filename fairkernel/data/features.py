@@ -75,10 +75,18 @@ def stacked_rows(parts: Sequence[Any]) -> Any:
 
         return vstack(parts, format="csr")
     if library(parts[0]) == "pandas":
-        import pandas
-
-        return pandas.concat(parts)
+        return _stacked_frames(parts)
     return np.concatenate(parts)
+
+
+def _stacked_frames(parts: Sequence[Any]) -> Any:
+    """pandas would turn a categorical column into a plain one if the parts list different categories."""
+    import pandas
+
+    stacked = pandas.concat(parts)
+    if stacked.ndim == 1:
+        return stacked.astype("category") if parts[0].dtype.name == "category" else stacked
+    return stacked.astype({name: "category" for name, dtype in parts[0].dtypes.items() if dtype.name == "category"})
 
 
 def _as_number(value: Any) -> float:

@@ -155,3 +155,14 @@ def test_what_is_refused(in_this_thread):
         fit(fk.FairPostprocessor("precomputed", pos_label="a"), as_arrays, y="group", sensitive_features="stratum")
     with pytest.raises(ValueError, match="runs against the label"):
         fit(fk.FairPostprocessor("precomputed", pos_label="refuse"), as_arrays, "score", "answer")
+
+
+def test_a_fitted_booster_gets_categories_that_differ_between_partitions(in_this_thread):
+    def column(source):
+        return lambda name: source(name).astype({"group": "category"}) if isinstance(name, list) else source(name)
+
+    columns = [*FEATURES, "group"]
+    learner = pytest.importorskip("lightgbm").LGBMClassifier(n_estimators=5, n_jobs=1, verbose=-1)
+    learner.fit(column(in_memory)(columns), table().y)
+    there = fit(fk.FairPostprocessor(learner, prefit=True), column(as_frames), columns)
+    assert_measured_on(table(), there, column(in_memory)(columns))
