@@ -1,6 +1,8 @@
 """Results with an entry per row: an array for rows in memory, and a lazy collection for rows in Dask."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,10 @@ def map_rows(function: Callable[..., Array], columns: Mapping[str, Any], like: A
 
 def read_lazily(function: Callable[..., Any], columns: Mapping[str, Any]) -> Shards[Any]:
     """`function(**columns)` for each shard, cut as the user's own rows are."""
+    if any_dask(*columns.values()):
+        # The user may refit a learner that the function holds before the result is computed.
+        with suppress(TypeError):  # one that holds a lock or a handle cannot be copied, yet works in threads
+            function = deepcopy(function)
     return read_shards(_call, columns, function, for_per_row=True).presumed_aligned()
 
 

@@ -1,6 +1,7 @@
 """Predictions on Dask collections are lazy, and equal those in memory."""
 
 import pickle
+import threading
 
 import dask
 import dask.array as da
@@ -215,3 +216,23 @@ def test_workers_agree_with_memory_and_one_may_be_lost(blocks, kill_a_worker):
     assert_array_equal(decisions, expected)
     kill_a_worker()
     assert_array_equal(decisions, expected)
+
+
+@pytest.mark.parametrize("method", ["predict", "decision_proba"])
+def test_a_lazy_result_does_not_follow_a_later_fit_of_the_users_learner(table, method):
+    X, y, groups = table[FEATURES].to_numpy(), (table.label == "yes").to_numpy(), table.group.to_numpy()
+    learner = LogisticRegression().fit(X, y)
+    decide = getattr(fk.FairPostprocessor(learner, prefit=True).fit(X, y, sensitive_features=groups), method)
+    expected = decide(X, sensitive_features=groups)
+    result = decide(lazy(X), sensitive_features=lazy(groups))
+    learner.fit(X, ~y)
+    assert_array_equal(result.compute(), expected)
+
+
+def test_a_learner_that_cannot_be_copied_still_predicts(table):
+    X, y, groups = table[FEATURES].to_numpy(), (table.label == "yes").to_numpy(), table.group.to_numpy()
+    learner = LogisticRegression().fit(X, y)
+    learner.lock = threading.Lock()
+    model = fk.FairPostprocessor(learner, prefit=True).fit(X, y, sensitive_features=groups)
+    result = model.predict(lazy(X), sensitive_features=lazy(groups))
+    assert_array_equal(result.compute(), model.predict(X, sensitive_features=groups))
