@@ -1,10 +1,13 @@
 """How the groups reach other people's estimators and functions."""
 
+import math
 from collections.abc import Callable
 from inspect import Parameter, signature
 from typing import Any
 
 from sklearn import config_context
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from fairkernel.arrays import Array
 from fairkernel.learners.copies import estimators_within
@@ -16,6 +19,18 @@ _POSITIONAL = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD
 
 def library_of(value: Any) -> str:
     return type(value).__module__.partition(".")[0]
+
+
+def definer_of(model: Any, method: str) -> tuple[float, Any]:
+    """The object or class that defines a method, after its place in the order of look-up. `__getattr__` comes last."""
+    owners = enumerate([model, *type(model).__mro__])
+    return next((found for found in owners if method in getattr(found[1], "__dict__", ())), (math.inf, None))
+
+
+def predicts_as_wrapper(model: Any) -> bool:
+    """Whether its `predict` is that of a library whose Pipelines and searches only pass the call on."""
+    _, definer = definer_of(model, "predict")
+    return isinstance(definer, type) and definer.__module__.partition(".")[0] in _WRAPPER_LIBRARIES
 
 
 def _parameters(function: Callable[..., Any]) -> list[Parameter]:
@@ -49,7 +64,7 @@ def _fit_keywords(estimator: Any) -> list[str]:
     """The keywords of `fit` that carry the groups to each part that takes them."""
     if not hasattr(estimator, "fit"):  # such as a Pipeline's "passthrough"
         return []
-    if hasattr(estimator, "steps"):
+    if isinstance(estimator, Pipeline):
         return [f"{name}__{keyword}" for name, step in estimator.steps for keyword in _fit_keywords(step)]
     if library_of(estimator) in _WRAPPER_LIBRARIES:  # their own `groups` are for cross-validation
         return _fit_keywords(getattr(estimator, "estimator", None))
@@ -60,10 +75,20 @@ def _fit_keywords(estimator: Any) -> list[str]:
     return [_KEYWORD] if takes_any and not is_transformer else []  # Fairlearn's reductions take them so
 
 
+def _needs_routing(part: Any) -> bool:
+    """Only metadata routing brings the groups to a Pipeline's sampler, or to the scorer of a search."""
+    if hasattr(part, "fit_resample"):
+        return bool(_fit_keywords(part))
+    if not (predicts_as_wrapper(part) and hasattr(part, "scoring")):
+        return False
+    scoring = getattr(part, "estimator", None) if part.scoring is None else part.scoring
+    scorers = scoring.values() if isinstance(scoring, dict) else [scoring]
+    return any(get_routing_for_object(scorer).consumes("score", [_KEYWORD]) for scorer in scorers)
+
+
 def fitter(estimator: Any) -> Callable[[Any, Array, Array], Any]:
     """A function of X, y and the groups, which fits the estimator and returns it."""
-    # imbalanced-learn's Pipeline hands keywords to a sampler only by metadata routing. Others go by the steps' names.
-    is_routed = any(hasattr(part, "fit_resample") and _fit_keywords(part) for part in estimators_within(estimator))
+    is_routed = any(map(_needs_routing, estimators_within(estimator)))  # otherwise they go by the steps' names
     keywords = [_KEYWORD] if is_routed else _fit_keywords(estimator)
 
     def fit(X: Any, y: Array, groups: Array) -> Any:

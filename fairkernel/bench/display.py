@@ -39,6 +39,15 @@ def _notes(records: list[Record]) -> list[str]:
     return notes
 
 
+def _undefined_gaps(records: list[Record], criteria: list[str]) -> list[str]:
+    judged = [record for record in records if record["failure"] is None]
+    return [
+        f"The {name.replace('_', ' ')} gap is undefined: a group has no test rows for one of its rates."
+        for name in criteria
+        if any(record[name] is None for record in judged)
+    ]
+
+
 def displays(summary: list[Record], records: list[Record], settings: Record, interrupted: bool) -> list[Display]:
     """A table for each problem."""
     columns = _COLUMNS | {name: (f"{name.replace('_', ' ')} gap", ".4f") for name in settings["criteria"]}
@@ -49,7 +58,8 @@ def displays(summary: list[Record], records: list[Record], settings: Record, int
             if row["problem"] == problem:
                 figures = (_figure(row, name, form) for name, (_, form) in columns.items())
                 lines.append([label_text(row["method"]), str(row["splits"]), *figures])
-        tables.append(Display(lines, _notes([record for record in records if record["problem"] == problem])))
+        own = [record for record in records if record["problem"] == problem]
+        tables.append(Display(lines, _notes(own) + _undefined_gaps(own, settings["criteria"])))
     tables = tables or [Display([["No results."]], [])]
     against = "between two groups" if settings["compare"] == "pairwise" else "between a group and everyone"
     tables[-1].notes.append(f"Mean ± standard deviation over the splits. Gaps are on test rows, {against}.")

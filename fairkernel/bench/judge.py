@@ -1,5 +1,6 @@
 """Error, AUC and gaps in plain NumPy. None of the library's own measuring is used, so no contestant judges itself."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -55,6 +56,12 @@ def groups_without_rate(criterion: str, rows: Rows, groups: Array) -> list[Any]:
     """Those of `groups` that have no rows for one of the criterion's rates."""
     absent = [np.setdiff1d(groups, rows.groups[np.isin(rows.y, labels)]) for labels in COUNTED_LABELS[criterion]]
     return list(np.unique(np.concatenate(absent)).tolist())
+
+
+def thinnest_rate(criterion: str, rows: Rows) -> tuple[int, Any]:
+    """The fewest rows behind one of the criterion's rates, and their group."""
+    counted = [Counter(rows.groups[np.isin(rows.y, labels)].tolist()) for labels in COUNTED_LABELS[criterion]]
+    return min((count, group) for counts in counted for group, count in counts.items())
 
 
 def auc(rows: Rows, scores: Array) -> float:

@@ -47,7 +47,10 @@ class Problem:
             raise TypeError("A Problem holds rows in memory. Call .compute() on Dask collections, or on a sample.")
         self._cells = read_cells(y, sensitive_features, pos_label=pos_label, X=X)
         group_codes, labels = np.divmod(self._cells.codes.astype(np.int64), 2)
-        self.groups = np.array(typed_column(self._cells.layout.groups))
+        names = typed_column(self._cells.layout.groups)
+        self.groups = np.array(names)
+        if self.groups.tolist() != names:  # NumPy's text drops trailing NULs, which could merge two groups
+            self.groups = np.array(names, object)
         if len(self.groups) < 2:
             raise ValueError("sensitive_features holds one group only, so there is no gap to measure.")
         if labels.min() == labels.max():

@@ -23,6 +23,7 @@ from fairkernel.support.errors import FairnessWarning
 
 _Named = TypeVar("_Named", Problem, Method)
 _MOST_NAMED = 5  # groups in one warning
+_FEW_TEST_ROWS = 10  # with fewer, one decision moves a rate by over 0.1, which is more than most gaps
 
 
 def attempt(work: Callable[[], Record]) -> Record:
@@ -85,8 +86,15 @@ class _Contest:
                     f"rows of a label to be tested, such as {lacking[:_MOST_NAMED]}. Merge them or leave them out."
                 )
                 warnings.warn(message, FairnessWarning, stacklevel=3)
-            else:
-                measurable.append(criterion)
+                continue
+            measurable.append(criterion)
+            count, group = judge.thinnest_rate(criterion, test)
+            if count < _FEW_TEST_ROWS:
+                message = (
+                    f"The {criterion} gap of {problem.name!r} may be mostly noise: a rate of the group {group!r} "
+                    f"rests on {count} of the test rows. Merge small groups or leave them out."
+                )
+                warnings.warn(message, FairnessWarning, stacklevel=3)
         return cls(problem, settings, measurable)
 
     def records(self, methods: list[Method], bar: Any) -> Iterator[Record]:

@@ -14,13 +14,16 @@ from fairlearn import reductions
 from fairlearn.postprocessing import ThresholdOptimizer
 from imblearn.pipeline import make_pipeline as sampling_pipeline
 from scipy.sparse import csr_matrix
+from sklearn import config_context
+from sklearn.base import BaseEstimator
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
@@ -124,6 +127,102 @@ def test_the_groups_reach_a_search_and_an_estimator_that_asks_for_them():
     assert {record["fits"] for record in results.records} == {None}
 
 
+class AcceptsAll:
+    def predict(self, X):
+        return np.ones(len(X), int)
+
+
+class OwnSearch(AcceptsAll):
+    steps = 100
+
+    def fit(self, X, y):
+        self.best_estimator_ = LogisticRegression().fit(X, y)
+
+
+class OwnPipeline(AcceptsAll, Pipeline):
+    pass
+
+
+class OwnReduction(AcceptsAll, fk.ExponentiatedGradient):
+    pass
+
+
+class Borrower(AcceptsAll):
+    def __init__(self, X, y, groups):
+        self.inner = fk.ExponentiatedGradient().fit(X, y, sensitive_features=groups)
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [OwnSearch(), OwnPipeline([("last", LogisticRegression())]), OwnReduction(), lambda X, y, g: Borrower(X, y, g)],
+)
+def test_a_model_is_judged_by_its_own_predict_and_not_by_what_it_holds(method):
+    expected = figures(run(Method("all", lambda X, y: AcceptsAll())))
+    np.testing.assert_array_equal(figures(run(Method("own", method)))[:, [0, 2, 3]], expected[:, [0, 2, 3]])
+
+
+@pytest.mark.parametrize(
+    ("model", "scoring"), [(fk.FairClassifier(), fk.gap_scorer()), (fk.FairPostprocessor(), None)], ids=["gap", "own"]
+)
+def test_the_groups_reach_the_scorer_of_a_search(model, scoring):
+    # The first candidate, which a search without scores falls back on, is the worse one.
+    tolerances = [0.01, 0.5] if scoring is None else [0.5, 0.01]
+    steps = Pipeline([("scale", StandardScaler()), ("fair", model)])
+    search = GridSearchCV(steps, {"fair__tolerance": tolerances}, scoring=scoring, cv=2)
+
+    def by_hand(X, y, groups):
+        with config_context(enable_metadata_routing=True):
+            assert search.fit(X, y, sensitive_features=groups).best_index_ == 1
+        return FrozenEstimator(search)
+
+    results = run([Method("given", search), Method("by hand", by_hand)], n_splits=1)
+    np.testing.assert_allclose(figures(results, "given"), figures(results, "by hand"))
+
+
+def test_the_groups_reach_a_transformer_on_the_test_rows():
+    class Shift(BaseEstimator):
+        def fit(self, X, y, sensitive_features=None):
+            return self
+
+        def transform(self, X, sensitive_features=None):
+            return X if sensitive_features is None else X + sensitive_features[:, None]
+
+        def fit_transform(self, X, y, sensitive_features=None):
+            return self.transform(X, sensitive_features)
+
+    def by_hand(X, y, groups):
+        model = LogisticRegression().fit(X + groups[:, None], y)
+        return lambda X, groups: model.predict(X + groups[:, None])
+
+    expected = figures(run(Method("by hand", by_hand)))[:, [0, 2, 3]]
+    for front in (Shift(), make_pipeline(Shift())):
+        piped = run(Method("piped", make_pipeline(front, LogisticRegression())))
+        np.testing.assert_allclose(figures(piped)[:, [0, 2, 3]], expected)
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame])
+def test_decisions_in_another_order_are_refused(container):
+    def by_group(X, groups):
+        return pd.concat([part[0] > 0 for _, part in pd.DataFrame(X).groupby(groups)])
+
+    def in_place(X):
+        X.sort_values(0, inplace=True)
+        return X[0].to_numpy() > 0
+
+    deciders = {
+        "by group": by_group,
+        "put back": lambda X, groups: by_group(X, groups).sort_index(),
+        "new index": lambda X: pd.Series(np.asarray(X)[:, 0] > 0),
+    } | ({"in place": in_place} if container is pd.DataFrame else {})
+    methods = [Method(name, lambda X, y, *, decide=decide: decide) for name, decide in deciders.items()]
+    results = run(methods, Problem("own", container(X), Y, sensitive_features=GROUPS), n_splits=1)
+    np.testing.assert_array_equal(figures(results, "put back"), figures(results, "new index"))
+    assert all("another order" in record["failure"] for record in results.records[::3])
+
+
 def test_the_groups_reach_a_sampler_in_a_pipeline():
     ready = our_methods(LogisticRegression())[-1]
     piped = Method("piped", sampling_pipeline(fk.PreferentialSampler(LogisticRegression()), LogisticRegression()))
@@ -213,6 +312,9 @@ def test_a_method_cannot_spoil_the_rows():
         (lambda X, y: lambda X: X[:, 0], "chances between them"),
         (lambda X, y: lambda X: X[:, :2] > 0, "one number for each"),
         (lambda X, y: lambda X: np.full(len(X), np.nan), "gave NaN"),
+        (lambda X, y: lambda X: np.ma.masked_less(np.ones(len(X)), 2), "masked"),
+        (lambda X, y: lambda X: ["yes"] * len(X), "a number for every row"),
+        (lambda X, y: lambda X: pd.array([None] * len(X), "boolean"), "a number for every row"),
         (LinearRegression(), "0 and 1"),
     ],
 )
@@ -261,10 +363,24 @@ def test_peak_memory_is_measured_with_or_without_proc(proc, monkeypatch, tmp_pat
 
 def test_a_gap_that_would_leave_out_a_group_is_undefined():
     groups = GROUPS.copy()
-    groups[np.flatnonzero(Y == 0)[:20]] = 9
+    groups[np.flatnonzero(Y == 0)[:40]] = 9
     with pytest.warns(fk.FairnessWarning, match=r"equalized_odds gap of 'few' is undefined.*\[9\]"):
-        (row,) = run(PLAIN, Problem("few", X, Y, sensitive_features=groups)).summary()
+        results = run(PLAIN, Problem("few", X, Y, sensitive_features=groups))
+    (row,) = results.summary()
     assert row["equalized_odds"] is None and row["demographic_parity"] > 0
+    assert "equalized odds gap is undefined" in str(results) and "parity gap is undefined" not in str(results)
+
+
+def test_a_gap_that_rests_on_a_few_rows_is_named():
+    groups = GROUPS.copy()
+    groups[np.flatnonzero(Y == 0)[:8]] = 9
+    with pytest.warns(fk.FairnessWarning, match="group 9 rests on 2 of the test rows"):
+        run(PLAIN, Problem("few", X, Y, sensitive_features=groups), criteria="demographic_parity")
+
+
+def test_groups_that_numpy_would_spell_alike_stay_apart():
+    spelled = Problem("spelled", X, Y, sensitive_features=np.array(["a", "b", "a\0"], object)[GROUPS])
+    np.testing.assert_allclose(figures(run(PLAIN, spelled)), figures(run(PLAIN)))
 
 
 def test_results_as_a_summary_frames_and_json(tmp_path):
