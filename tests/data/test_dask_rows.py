@@ -256,3 +256,13 @@ def test_frames_with_other_partitions_are_refused(table):
     frame = dd.from_pandas(table, N_PARTITIONS)
     with pytest.raises(ValueError, match="y has 4, sensitive_features has 1"):
         fk.reweigh(frame.y, sensitive_features=frame.group.repartition(npartitions=1))
+
+
+def test_a_result_is_attached_to_some_columns_of_filtered_files(table, folder):
+    frame = dd.read_parquet(folder)
+    frame = frame[frame.senior == 0]
+    weights = fk.reweigh(frame.y, sensitive_features=frame.group)
+    rows = frame.assign(own=weights).map_partitions(lambda rows: rows[["id", "own"]]).compute()
+    kept = table[table.senior == 0]
+    assert rows.id.tolist() == kept.id.tolist()
+    np.testing.assert_allclose(rows.own, fk.reweigh(kept.y, sensitive_features=kept.group))
