@@ -4,6 +4,7 @@ A person's rows must stay in one fold, and together they are one observation and
 not be copies, though. When X is all categories they are different people, whose labels and groups then differ.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ _RESAMPLED = 0.05
 _CROWD = 0.01
 _SMALL_BLOCK = 8  # in few rows, blocks up to this size are still kept whole
 # A sample of this many times the root of the rows holds 16 pairs if one row in a hundred has a copy.
-_SAMPLE_PER_ROOT = 40
+SAMPLE_PER_ROOT = 40
 # A sample of more than this share of the rows takes as long as a look at all: of a table, and of a single column.
 _WORTH_SAMPLING = 0.5
 _WORTH_SAMPLING_COLUMN = 0.2
@@ -67,7 +68,7 @@ def people_per_label(cells: Cells) -> Array:
 
 def may_hold_copies(X: Any, n_rows: int) -> bool:
     """A quick look, which can miss a few copies among many rows."""
-    n_sampled = int(_SAMPLE_PER_ROOT * np.sqrt(n_rows))
+    n_sampled = int(SAMPLE_PER_ROOT * np.sqrt(n_rows))
     is_column = getattr(X, "ndim", None) == 1
     if n_sampled > (_WORTH_SAMPLING_COLUMN if is_column else _WORTH_SAMPLING) * n_rows:
         return True
@@ -75,10 +76,17 @@ def may_hold_copies(X: Any, n_rows: int) -> bool:
     return len(_repeated(row_hashes(take_rows(X, np.sort(rows))))) > 0
 
 
-def with_copies(cells: Cells, X: Any, target: Array | None = None) -> Cells:
-    """The cells, knowing which rows are copies. `target` is a regression's, in place of the labels."""
+def with_copies(
+    cells: Cells, X: Any, target: Array | None = None, are_different: Callable[[Array], Array] | None = None
+) -> Cells:
+    """The cells, knowing which rows are copies. `target` is a regression's, in place of the labels.
+
+    `are_different` tells by their hashes which rows are known not to be.
+    """
     hashes = row_hashes(X)
     rows = _repeated(hashes)  # only these are looked at from here on
+    if are_different is not None:
+        rows = rows[~are_different(hashes.take(rows))]
     if not len(rows):
         return cells
     blocks = numbered(hashes.take(rows))

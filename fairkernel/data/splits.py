@@ -49,6 +49,11 @@ def _for_rows(per_person: Array, cells: Cells) -> Array:
     return per_person if cells.people is None else per_person.take(cells.people)
 
 
+def row_draws(X: Any, cells: Cells, seed: int) -> Array:
+    """A number in [0, 1) for each row. Equal rows of a cell spread out evenly, unless they are one person."""
+    return _for_rows(_shuffled(X, cells, seed).draws, cells)
+
+
 def held_out_rows(X: Any, cells: Cells, fraction: float, seed: int) -> Array:
     """A mask of that fraction of each cell's people."""
     turns, draws = _shuffled(X, cells, seed)

@@ -25,7 +25,7 @@ from fairkernel.influence.scores import validation_design
 from fairkernel.influence.utility import PLAIN_FOLDS
 from fairkernel.influence.validation import MeasuredShard, Validation
 from fairkernel.learners.binary import BinaryLearner
-from fairkernel.learners.folds import Fold, shard_fold_numbers, split_rows
+from fairkernel.learners.folds import Fold, dealt_into_folds, split_rows
 from fairkernel.learners.logistic_trainer import common_shift
 from fairkernel.linear.design import Design
 from fairkernel.linear.matrix import design_matrix
@@ -88,7 +88,7 @@ class Measuring:
 
     def _holdout(self, rows: Rows, cells: Shards[Cells], fold: Fold) -> Holdout:
         # Another seed than the holdout's, whose rows would otherwise be the first of every cell.
-        folds = rows.shards.map(shard_fold_numbers, PLAIN_FOLDS, self.seed ^ 1)
+        folds = dealt_into_folds(rows, PLAIN_FOLDS, self.seed ^ 1)
         return Holdout(cells.map(_mask, fold.test).keep(), folds.map(_only_at, fold.test).keep())
 
     def _lacks_leverages(self, rows: Rows, n_columns: int, costs: Array) -> bool:

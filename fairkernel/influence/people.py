@@ -7,6 +7,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.hashing import row_hashes, uniforms
+from fairkernel.data.lookalikes import Lookalikes, find_lookalikes
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.learners.validation import with_people
 
@@ -35,11 +36,13 @@ def people_span_shards(rows: Rows) -> bool:
     """
     if rows.shards.n_shards == 1:
         return False
-    sampled = np.concatenate(rows.shards.map(_sampled_people, _N_SAMPLED / rows.table.n_rows).collect())
+    share = _N_SAMPLED / rows.table.n_rows
+    sampled = np.concatenate(rows.shards.map(_sampled_people, share, find_lookalikes(rows)).collect())
     _, n_shards = np.unique(sampled, return_counts=True)
     return bool(np.count_nonzero(n_shards > 1) > _NEGLIGIBLE_SHARE * len(n_shards))
 
 
-def _sampled_people(shard: Shard, share: float) -> Array:
+def _sampled_people(shard: Shard, share: float, lookalikes: Lookalikes) -> Array:
     hashes = row_hashes(shard.X if shard.ids is None else shard.ids)
-    return np.unique(hashes[uniforms(hashes, 0, spread=False) < share])
+    sampled = np.unique(hashes[uniforms(hashes, 0, spread=False) < share])
+    return sampled[~lookalikes.among(sampled)]

@@ -11,9 +11,10 @@ from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import one_column
 from fairkernel.data.hashing import row_hashes, uniforms
+from fairkernel.data.lookalikes import Lookalikes, find_lookalikes
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.shards import InMemory, Shards
-from fairkernel.data.splits import fold_numbers, held_out_rows
+from fairkernel.data.splits import fold_numbers, held_out_rows, row_draws
 from fairkernel.learners.arguments import FitParams
 from fairkernel.support.arguments import number, whole_number
 
@@ -43,11 +44,11 @@ def split_rows(cv: Any, rows: Rows, seed: int, name: str) -> list[Fold]:
     """From a share of the rows, a number of folds, a scikit-learn splitter or a list of (train, test) row numbers."""
     if isinstance(cv, Integral):
         n_folds = min(whole_number(name, cv, 2), rows.table.n_rows)
-        numbers = rows.shards.map(shard_fold_numbers, n_folds, seed).keep()
+        numbers = dealt_into_folds(rows, n_folds, seed).keep()
         folds = [_fold(numbers, fold) for fold in range(n_folds)]
         folds = [fold for fold in folds if fold.test.total(len)]
     elif isinstance(cv, Real):
-        is_held = rows.shards.map(_held_out, number(name, cv, 0, 1, "()"), seed).keep()
+        is_held = rows.shards.map(_held_out, number(name, cv, 0, 1, "()"), seed, find_lookalikes(rows)).keep()
         folds = [_fold(is_held, True)]
     elif isinstance(cv, list | tuple) or (hasattr(cv, "split") and not isinstance(cv, str)):
         folds = _users_folds(cv, rows.whole(), name)
@@ -69,21 +70,29 @@ def _positions(numbers: Array, tested: int, is_test: bool) -> Array:
     return np.flatnonzero((numbers == tested) == is_test)
 
 
-def _own_draws(shard: Shard, seed: int) -> Array:
+def _own_draws(shard: Shard, seed: int, lookalikes: Lookalikes) -> Array:
     """A shard cannot see the others, so each row draws by itself. Copies then agree in whichever shard they lie."""
-    return uniforms(row_hashes(shard.X if shard.ids is None else shard.ids), ~seed % 2**64, spread=False)
+    hashes = row_hashes(shard.X if shard.ids is None else shard.ids)
+    draws = uniforms(hashes, ~seed % 2**64, spread=False)
+    are_different = lookalikes.among(hashes)
+    return np.where(are_different, row_draws(shard.X, shard.cells, seed), draws) if are_different.any() else draws
 
 
-def shard_fold_numbers(shard: Shard, n_folds: int, seed: int) -> Array:
+def dealt_into_folds(rows: Rows, n_folds: int, seed: int) -> Shards[Array]:
+    """Each row's fold."""
+    return rows.shards.map(_fold_numbers, n_folds, seed, find_lookalikes(rows))
+
+
+def _fold_numbers(shard: Shard, n_folds: int, seed: int, lookalikes: Lookalikes) -> Array:
     if shard.is_whole:
         return fold_numbers(shard.X, shard.cells, n_folds, seed)
-    return (_own_draws(shard, seed) * n_folds).astype(np.int64)
+    return (_own_draws(shard, seed, lookalikes) * n_folds).astype(np.int64)
 
 
-def _held_out(shard: Shard, fraction: float, seed: int) -> Array:
+def _held_out(shard: Shard, fraction: float, seed: int, lookalikes: Lookalikes) -> Array:
     if shard.is_whole:
         return held_out_rows(shard.X, shard.cells, fraction, seed)
-    return _own_draws(shard, seed) < fraction
+    return _own_draws(shard, seed, lookalikes) < fraction
 
 
 def _users_folds(cv: Any, shard: Shard, name: str) -> list[Fold]:

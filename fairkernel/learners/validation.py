@@ -11,6 +11,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Cells
+from fairkernel.data.lookalikes import Lookalikes, find_lookalikes
 from fairkernel.data.people import may_hold_copies, people_per_label, with_copies, with_ids
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.scored import ScoredRows, ScoredShard
@@ -40,16 +41,16 @@ def with_people(rows: Rows, *, thorough: bool = True) -> Rows:
 
     Where no rows are split, copies only widen the intervals, so a quick look that may miss a few is enough.
     """
-    return rows.map(_with_people, thorough)
+    return rows.map(_with_people, thorough, find_lookalikes(rows))
 
 
-def _with_people(shard: Shard, thorough: bool) -> Shard:
+def _with_people(shard: Shard, thorough: bool, lookalikes: Lookalikes) -> Shard:
     if shard.cells.people is not None:
         return shard
     if shard.ids is not None:
         return replace(shard, cells=with_ids(shard.cells, shard.ids))
     if thorough or may_hold_copies(shard.X, len(shard.cells)):
-        return replace(shard, cells=with_copies(shard.cells, shard.X, shard.target))
+        return replace(shard, cells=with_copies(shard.cells, shard.X, shard.target, lookalikes.among))
     return shard
 
 
