@@ -199,8 +199,9 @@ def choice_curvature(
 ) -> int:
     """Add how fast the rates fall as their prices rise, times the width of `smooth_choices`. Return 0, or -1.
 
-    chances: (n, d). parts, weights: (n,). choices: (n, k). out: (m, m). Choosing class c in part p moves the rates
-    `rates[starts[p * k + c] : starts[p * k + c + 1]]`, each by its row of `effects` (t, d) times the row's chances.
+    chances: (n, d). parts, weights: (n,). choices: (n, k). out: (n_parts, r, r), for each part's own r rates.
+    Choosing class c in part p moves those at `rates[starts[p * k + c] : starts[p * k + c + 1]]`, each by its row of
+    `effects` (t, d) times the row's chances.
     places (int) and pulls are work space of shape (t,).
     """
     n, d = chances.shape
@@ -208,9 +209,9 @@ def choice_curvature(
     n_terms = len(rates)
     if len(parts) != n or len(weights) != n or len(choices) != n or effects.shape != (n_terms, d):
         return -1
-    if len(places) != n_terms or len(pulls) != n_terms or out.shape[0] != out.shape[1]:
+    if len(places) != n_terms or len(pulls) != n_terms or out.shape[1] != out.shape[2]:
         return -1
-    if not (_all_below(parts, (len(starts) - 1) // k) and _all_below(rates, len(out))):
+    if len(starts) != len(out) * k + 1 or not (_all_below(parts, len(out)) and _all_below(rates, out.shape[1])):
         return -1
     if not _all_below(starts, n_terms + 1):
         return -1
@@ -223,6 +224,7 @@ def choice_curvature(
             n_shared += choices[i, chosen] > 0
         if n_shared < 2:
             continue
+        part = np.uint64(parts[i])
         across = weights[i] / n_shared
         n_found = 0
         for chosen in range(k):
@@ -241,8 +243,8 @@ def choice_curvature(
                 place = np.uint64(places[one])
                 for other in range(first):
                     product = across * pulls[one] * pulls[other]
-                    out[place, np.uint64(places[other])] -= product
-                    out[np.uint64(places[other]), place] -= product
+                    out[part, place, np.uint64(places[other])] -= product
+                    out[part, np.uint64(places[other]), place] -= product
                 for other in range(first, n_found):
-                    out[place, np.uint64(places[other])] += (weights[i] - across) * pulls[one] * pulls[other]
+                    out[part, place, np.uint64(places[other])] += (weights[i] - across) * pulls[one] * pulls[other]
     return 0

@@ -38,9 +38,11 @@ def test_choices_and_their_curvature_match_their_twins(seed, n, d, k):
     rates = np.tile(np.arange(2, dtype=np.int32), N_PARTS * k)
     terms = map(frozen, (np.arange(0, len(rates) + 1, 2, dtype=np.int32), rates, effects.reshape(-1, d)))
     work = np.empty_like(rates), np.empty(len(rates))
-    out = np.zeros((2, 2))
+    out = np.zeros((N_PARTS, 2, 2))
     assert choices.choice_curvature(chances, parts, shares, weights, *terms, *work, out) == 0
-    assert_allclose(out, twin.curvature(chances, parts, shares, weights, effects.swapaxes(1, 2)), atol=1e-10)
+    for part in range(N_PARTS):
+        expected = twin.curvature(chances, parts, shares, weights * (parts == part), effects.swapaxes(1, 2))
+        assert_allclose(out[part], expected, atol=1e-10)
 
 
 @given(*SIZES[:3])

@@ -19,6 +19,7 @@ from fairkernel.data.scored import ScoredRows
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.lp.highs import Entries
 from fairkernel.lp.mixture import MixtureLP
+from fairkernel.postprocessing.classes import prices
 from fairkernel.postprocessing.classes.solve import best_rule
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairkernel.FairnessWarning")
@@ -79,9 +80,9 @@ def test_overconfident_scores_stay_fair_on_new_rows(criterion):
     assert model.lottery_share_ < 0.03
 
 
-def calibrated_blocks(seed, n_classes):
+def calibrated_blocks(seed, n_classes, n_blocks=12):
     """Blocks of tied rows whose scores are the shares of their labels."""
-    counts = np.random.default_rng(seed).integers(10, 200, (12, n_classes))
+    counts = np.random.default_rng(seed).integers(10, 200, (n_blocks, n_classes))
     blocks, y = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), n_classes)
     return (counts / counts.sum(axis=1, keepdims=True))[blocks], y, blocks
 
@@ -99,15 +100,31 @@ def test_two_classes_agree_with_the_binary_path(seed, criterion, tolerance):
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
-def test_a_small_problem_agrees_with_the_exact_lp(criterion):
-    scores, y, blocks = calibrated_blocks(0, 4)
-    model = precomputed(criterion).fit(scores, y, sensitive_features=blocks % 3)
-    cells = read_cells(y, blocks % 3, target=Target.CLASSES)
+@pytest.mark.parametrize("n_groups", [3, 40])
+def test_blocks_agree_with_the_exact_lp(criterion, n_groups):
+    n_blocks = 4 * n_groups
+    scores, y, blocks = calibrated_blocks(0, 4, n_blocks)
+    model = precomputed(criterion).fit(scores, y, sensitive_features=blocks % n_groups)
+    cells = read_cells(y, blocks % n_groups, target=Target.CLASSES)
     constraints = Constraints.parity(cells.totals, criterion)
-    members = [np.kron(chosen, cells.selected_shares(blocks == block)) for block in range(12) for chosen in np.eye(4)]
-    lp = MixtureLP(constraints.error_prices, constraints.lp_rows(), 1e4, n_parts=12)
-    lp.add_members(Entries.of_columns(np.array(members)), np.arange(12).repeat(4))
+    members = [
+        np.kron(chosen, cells.selected_shares(blocks == block)) for block in range(n_blocks) for chosen in np.eye(4)
+    ]
+    lp = MixtureLP(constraints.error_prices, constraints.lp_rows(), 1e4, n_parts=n_blocks)
+    lp.add_members(Entries.of_columns(np.array(members)), np.arange(n_blocks).repeat(4))
     assert model.error_ == pytest.approx(constraints.errors(lp.solve().weights @ members), abs=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{}, {"ratio": 0.9}, {"limits": {"selection_rate": {"a": (0.2, 0.2)}}}])
+def test_sparse_and_dense_steps_find_the_same_prices(monkeypatch, settings):
+    X, y, groups = people(3000)
+    tables = []
+    monkeypatch.setattr(prices, "_MOST_SPARSE_FILL", np.inf)
+    for most_dense in (0, np.inf):
+        monkeypatch.setattr(prices, "_MOST_DENSE_ROWS", most_dense)
+        model = precomputed(**settings).fit(X, y, sensitive_features=groups, control_features=np.arange(3000) % 2)
+        tables.append(model.cost_tables_)
+    assert_allclose(*tables, atol=1e-7)
 
 
 def test_limits_costs_strata_and_unknown_groups():

@@ -12,13 +12,14 @@ from scipy.sparse import csr_array
 from fairkernel.arrays import Array
 from fairkernel.fairness.feasibility import Reach
 from fairkernel.lp.highs import Entries
-from fairkernel.lp.mixture import MixtureLP
+from fairkernel.lp.master import LEAST_WEIGHT
 from fairkernel.postprocessing.classes.bands import Bands, cheapest
+from fairkernel.postprocessing.classes.moves import MovesLP
 from fairkernel.postprocessing.classes.rate_limits import RateLimits
-from fairkernel.reduction.master import LARGEST_BOUND
 
 _MOVES_PER_RATE = 6  # that the first LP is offered: enough, as a rule, for it to be the last
 _FEWEST_MOVES = 100  # an LP this small costs no more than a smaller one
+_SCARCE_MOVES = 20  # per rate. With so few in all, the bands are too coarse for a first offer to meet the limits
 _WORTHWHILE = 1e-4  # of the mean cost of a mistake: if all moves together promise less, none is added
 _LEAST_GAIN = 1e-10  # the LP's own rounding
 
@@ -37,16 +38,28 @@ def best_shares(bands: Bands, costs: Array, priced_costs: Array, limits: RateLim
     sizes = bands.expected.sum(axis=1, keepdims=True)
     regrets = (priced_costs - priced_costs[is_usual][:, None]) / sizes
     n_moves = max(_MOVES_PER_RATE * limits.n_rates, _FEWEST_MOVES)
-    is_offered = is_usual | _lowest(regrets, ~is_usual, n_moves)
+    is_scarce = np.count_nonzero(~is_usual) <= _SCARCE_MOVES * limits.n_rates
+    is_new = ~is_usual if is_scarce else _lowest(regrets, ~is_usual, n_moves)
+
     by_choice = csr_array(limits.effects.T)
+    lp = MovesLP(limits.rows, limits.effects @ (bands.true.T @ is_usual.astype(float)).T.ravel())
+    is_offered = is_usual.copy()
+    moves = np.empty(0, np.int64)  # flat positions in `costs`
     while True:
-        shares, prices, is_met = _solve(bands, costs, usual, is_offered, limits, by_choice)
+        members, classes = np.nonzero(is_new)
+        changes = (
+            _sums(bands, members, classes, n_classes) - _sums(bands, members, usual[members], n_classes)
+        ) @ by_choice
+        lp.add_moves(members, changes, costs[is_new] - costs[members, usual[members]])
+        is_offered |= is_new
+        moves = np.append(moves, np.flatnonzero(is_new))
+        moved, prices, is_met = lp.solve()
         values = costs + bands.true @ (by_choice @ prices).reshape(n_classes, -1).T
         gains = np.where(is_offered, values, np.inf).min(axis=1, keepdims=True) - values
         is_helpful = gains > _LEAST_GAIN
         if not is_helpful.any() or (is_met and gains.max(axis=1).sum() < _WORTHWHILE):
-            return shares
-        is_offered |= _lowest(regrets, is_helpful, n_moves)
+            return _shares(is_usual, moves, moved)
+        is_new = _lowest(regrets, is_helpful, n_moves)
         n_moves *= 2
 
 
@@ -58,38 +71,26 @@ def _lowest(values: Array, among: Array, count: int) -> Array:
     return np.asarray(among & (values <= np.partition(candidates, count)[count]))
 
 
-def _solve(
-    bands: Bands, costs: Array, usual: Array, is_offered: Array, limits: RateLimits, by_choice: Any
-) -> tuple[Array, Array, bool]:
-    """The shares, the rates' prices and whether the limits hold. Bands with no move on offer are one fixed part."""
-    is_open = is_offered.sum(axis=1) > 1
-    members, classes = np.nonzero(is_offered & is_open[:, None])
-    parts = is_open.cumsum()[members]
-    fixed = np.flatnonzero(~is_open)
-    columns = np.append(np.zeros(len(fixed), np.int64), 1 + np.arange(len(members)))
-    sums = _sums(bands, np.append(fixed, members), np.append(usual[fixed], classes), columns, costs.shape[1])
-    moved = (sums @ by_choice).tocoo()
-    lp = MixtureLP(np.zeros(limits.n_rates), limits.rows, LARGEST_BOUND, n_parts=1 + int(is_open.sum()))
-    extra_costs = costs[members, classes] - costs[members, usual[members]]
-    lp.add_members(Entries(moved.col, moved.row, moved.data), np.append(0, parts), np.append(0.0, extra_costs))
-    optimum = lp.solve()
-    shares = np.zeros(costs.shape)
-    shares[fixed, usual[fixed]] = 1.0
-    shares[members, classes] = optimum.weights[1:]
-    return shares / shares.sum(axis=1, keepdims=True), lp.cell_prices, optimum.slack == 0
+def _shares(is_usual: Array, moves: Array, moved: Array) -> Array:
+    """(b, k): what does not move stays with the usual class."""
+    shares = np.zeros(is_usual.shape)
+    shares.flat[moves] = moved
+    shares[is_usual] = 1 - shares.sum(axis=1)
+    shares[shares <= LEAST_WEIGHT] = 0.0
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
 
-def _sums(bands: Bands, members: Array, classes: Array, lines: Array, n_classes: int) -> Any:
-    """(lines, k * n_cells), sparse: the weight that each line's bands put in each cell with their classes."""
-    own = bands.true[members].tocoo()
+def _sums(bands: Bands, members: Array, classes: Array, n_classes: int) -> Any:
+    """(members, k * n_cells), sparse: the weight that each of these bands puts in each cell with its class."""
+    own = bands.true[members]
     n_cells = own.shape[1]
-    places = lines[own.row], classes[own.row] * n_cells + own.col
-    return csr_array((own.data, places), shape=(int(lines.max()) + 1, n_classes * n_cells))
+    columns = own.indices + np.repeat(classes * n_cells, np.diff(own.indptr))
+    return csr_array((own.data, columns, own.indptr), shape=(len(members), n_classes * n_cells))
 
 
 def reach_of(bands: Bands, totals: Array) -> Reach:
     """All the cell means that any classes for these bands can give. `totals` are those of `Constraints`."""
     n_classes = len(totals)
     members, classes = np.divmod(np.arange(len(bands.parts) * n_classes), n_classes)
-    sums = _sums(bands, members, classes, np.arange(len(members)), n_classes).tocoo()
+    sums = _sums(bands, members, classes, n_classes).tocoo()
     return Reach(Entries(sums.col, sums.row, sums.data * totals[0].sum() / totals.ravel()[sums.col]), members)

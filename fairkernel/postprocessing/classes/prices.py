@@ -4,6 +4,7 @@ A barrier keeps the multipliers positive, so each step is one linear system. The
 LP of `finish.py` makes it exact.
 """
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.sparse import bmat, csr_array, diags
 from scipy.sparse.linalg import splu
 
 from fairkernel.arrays import Array
+from fairkernel.lp.highs import Entries
 from fairkernel.postprocessing.classes.rate_limits import RateLimits
 from fairkernel.postprocessing.classes.smooth_dual import Response, SmoothDual
 
@@ -24,7 +26,7 @@ _MOST_CUTS = 8  # of one step's length
 _TO_BOUNDARY = 0.99  # the share of the way to 0 that one step may take a multiplier or a slack
 _SUFFICIENT = 0.05  # of the promised gain
 _MOST_DENSE_ROWS = 300  # below this a dense solve beats the overhead of a sparse one
-_MOST_SPARSE_FILL = 0.1  # and so it does for a fuller matrix
+_MOST_SPARSE_FILL = 0.2  # and so it does for a fuller matrix
 
 
 class Schedule(NamedTuple):
@@ -66,6 +68,9 @@ class _Ascent:
         self._helpers[on_helpers.rows, on_helpers.columns - limits.n_rates] = on_helpers.values
         self._softness = self._is_side * _SOFTNESS / limits.masses
         self._allowed = rows.upper
+        damping = np.zeros(limits.n_rates)
+        damping[on_rates.columns] = _DAMPING / limits.masses[on_rates.rows]
+        self._damping = Entries(np.arange(limits.n_rates), np.arange(limits.n_rates), damping)
 
         self.multipliers = self._is_side * _FIRST_MULTIPLIER * limits.masses
         defining = ~self._is_side
@@ -108,32 +113,43 @@ class _Ascent:
     def _newton_step(self, gradient: Array) -> Array:
         diagonal = self._softness + ~self._is_side * _SOFTNESS
         diagonal[self._is_side] += self._slacks / self.multipliers[self._is_side]
-        curvature = self._dual.curvature(self._width)
-        curvature[self._rates, self._rates] += _DAMPING / self._limits.masses * (self._slopes != 0)
+        curvature = Entries.joined([self._dual.curvature(self._width), self._damping])
         target = np.append(gradient, np.zeros(self._helpers.shape[1]))
         is_sparse = (
-            len(gradient) > _MOST_DENSE_ROWS and np.count_nonzero(curvature) < _MOST_SPARSE_FILL * curvature.size
+            len(gradient) > _MOST_DENSE_ROWS and len(curvature.values) < _MOST_SPARSE_FILL * self._limits.n_rates**2
         )
         solve = self._solve_sparse if is_sparse else self._solve_dense
         return solve(curvature, diagonal, target)[: len(gradient)]
 
-    def _solve_dense(self, curvature: Array, diagonal: Array, target: Array) -> Array:
+    def _solve_dense(self, curvature: Entries, diagonal: Array, target: Array) -> Array:
+        n_rates = self._limits.n_rates
+        by_rate = np.bincount(curvature.rows * n_rates + curvature.columns, curvature.values).reshape(n_rates, n_rates)
         n_rows = len(diagonal)
         system = np.zeros((len(target), len(target)))
-        system[:n_rows, :n_rows] = curvature[self._rates][:, self._rates] * np.outer(self._slopes, self._slopes)
+        system[:n_rows, :n_rows] = by_rate[self._rates][:, self._rates] * np.outer(self._slopes, self._slopes)
         system[np.diag_indices(n_rows)] += diagonal
         system[:n_rows, n_rows:] = self._helpers
         system[n_rows:, :n_rows] = self._helpers.T
         return np.linalg.solve(system, target)
 
-    def _solve_sparse(self, curvature: Array, diagonal: Array, target: Array) -> Array:
-        n_rows = len(diagonal)
-        on_rates = csr_array((self._slopes, (np.arange(n_rows), self._rates)), shape=(n_rows, len(curvature)))
-        helpers = csr_array(self._helpers)
-        blocks: Any = [[on_rates @ csr_array(curvature) @ on_rates.T + diags(diagonal), helpers], [helpers.T, None]]
+    def _solve_sparse(self, curvature: Entries, diagonal: Array, target: Array) -> Array:
+        n_rates = self._limits.n_rates
+        by_rate = csr_array((curvature.values, (curvature.rows, curvature.columns)), shape=(n_rates, n_rates))
+        order, on_rates, helpers = self._by_part
+        blocks: Any = [[on_rates @ by_rate @ on_rates.T + diags(diagonal[order]), helpers], [helpers.T, None]]
         # The helpers come last, so that eliminating the rows of one slot fills in no other slot's.
         factors = splu(bmat(blocks, format="csc"), permc_spec="NATURAL", diag_pivot_thresh=0.0)
-        return np.asarray(factors.solve(target))
+        step = np.empty(len(order))
+        step[order] = factors.solve(np.append(target[order], target[len(order) :]))[: len(order)]
+        return step
+
+    @cached_property
+    def _by_part(self) -> tuple[Array, Any, Any]:
+        """An order that keeps each part's rows together, to be factored as a dense block, and their terms in it."""
+        order = np.lexsort((self._dual.last_parts[self._rates], ~self._is_side))
+        shape = len(order), self._limits.n_rates
+        on_rates = csr_array((self._slopes[order], self._rates[order], np.arange(len(order) + 1)), shape=shape)
+        return order, on_rates, csr_array(self._helpers)[order]
 
     def _search(self, start: Response, step: Array, length: float, promised: float) -> tuple[Response, float] | None:
         before = self._value(self.multipliers, start)
