@@ -5,30 +5,37 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from fairkernel.arrays import Array
+from fairkernel.data.columns import frozen
 from fairkernel.data.shards import Shards
-from fairkernel.support.errors import listing
+from fairkernel.kernels.class_means import squares_around, sums_by_class
+from fairkernel.support.errors import checked, listing
+from fairkernel.support.threads import sum_blocks
 
 _BEYOND_DOUBT = 4.0  # standard errors, on average over columns that swap places. The best of 128 reaches 2.6 by chance
 
 
-Labelled = tuple[Array, Array]  # one shard's logits (n, k), and its classes (n,) as positions
+Labelled = tuple[Array, Array]  # one shard's logits (n, k), and its classes (n,) as positions or within cells' codes
 
 
 def _sums_by_class(shard: Labelled) -> Array:
     """(k, k + 1): for each true class, the sum of each column and then the number of rows."""
-    logits, labels = shard
-    n_rows, n_classes = logits.shape
-    by_class = csc_array((np.ones(n_rows), labels, np.arange(n_rows + 1)), shape=(n_classes, n_rows))
-    return np.column_stack([by_class @ logits, np.bincount(labels, minlength=n_classes)])
+    logits, codes = shard
+    n_classes = logits.shape[1]
+    columns = frozen(logits.astype(float, copy=False)), frozen(codes.astype(np.int32, copy=False))
+    sums, status = sum_blocks(sums_by_class, columns, shape=(n_classes, n_classes + 1))
+    checked(status)
+    return sums
 
 
 def _squares_around(shard: Labelled, centres: Array) -> Array:
-    logits, _ = shard
-    return np.asarray(np.square(logits - logits.mean(axis=1, keepdims=True) - centres).sum(axis=0))
+    logits = frozen(shard[0].astype(float, copy=False))
+    squares, status = sum_blocks(squares_around, (logits,), frozen(centres), shape=centres.shape)
+    checked(status)
+    return squares
 
 
 def refuse_shuffled(shards: Shards[Labelled], classes: Sequence[Any]) -> None:

@@ -12,6 +12,7 @@ from fairkernel.kernels import (
     boosting,
     boundary,
     choices,
+    class_means,
     class_voting,
     confusions,
     continuous,
@@ -112,6 +113,9 @@ _CALLS: list[tuple[Any, ...]] = [
     (continuous.cumulative_lags, FROZEN_VECTOR, CODES, WEIGHTS, MATRIX, INT64S, MATRIX, MATRIX),
     (continuous.power_sums, RAW_CODES, FROZEN_VECTOR, FROZEN_VECTOR, WEIGHTS, MATRIX),
     (relabelling.cheapest_moves, CODES, MATRIX, INT64S, HEAPS, MATRIX, INT64_MATRIX, INT32S),
+    (relabelling.priced_moves, CODES, MATRIX, VECTOR, INT64S, INT32S, VECTOR, INT64S),
+    (class_means.sums_by_class, FROZEN_MATRIX, CODES, MATRIX),
+    (class_means.squares_around, FROZEN_MATRIX, FROZEN_VECTOR, VECTOR),
     (slices.add_cells, _own(uint8, 2), INT64S, INT64S, MATRIX, int64, _own(uint32), MATRIX),
     (
         slices.best_conjunction,

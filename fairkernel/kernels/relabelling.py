@@ -168,7 +168,7 @@ def cheapest_moves(
     heaps : Heaps
         From `Heaps.empty`, for these labels and this excess.
     work : float64 ndarray of shape (3, k)
-        Scratch space.
+        Scratch space. Its first line ends as prices: no row has a higher score plus price in a class open to it.
     tallies : int64 ndarray of shape (2, k)
         Scratch space.
     out : int32 ndarray of shape (n,)
@@ -222,4 +222,39 @@ def cheapest_moves(
             _enter(heaps, scores, excess, row, home, target)
             out[row] = target
             target = present
+    return 0
+
+
+@kernel
+def priced_moves(
+    labels: Array, scores: Array, prices: Array, targets: Array, out: Array, margins: Array, shed: Array
+) -> int:
+    """Give each row its own class or a target, whichever has the highest score plus price. Return 0, or -1 if refused.
+
+    labels, out: (n,) int32. scores: (n, k). prices: (k,). targets: (t,) int64. margins: (n,), gets each choice's lead
+    over the next best. shed: (k,) int64, gains the rows that leave each class less those that enter it.
+    """
+    n, k = scores.shape
+    if len(labels) != n or len(out) != n or len(margins) != n or len(prices) != k or len(shed) != k:
+        return -1
+    for at in range(len(targets)):
+        if not 0 <= targets[at] < k:
+            return -1
+    for row in range(n):
+        home = np.uint64(labels[row])
+        if home >= np.uint64(k):
+            return -1
+        chosen = np.int64(home)
+        best = scores[row, home] + prices[home]
+        second = -np.inf
+        for at in range(len(targets)):
+            target = np.uint64(targets[at])
+            value = scores[row, target] + prices[target]
+            chosen += (value > best) * (targets[at] - chosen)  # as good as random, so a sum and not a branch
+            second = max(second, min(best, value))
+            best = max(best, value)
+        out[row] = chosen
+        margins[row] = best - second
+        shed[home] += 1
+        shed[np.uint64(chosen)] -= 1
     return 0

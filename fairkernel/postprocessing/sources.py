@@ -121,7 +121,7 @@ def _in_class_order(scored: Scored, classes: list[Any]) -> Scored:
 
 
 def _with_labels(shard: ScoredShard) -> tuple[Array, Array]:
-    return shard.scores, shard.cells.labels
+    return shard.scores, shard.cells.codes
 
 
 def _from_one_column(rows: Rows, labels: Array, classes: list[Any], parity: Parity) -> Scored:

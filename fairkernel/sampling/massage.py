@@ -6,14 +6,12 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
-from fairkernel.data.columns import frozen
 from fairkernel.data.labels import LabelColumn, outcomes
 from fairkernel.data.reading import require_in_memory
-from fairkernel.kernels.relabelling import Heaps, cheapest_moves
+from fairkernel.sampling.moves import cheapest_classes
 from fairkernel.sampling.ranked_rows import RankedRows, RankedShard
 from fairkernel.sampling.scores import ClassScores, scored_classes
 from fairkernel.sampling.targets import expected_sizes, whole_sizes
-from fairkernel.support.errors import checked
 from fairkernel.support.threads import map_blocks
 
 
@@ -111,12 +109,7 @@ def cheapest_labels(cells: Cells, scores: Array, excess: Array) -> Array:
 
     def relabel(slot: int) -> None:
         rows = rows_by_slot[slot]
-        heaps = Heaps.empty(movable_counts[slot], excess[slot])
-        work = np.empty((3, n_classes))
-        tallies = np.empty((2, n_classes), np.int64)
-        moved = np.empty(len(rows), np.int32)
-        checked(cheapest_moves(frozen(labels[rows]), scores.take(rows, 0), excess[slot], heaps, work, tallies, moved))
-        labels[rows] = moved
+        labels[rows] = cheapest_classes(labels[rows], scores.take(rows, 0), excess[slot])
 
     map_blocks(relabel, np.flatnonzero(excess.any(axis=1)).tolist())
     return labels

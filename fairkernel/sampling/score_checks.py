@@ -35,6 +35,6 @@ def check_scores(parts: list[ScoredShard], layout: Layout) -> None:
     """`parts` come from `rows_to_check`, and `layout` is that of all the rows."""
     cells, scores = ScoredShard.joined([ScoredShard(part.cells.placed_in(layout), part.scores) for part in parts])
     if layout.has_several_classes:
-        refuse_shuffled(InMemory((scores, cells.labels)), layout.classes)
+        refuse_shuffled(InMemory((scores, cells.codes)), layout.classes)
     else:
         check_direction(cells, scores, layout.classes[1])

@@ -59,3 +59,22 @@ def least_relabelling_cost(y, scores, sizes):
     is_allowed = (y[:, None] == seats) | ((excess[y, None] > 0) & (excess[seats] < 0))
     costs = np.where(is_allowed, scores[np.arange(len(y)), y, None] - scores[:, seats], np.inf)
     return costs[linear_sum_assignment(costs)].sum()
+
+
+def priced_moves(labels, scores, prices, targets):
+    """Each row's best class among its own and the targets, its lead, and what each class sheds."""
+    k = len(prices)
+    is_open = np.isin(np.arange(k), targets) | (labels[:, None] == np.arange(k))
+    values = np.where(is_open, scores + prices, -np.inf)
+    best = values.argmax(axis=1)
+    leads = np.diff(np.sort(values)[:, -2:]).ravel()
+    return best, leads, np.bincount(labels, minlength=k) - np.bincount(best, minlength=k)
+
+
+def sums_by_class(scores, labels):
+    classes = range(scores.shape[1])
+    return np.array([[*scores[labels == label].sum(axis=0), np.sum(labels == label)] for label in classes])
+
+
+def squares_around(scores, centres):
+    return ((scores - scores.mean(axis=1, keepdims=True) - centres) ** 2).sum(axis=0)

@@ -19,7 +19,8 @@ from sklearn.svm import SVC
 import fairkernel as fk
 from fairkernel.data.cells import read_cells
 from fairkernel.data.columns import frozen
-from fairkernel.kernels.relabelling import Heaps, cheapest_moves
+from fairkernel.kernels.relabelling import Heaps, cheapest_moves, priced_moves
+from fairkernel.sampling import moves
 from fairkernel.sampling.massage import cheapest_labels
 from tests.helpers import generators
 from tests.reference import ranking as naive
@@ -110,6 +111,36 @@ def test_the_kernel_refuses_rows_that_its_heaps_were_not_made_for(labels, excess
     heaps = Heaps.empty(np.array([2, 0]), np.array([1, -1]))
     scratch = np.empty((3, 2)), np.empty((2, 2), np.int64), np.empty(2, np.int32)
     assert cheapest_moves(frozen(np.array(labels, np.int32)), np.eye(2), np.array(excess), heaps, *scratch) == status
+
+
+@given(generators, st.integers(2, 6))
+def test_priced_moves_match_their_twin(rng, k):
+    targets = rng.permutation(k)[: rng.integers(1, k)]
+    labels = frozen(rng.choice(np.setdiff1d(np.arange(k), targets), 30).astype(np.int32))
+    scores, prices = rng.normal(size=(30, k)), rng.normal(size=k)
+    out = np.empty(30, np.int32), np.empty(30), np.zeros(k, np.int64)
+    assert priced_moves(labels, scores, prices, targets, *out) == 0
+    for found, expected in zip(out, naive.priced_moves(labels, scores, prices, targets), strict=True):
+        assert_array_equal(found, expected)
+    assert priced_moves(labels, scores, prices, np.array([k]), *out) == -1
+    assert priced_moves(frozen(labels - k), scores, prices, targets, *out) == -1
+
+
+@given(generators, st.integers(3, 7), st.sampled_from([0, 1, 12]), st.sampled_from([0.001, 0.1, 0.9]), st.booleans())
+def test_a_sample_changes_no_cheapest_move(rng, k, digits, most_moved, misleads):
+    n_sources = rng.integers(1, k)
+    labels = rng.integers(n_sources, size=6000, dtype=np.int32)
+    excess = np.ceil(np.bincount(labels, minlength=k) * rng.random(k) * most_moved).astype(np.int64)
+    excess[n_sources:] = -rng.multinomial(excess.sum(), rng.dirichlet(np.ones(k - n_sources)))
+    scores = rng.normal(size=(6000, k))
+    if misleads:
+        scores[moves.spread_rows(6000, 660), -1] += rng.normal() / 2
+    scores = scores.round(digits)
+    moved = moves.cheapest_classes(labels, scores, excess)
+    whole = moves._search(labels, scores, excess).labels
+    assert_array_equal(np.bincount(labels, minlength=k) - np.bincount(moved, minlength=k), excess)
+    assert (excess[moved[moved != labels]] < 0).all()
+    assert scores[np.arange(6000), moved].sum() == pytest.approx(scores[np.arange(6000), whole].sum(), abs=1e-9)
 
 
 def test_massage_is_not_greedy_and_fills_empty_cells():

@@ -61,6 +61,18 @@ def test_the_verdict_is_the_postprocessors_in_any_row_order():
     assert 0 < sum(verdicts) < 12
 
 
+@pytest.mark.filterwarnings("ignore::fairkernel.FairnessWarning")
+@pytest.mark.parametrize(
+    "reshape", [np.round, np.float32, lambda s: np.exp(9 * s), lambda s: 4e307 * s.clip(-4, 4), lambda s: s > 3.2]
+)
+def test_bins_clear_no_score_that_sorting_refuses(reshape):
+    for seed, signal in enumerate([0, -0.03, -0.04, -0.05, -0.06, -0.5]):
+        y, scores, groups = draw(20_000, signal, seed)
+        scores = reshape(scores)
+        expected = is_refused(fk.FairPostprocessor("precomputed").fit, scores, y, sensitive_features=groups)
+        assert is_refused(fk.massage, y, scores, sensitive_features=groups) == expected
+
+
 def test_partitions_of_one_label_are_checked_together():
     y, scores, groups = draw(40_000, -1.0)
     order = y.argsort()
