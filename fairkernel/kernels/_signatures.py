@@ -178,7 +178,7 @@ _CALLS: list[tuple[Any, ...]] = [
     (curves.summarise_curve, MATRIX, float64),
     (curves.mark_corners, MATRIX, float64, _own(uint32), _own(boolean)),
     (bands.place_rows, FROZEN_VECTOR, WIDE_CODES, VECTOR, VECTOR, _own(int8)),
-    (bands.choose_bands, MATRIX, _own(boolean), INT64S, MATRIX, MATRIX, MATRIX, float64, MATRIX, INT64_MATRIX, MATRIX),
+    (bands.narrowest_bands, MATRIX, _own(boolean), INT64S, MATRIX, MATRIX, MATRIX, INT64_MATRIX, MATRIX),
     *((leverage.sparse_leverages, *rows, MATRIX, VECTOR) for rows in SPARSE),
     (pricing.price_columns, FROZEN_MATRIX, FROZEN_VECTOR, float64, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR),
     (pricing.draw_columns, VECTOR, float64, float64, INT64S),

@@ -13,12 +13,11 @@ from fairkernel.data.cell_table import CellTable
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.feasibility import Reach
-from fairkernel.kernels.bands import BAND_POINTS, choose_bands
 from fairkernel.lp.highs import Entries, InfeasibleError, SolverError
 from fairkernel.lp.mixture import MixtureLP, with_cost_limit
+from fairkernel.postprocessing.cutoff_bands import Curves, choose_bands
 from fairkernel.postprocessing.slot_curves import SlotCurves
 from fairkernel.reduction.master import LARGEST_BOUND
-from fairkernel.support.errors import checked
 
 _SAME_PRICE = 1e-9  # the LP's own tolerance for a reduced cost
 _FEW_CANDIDATES = 256  # an LP this small is worth solving for a chance tie in error
@@ -174,11 +173,8 @@ def _least_spread_means(means: Array, candidates: _Points, totals: Array, constr
 def _rule_for(means: Array, curves: _Points, table: CellTable, most_noise: float) -> _Rule:
     """Each slot gets its narrowest band, unless that adds more than `most_noise` to a rate's standard error."""
     totals, counts = (sums.reshape(-1, 2).astype(float) for sums in (table.totals, table.counts))
-    points = np.zeros((len(totals), BAND_POINTS), np.int64)
-    weights = np.zeros(points.shape)
-    work = np.empty((3, len(curves.rates)))
-    slots = curves.ends, means.reshape(-1, 2), totals, counts
-    checked(choose_bands(curves.rates, curves.is_corner, *slots, most_noise, work, points, weights))
+    outlines = Curves(curves.rates, curves.is_corner, curves.ends)
+    points, weights = choose_bands(outlines, means.reshape(-1, 2), totals, counts, most_noise)
     is_used = weights > 0
     cutoffs = np.where(is_used, curves.cutoffs[points], np.inf)
     selected = curves.selected[np.where(is_used, points, points[:, :1])]

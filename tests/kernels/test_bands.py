@@ -8,7 +8,8 @@ from scipy.optimize import nnls
 from scipy.spatial import ConvexHull
 
 from fairkernel.fairness.curves import corner_marks
-from fairkernel.kernels.bands import choose_bands, place_rows
+from fairkernel.kernels.bands import narrowest_bands, place_rows
+from fairkernel.postprocessing.cutoff_bands import Curves, choose_bands
 from tests.helpers import generators
 from tests.reference import bands as naive
 
@@ -21,22 +22,20 @@ def curve_of(steps):
     return sums / sums[-1], corner_marks(np.column_stack([np.zeros(len(sums)), sums])), sums[-1]
 
 
-def chosen(curves, targets, most_noise, ends=None):
-    """The status, and for each curve a weight for each of its points."""
+def chosen(curves, targets, most_noise):
+    """For each curve a weight for each of its points."""
     rates, is_corner, totals = zip(*curves, strict=True)
     rates, is_corner, own_ends = np.vstack(rates), np.concatenate(is_corner), np.cumsum(list(map(len, rates)))
-    points, weights = np.zeros((len(curves), 4), np.int64), np.zeros((len(curves), 4))
-    slots = own_ends if ends is None else ends, np.array(targets), np.array(totals), np.tile(COUNTS, (len(curves), 1))
-    status = choose_bands(rates, is_corner, *slots, most_noise, np.empty((3, len(rates))), points, weights)
-    return status, np.split(np.bincount(points.ravel(), weights.ravel(), len(rates)), own_ends[:-1])
+    slots = np.array(targets), np.array(totals), np.tile(COUNTS, (len(curves), 1))
+    points, weights = choose_bands(Curves(rates, is_corner, own_ends), *slots, most_noise)
+    return np.split(np.bincount(points.ravel(), weights.ravel(), len(rates)), own_ends[:-1])
 
 
 @given(generators, st.sampled_from([-np.inf, 0.01, np.inf]))
 def test_bands_match_the_twin(rng, most_noise):
     curves = [curve_of(rng.random((size, 2)) ** 3) for size in (3, 14, 7)]
     targets = [rng.dirichlet(np.full(len(rates), 0.7)) @ rates for rates, _, _ in curves]
-    status, bands = chosen(curves, targets, most_noise)
-    assert status == 0
+    bands = chosen(curves, targets, most_noise)
     for (rates, is_corner, totals), target, band in zip(curves, targets, bands, strict=True):
         assert_allclose(band @ rates, target, atol=1e-8)
         assert_allclose(band, naive.choose_band(rates, is_corner, target, totals, COUNTS, most_noise), atol=1e-6)
@@ -48,7 +47,7 @@ def test_no_narrower_band_holds_the_target(rng):
     selected = rates @ totals / totals.sum()
     mixture = rng.dirichlet(np.ones(2 + rng.integers(2)))
     target = mixture @ rates[rng.integers(8, size=len(mixture))]
-    _, (band,) = chosen([curve], [target], np.inf)
+    (band,) = chosen([curve], [target], np.inf)
     assert_allclose(band @ rates, target, atol=1e-8)
     for first, last in combinations(range(8), 2):
         if nnls(np.vstack([rates[first : last + 1].T, np.ones(last + 1 - first)]), [*target, 1])[1] < 1e-12:
@@ -58,9 +57,10 @@ def test_no_narrower_band_holds_the_target(rng):
 def test_a_corner_needs_no_lottery_and_bad_ends_are_refused(rng):
     rates, is_corner, _ = curve = curve_of(rng.random((9, 2)))
     for corner in np.flatnonzero(is_corner):
-        assert_array_equal(chosen([curve], [rates[corner]], -np.inf)[1][0], np.eye(10)[corner])
+        assert_array_equal(chosen([curve], [rates[corner]], -np.inf)[0], np.eye(10)[corner])
     for end in (-1, 0, 11):
-        assert chosen([curve], [rates[1]], 0.0, np.array([end]))[0] == -1
+        out = np.empty((10, 3)), np.zeros((1, 4), np.int64), np.zeros((1, 4))
+        assert narrowest_bands(rates, is_corner, np.array([end]), rates[1:2], np.full((1, 2), 0.5), *out) == -1
 
 
 @given(generators, st.sampled_from([5, 60, 3000]))
