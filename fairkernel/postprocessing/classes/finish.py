@@ -47,9 +47,7 @@ def best_shares(bands: Bands, costs: Array, priced_costs: Array, limits: RateLim
     moves = np.empty(0, np.int64)  # flat positions in `costs`
     while True:
         members, classes = np.nonzero(is_new)
-        changes = (
-            _sums(bands, members, classes, n_classes) - _sums(bands, members, usual[members], n_classes)
-        ) @ by_choice
+        changes = _moved_sums(bands, members, usual[members], classes, n_classes) @ by_choice
         lp.add_moves(members, changes, costs[is_new] - costs[members, usual[members]])
         is_offered |= is_new
         moves = np.append(moves, np.flatnonzero(is_new))
@@ -80,17 +78,19 @@ def _shares(is_usual: Array, moves: Array, moved: Array) -> Array:
     return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
 
-def _sums(bands: Bands, members: Array, classes: Array, n_classes: int) -> Any:
-    """(members, k * n_cells), sparse: the weight that each of these bands puts in each cell with its class."""
+def _moved_sums(bands: Bands, members: Array, sources: Array, targets: Array, n_classes: int) -> Any:
+    """(members, k * n_cells), sparse: the weight that each class gains in each cell if a band moves to its target."""
     own = bands.true[members]
     n_cells = own.shape[1]
-    columns = own.indices + np.repeat(classes * n_cells, np.diff(own.indptr))
-    return csr_array((own.data, columns, own.indptr), shape=(len(members), n_classes * n_cells))
+    columns = own.indices[:, None] + n_cells * np.column_stack([sources, targets]).repeat(np.diff(own.indptr), axis=0)
+    gains = np.outer(own.data, [-1.0, 1.0])
+    return csr_array((gains.ravel(), columns.ravel(), 2 * own.indptr), shape=(len(members), n_classes * n_cells))
 
 
 def reach_of(bands: Bands, totals: Array) -> Reach:
     """All the cell means that any classes for these bands can give. `totals` are those of `Constraints`."""
     n_classes = len(totals)
     members, classes = np.divmod(np.arange(len(bands.parts) * n_classes), n_classes)
-    sums = _sums(bands, members, classes, n_classes).tocoo()
-    return Reach(Entries(sums.col, sums.row, sums.data * totals[0].sum() / totals.ravel()[sums.col]), members)
+    own = bands.true[members].tocoo()
+    means = classes[own.row] * own.shape[1] + own.col
+    return Reach(Entries(means, own.row, own.data * totals[0].sum() / totals.ravel()[means]), members)
