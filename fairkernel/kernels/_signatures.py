@@ -167,7 +167,7 @@ _CALLS: list[tuple[Any, ...]] = [
         FROZEN_MATRIX,
         INT32S,
         VECTOR,
-        MATRIX,
+        CUBE,
     ),
     (boosting.boundary_sums, CODES, FROZEN_VECTOR, WEIGHTS, float64, float64, float64, MATRIX),
     (boosting.priced_gradients, CODES, SINGLES, WEIGHTS, VECTOR, VECTOR, float64, SINGLES, SINGLES),
