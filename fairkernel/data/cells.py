@@ -54,7 +54,9 @@ class Cells(Sized):
     def labels(self) -> Array:
         """Each row's class."""
         n_classes = self.layout.n_classes
-        return self.codes & 1 if n_classes == len(TWO_CLASSES) else self.codes % n_classes  # a mask is far quicker
+        if n_classes == len(TWO_CLASSES):
+            return self.codes & 1
+        return np.asarray(self.codes - self.slots * n_classes)  # NumPy vectorises a division, but not a remainder
 
     @property
     def slots(self) -> Array:

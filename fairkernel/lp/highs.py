@@ -26,6 +26,8 @@ _OPTIONS = {
 }
 # For the large LPs that presolve serves. Devex pricing (1) takes a few more pivots, at about half the cost of each.
 _WITH_PRESOLVE = {"presolve": "on", "simplex_dual_edge_weight_strategy": 1}
+# HiGHS perturbs costs to break ties. Where that drowns most of them, it spends most of its pivots on undoing it.
+_WITH_FINE_COSTS = {"dual_simplex_cost_perturbation_multiplier": 0.01}
 # The dual simplex can lose its way on a nearly infeasible problem: then try the primal one, then the defaults.
 _ATTEMPTS: list[dict[str, Any]] = [
     {},
@@ -95,10 +97,10 @@ def _check_bounds(lower: Array, upper: Array) -> None:
 class Model:
     """Minimises, with columns and rows added between solves. Callers scale their rows and costs to near 1."""
 
-    def __init__(self, lower: Array, upper: Array, presolve: bool = False) -> None:
+    def __init__(self, lower: Array, upper: Array, presolve: bool = False, has_fine_costs: bool = False) -> None:
         _check_bounds(lower, upper)
         self._highs = highspy.Highs()
-        self._options = _OPTIONS | _WITH_PRESOLVE if presolve else _OPTIONS
+        self._options = _OPTIONS | (_WITH_PRESOLVE if presolve else {}) | (_WITH_FINE_COSTS if has_fine_costs else {})
         self._configure(self._options)
         self._lower = lower
         self._upper = upper

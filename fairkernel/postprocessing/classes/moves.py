@@ -43,7 +43,7 @@ class MovesLP:
         rows, rates, slopes = limits.entries.where(is_on_rate)
         self._slopes = csr_array((slopes, (rates, rows)), shape=(n_rates, len(limits.lower)))
         used = self._slopes.T @ usual_rates
-        self._model = Model(limits.lower - used, limits.upper - used)
+        self._model = Model(limits.lower - used, limits.upper - used, has_fine_costs=True)
 
         on_helpers = limits.entries.where(~is_on_rate)
         relaxed = np.flatnonzero(limits.relaxed)
