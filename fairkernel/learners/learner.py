@@ -19,6 +19,7 @@ from fairkernel.learners.arguments import FitParams, bare_name, for_rows, one_se
 from fairkernel.learners.copies import changed_copy, fresh_copy, is_frozen, make_repeatable, settings_of
 from fairkernel.learners.folds import Fold
 from fairkernel.learners.least_squares import fit_least_squares, is_least_squares
+from fairkernel.learners.nesting import refuse_our_own
 from fairkernel.learners.routing import SAMPLE_WEIGHT, WeightRoute, request_weights, weight_route
 from fairkernel.learners.size import ignores_targets, n_parameters
 from fairkernel.rules.cutoff_classifier import transformed
@@ -83,6 +84,7 @@ class Learner:
         self._as_column = as_column or (lambda values: values)
         self.params = dict(fit_params or {})
         refuse_offsets(self.params)
+        refuse_our_own(estimator, self.params)
 
         self.last = fresh_copy(estimator)
         self._is_pairwise = is_pairwise(self.last)
