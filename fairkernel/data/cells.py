@@ -38,6 +38,8 @@ class Cells(Sized):
     layout: Layout
     people: Array | None = None  # (n,): rows with one number are one person. None if each row is its own
     are_frequencies: bool = False  # a weight counts observed rows, and is not a sampling weight
+    # (n,): the summed `row_shares` of each row's person, where some of their rows may lie in other shards.
+    person_totals: Array | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -84,9 +86,17 @@ class Cells(Sized):
         weights = self._person_weights()
         return self.sums(values if weights is None else values * weights)
 
+    @property
+    def row_shares(self) -> Array | None:
+        """What each row adds to its person's weight in `squares`. None if that is 1."""
+        return np.sign(self.weights) if self.are_frequencies and self.weights is not None else self.weights
+
     def _person_weights(self) -> Array | None:
-        row_shares = None if self.are_frequencies else self.weights
-        return row_shares if self.people is None else np.bincount(self.people, row_shares).take(self.people)
+        if self.person_totals is not None:
+            return self.person_totals
+        if self.people is None:
+            return None if self.are_frequencies else self.weights
+        return np.bincount(self.people, self.row_shares).take(self.people)
 
     def sums(self, values: Array | None) -> Array:
         """The weighted sum of the values in each cell."""
@@ -121,9 +131,11 @@ class Cells(Sized):
         return out
 
     def take(self, rows: Array) -> "Cells":
+        """`person_totals` stay right if each person's rows are all taken or all left, as in a fold."""
         weights = None if self.weights is None else frozen(self.weights[rows])
         people = None if self.people is None else self.people[rows]
-        return replace(self, codes=frozen(self.codes[rows]), weights=weights, people=people)
+        totals = None if self.person_totals is None else self.person_totals[rows]
+        return replace(self, codes=frozen(self.codes[rows]), weights=weights, people=people, person_totals=totals)
 
     def placed_in(self, layout: Layout) -> "Cells":
         """The same rows in a layout that holds all of their groups and strata."""

@@ -4,8 +4,6 @@ One shard cannot tell: sorted by label and group, its equal rows all agree as co
 shards is judged by the rule for rows in memory.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fairkernel.arrays import Array
@@ -13,25 +11,18 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen
 from fairkernel.data.features import take_rows
 from fairkernel.data.hashing import row_hashes
-from fairkernel.data.people import SAMPLE_PER_ROOT, with_copies
+from fairkernel.data.people import SAMPLE_PER_ROOT, Lookalikes, with_copies
 from fairkernel.data.rows import Rows, Shard
 
 _FEWEST_SAMPLED = 20_000  # rows, of which only a hash and a cell are sent. Up to here the rule is exactly memory's
 _OWN_STREAM = 0x100CA  # rows that were shuffled with a usual seed must not steer the sample
 
 
-class Lookalikes(NamedTuple):
-    are_usual: bool = False
-    exceptions: Array = np.empty(0, np.uint64)  # the hashes of the rows that are the other way
-
-    def among(self, hashes: Array) -> Array:
-        """A mask of the rows that are people of their own, whichever rows they equal."""
-        return np.asarray(np.isin(hashes, self.exceptions) != self.are_usual)
-
-
 def find_lookalikes(rows: Rows) -> Lookalikes:
     """There are none if the rows have ids, or lie in memory, where `with_copies` sees them all."""
-    if rows.shards.is_local:
+    if rows.lookalikes is not None:
+        return rows.lookalikes
+    if rows.shards.is_local or rows.has_ids:
         return Lookalikes()
     n_rows = rows.table.n_rows
     share = max(_FEWEST_SAMPLED, SAMPLE_PER_ROOT * np.sqrt(n_rows)) / n_rows
@@ -44,14 +35,14 @@ def find_lookalikes(rows: Rows) -> Lookalikes:
     are_different = (sizes > 1) & ~are_copies
     # Rows whose equals the sample missed are most like those of which it holds two.
     is_pair = sizes == 2
-    if share < 1 and are_different[is_pair].sum() > are_copies[is_pair].sum():
-        return Lookalikes(True, distinct[are_copies])
-    return Lookalikes(False, distinct[are_different])
+    are_usual = bool(share < 1 and are_different[is_pair].sum() > are_copies[is_pair].sum())
+    exceptions = distinct[are_copies if are_usual else are_different]
+    return Lookalikes(are_usual, exceptions, has_copies=bool(are_copies.any()), is_complete=bool(share >= 1))
 
 
 def _sample(shard: Shard, share: float) -> tuple[Array, Array]:
     cells = shard.cells
-    n_sampled = min(int(np.ceil(share * len(cells))), len(cells)) if shard.ids is None else 0
+    n_sampled = min(int(np.ceil(share * len(cells))), len(cells))
     chosen = np.sort(np.random.default_rng([len(cells), _OWN_STREAM]).choice(len(cells), n_sampled, replace=False))
     if cells.weights is not None:
         chosen = chosen[cells.weights[chosen] > 0]

@@ -32,8 +32,21 @@ _WORTH_SAMPLING = 0.5
 _WORTH_SAMPLING_COLUMN = 0.2
 
 
+class Lookalikes(NamedTuple):
+    """Which equal rows in many shards are different people, as judged by a sample."""
+
+    are_usual: bool = False
+    exceptions: Array = np.empty(0, np.uint64)  # the hashes of the rows that are the other way
+    has_copies: bool = False  # the sample holds some
+    is_complete: bool = True  # it holds every row
+
+    def among(self, hashes: Array) -> Array:
+        """A mask of the rows that are people of their own, whichever rows they equal."""
+        return np.asarray(np.isin(hashes, self.exceptions) != self.are_usual)
+
+
 def numbered(keys: Array) -> Array:
-    """Equal 64-bit keys get equal numbers, counting from 0."""
+    """Equal 64-bit keys get equal numbers, counting from 0 in the order in which they first appear."""
     words = frozen(keys).view(np.uint32).reshape(len(keys), 2)
     table = np.zeros(2 << len(keys).bit_length(), np.int32)
     numbers = np.empty(len(keys), np.int32)

@@ -13,6 +13,7 @@ from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.features import take_rows
 from fairkernel.data.groups import Layout
 from fairkernel.data.labels import outcomes
+from fairkernel.data.people import Lookalikes
 from fairkernel.data.reading import labels_of_all, read_shards
 from fairkernel.data.shards import InMemory, Shards
 from fairkernel.support.sizes import Sized
@@ -52,6 +53,7 @@ class Shard(Sized):
     target: Array | None = None  # a regression's. A classification's labels are in the cells
     ids: Any = None
     is_whole: bool = True  # there is no other shard
+    n_later: Array | None = None  # of each label, the rows that are not their person's first among all shards
 
     def take(self, positions: Array) -> "Shard | None":
         if not len(positions):
@@ -67,6 +69,9 @@ class Rows:
     shards: Shards[Shard]
     columns: FeatureColumns
     outcomes: Array | None = None  # the labels along the class axis, as the user spells them
+    has_ids: bool = False
+    lookalikes: Lookalikes | None = None  # once they have been looked for
+    knows_people: bool = False  # a thorough search for them is done
 
     @cached_property
     def table(self) -> CellTable:
@@ -125,7 +130,8 @@ def read_rows(arguments: RowArguments, reading: Reading) -> Rows:
     tables, described, first_labels = zip(*read.map(_summary).collect(), strict=True)
     layout = sum(tables[1:], tables[0]).layout
     labels = None if is_regression else outcomes(first_labels[0], layout.classes, reading.pos_label)
-    return Rows(read.map(_placed_in, layout).keep_unless_streamed(), described[0], labels)
+    placed = read.map(_placed_in, layout).keep_unless_streamed()
+    return Rows(placed, described[0], labels, arguments.row_ids is not None)
 
 
 def _read(columns: Mapping[str, Any], is_whole: bool, reading: Reading, all_labels: set[Any] | None = None) -> _Read:

@@ -23,7 +23,8 @@ class ScoredShard(NamedTuple):
         first, *others = parts
         if not others:
             return first
-        names = [name for name in ("codes", "weights", "people") if getattr(first.cells, name) is not None]
+        per_row = ("codes", "weights", "people", "person_totals")
+        names = [name for name in per_row if getattr(first.cells, name) is not None]
         columns: dict[str, Any] = {
             name: frozen(np.concatenate([getattr(part.cells, name) for part in parts])) for name in names
         }

@@ -65,6 +65,15 @@ class Shards(ABC, Generic[Value]):
         """
         return finish([merge(split(self.only(), 0, 1))])
 
+    def exchange_back(
+        self,
+        split: Callable[[Value, int, int], list[Any]],
+        merge: Callable[[list[Any]], list[Any]],
+        finish: Callable[[list[Any]], Result],
+    ) -> "Shards[Result]":
+        """As `exchange`, but `merge` gives an answer for every shard's number, and each shard finishes its own n."""
+        return InMemory(finish(merge(split(self.only(), 0, 1))))
+
     def presumed_aligned(self) -> "Shards[Value]":
         """Without the pass that counts rows to see if the arguments are cut alike. If not, computing raises."""
         return self

@@ -6,9 +6,11 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
-from fairkernel.data.hashing import row_hashes, uniforms
-from fairkernel.data.lookalikes import Lookalikes, find_lookalikes
+from fairkernel.data.hashing import uniforms
+from fairkernel.data.lookalikes import find_lookalikes
+from fairkernel.data.people import Lookalikes
 from fairkernel.data.rows import Rows, Shard
+from fairkernel.data.spans import person_hashes
 from fairkernel.learners.validation import with_people
 
 _N_SAMPLED = 5000  # rows, which find a share of a hundredth to within a seventh of itself
@@ -17,8 +19,9 @@ _NEGLIGIBLE_SHARE = 0.01  # of the people: so few cannot move a rate by the usua
 
 def with_people_kept(rows: Rows) -> Rows:
     """As `with_people`, but streamed rows are searched for copies once and not in every pass."""
-    cells = with_people(rows).shards.map(cells_of).keep()
-    return rows.map(_with_cells, cells)
+    found = with_people(rows)
+    cells = found.shards.map(cells_of).keep()
+    return replace(rows.map(_with_cells, cells), lookalikes=found.lookalikes)
 
 
 def cells_of(shard: Shard) -> Cells:
@@ -43,6 +46,6 @@ def people_span_shards(rows: Rows) -> bool:
 
 
 def _sampled_people(shard: Shard, share: float, lookalikes: Lookalikes) -> Array:
-    hashes = row_hashes(shard.X if shard.ids is None else shard.ids)
+    hashes = person_hashes(shard)
     sampled = np.unique(hashes[uniforms(hashes, 0, spread=False) < share])
     return sampled[~lookalikes.among(sampled)]

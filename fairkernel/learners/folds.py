@@ -10,10 +10,12 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import one_column
-from fairkernel.data.hashing import row_hashes, uniforms
-from fairkernel.data.lookalikes import Lookalikes, find_lookalikes
+from fairkernel.data.hashing import uniforms
+from fairkernel.data.lookalikes import find_lookalikes
+from fairkernel.data.people import Lookalikes
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.shards import InMemory, Shards
+from fairkernel.data.spans import person_hashes
 from fairkernel.data.splits import fold_numbers, held_out_rows, row_draws
 from fairkernel.learners.arguments import FitParams
 from fairkernel.support.arguments import number, whole_number
@@ -72,7 +74,7 @@ def _positions(numbers: Array, tested: int, is_test: bool) -> Array:
 
 def _own_draws(shard: Shard, seed: int, lookalikes: Lookalikes) -> Array:
     """A shard cannot see the others, so each row draws by itself. Copies then agree in whichever shard they lie."""
-    hashes = row_hashes(shard.X if shard.ids is None else shard.ids)
+    hashes = person_hashes(shard)
     draws = uniforms(hashes, ~seed % 2**64, spread=False)
     are_different = lookalikes.among(hashes)
     return np.where(are_different, row_draws(shard.X, shard.cells, seed), draws) if are_different.any() else draws

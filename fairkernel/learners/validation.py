@@ -11,10 +11,11 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Cells
-from fairkernel.data.lookalikes import Lookalikes, find_lookalikes
-from fairkernel.data.people import may_hold_copies, people_per_label, with_copies, with_ids
+from fairkernel.data.lookalikes import find_lookalikes
+from fairkernel.data.people import Lookalikes, may_hold_copies, people_per_label, with_copies, with_ids
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.scored import ScoredRows, ScoredShard
+from fairkernel.data.spans import find_repeats, with_repeats
 from fairkernel.fairness.capacity import (
     INTERVAL_LEVEL,
     LEVEL_ON_FITTED_ROWS,
@@ -41,7 +42,14 @@ def with_people(rows: Rows, *, thorough: bool = True) -> Rows:
 
     Where no rows are split, copies only widen the intervals, so a quick look that may miss a few is enough.
     """
-    return rows.map(_with_people, thorough, find_lookalikes(rows))
+    if rows.knows_people:
+        return rows
+    lookalikes = find_lookalikes(rows)
+    has_people = rows.has_ids or lookalikes.has_copies
+    may_span = rows.shards.n_shards > 1 and (has_people or (thorough and not lookalikes.is_complete))
+    repeats = find_repeats(rows, lookalikes) if may_span else None
+    found = rows.map(_with_people, thorough, lookalikes) if repeats is None else rows.map(with_repeats, repeats)
+    return replace(found, lookalikes=lookalikes, knows_people=thorough or may_span)
 
 
 def _with_people(shard: Shard, thorough: bool, lookalikes: Lookalikes) -> Shard:
@@ -60,7 +68,9 @@ def count_people(rows: Rows) -> Array:
 
 
 def _count_people(shard: Shard) -> Array:
-    return people_per_label(shard.cells)
+    if shard.n_later is None:
+        return people_per_label(shard.cells)
+    return np.asarray(people_per_label(replace(shard.cells, people=None)) - shard.n_later)
 
 
 def _table_at(shard: Shard, positions: Array) -> CellTable | None:

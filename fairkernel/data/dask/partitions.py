@@ -43,6 +43,15 @@ class _Stream(NamedTuple):
     inputs: list[list[Any]]  # the first call's values, and then every call's paired arguments in turn
 
 
+def _regrouped(lists: list[Any], n_places: int, function: Callable[..., Any]) -> list[Any]:
+    """For each place in some lazy lists, `function` of the entries that they have there."""
+    import dask
+
+    pick = dask.delayed(piece)
+    join = dask.delayed(gather)
+    return [join(Call(function, ()), *(pick(each, place) for each in lists)) for place in range(n_places)]
+
+
 @dataclass(frozen=True)
 class Partitions(Shards[Any]):
     """One lazy value per partition. Each can be computed again, so losing a worker loses nothing."""
@@ -111,12 +120,18 @@ class Partitions(Shards[Any]):
     def exchange(self, split: Callable[..., Any], merge: Callable[..., Any], finish: Callable[..., Any]) -> Summary:
         import dask
 
+        merged = self._merged(split, merge)
+        return Summary(dask.delayed(gather)(Call(finish, ()), *merged, dask_key_name=f"{LOOKED_UP}{uuid4().hex}"))
+
+    def exchange_back(
+        self, split: Callable[..., Any], merge: Callable[..., Any], finish: Callable[..., Any]
+    ) -> "Partitions":
+        aligned = self._aligned()
+        return Partitions(_regrouped(aligned._merged(split, merge), aligned.n_shards, finish), aligned.lengths)
+
+    def _merged(self, split: Callable[..., Any], merge: Callable[..., Any]) -> list[Any]:
         n_pieces = min(-(-self.n_shards // _PARTITIONS_PER_PIECE), _MOST_PIECES)
-        cut = self.map(split, SHARD_NUMBER, n_pieces).parts
-        pick = dask.delayed(piece)
-        join = dask.delayed(gather)
-        merged = [join(Call(merge, ()), *(pick(part, place) for part in cut)) for place in range(n_pieces)]
-        return Summary(join(Call(finish, ()), *merged, dask_key_name=f"{LOOKED_UP}{uuid4().hex}"))
+        return _regrouped(self.map(split, SHARD_NUMBER, n_pieces).parts, n_pieces, merge)
 
     def total(self, function: Callable[..., Any], *extra: Any) -> Any:
         """Many partitions are first added up on the workers, so that the client gets a bounded number of sums."""
