@@ -70,6 +70,7 @@ class Shards(ABC, Generic[Value]):
         split: Callable[[Value, int, int], list[Any]],
         merge: Callable[[list[Any]], list[Any]],
         finish: Callable[[list[Any]], Result],
+        most_pieces: int,
     ) -> "Shards[Result]":
         """As `exchange`, but `merge` gives an answer for every shard's number, and each shard finishes its own n."""
         return InMemory(finish(merge(split(self.only(), 0, 1))))

@@ -1,7 +1,7 @@
 """People whose rows lie in several shards, such as the customers in monthly files.
 
 Each row's hash goes to a worker that gets all the equal ones, and its person's weight comes back. So the figures are
-exact, and no process holds them all.
+exact, and in large data no process holds them all.
 """
 
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ from fairkernel.data.people import Lookalikes, numbered
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.shards import Shards
 from fairkernel.support.sizes import Sized
+
+_ROWS_PER_PIECE = 1_000_000  # 20 MB. Each piece costs two tasks per shard, so smaller ones would waste time
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ def find_repeats(rows: Rows, lookalikes: Lookalikes) -> Shards[Repeats] | None:
     """None if each shard can tell its people by itself."""
     are_people = rows.has_ids or lookalikes.has_copies
     merge = partial(_merged, n_shards=rows.shards.n_shards, n_classes=rows.layout.n_classes, are_people=are_people)
-    repeats: Shards[Repeats] = rows.shards.exchange_back(partial(_split, lookalikes=lookalikes), merge, _joined).keep()
+    most_pieces = -(-rows.table.n_rows // _ROWS_PER_PIECE)
+    repeats = rows.shards.exchange_back(partial(_split, lookalikes=lookalikes), merge, _joined, most_pieces).keep()
     # Waiting here lets go of streamed rows, which the next pass would hold until the last of them has been read.
     n_spanning = repeats.total(_n_spanning)
     return repeats if n_spanning or lookalikes.has_copies else None

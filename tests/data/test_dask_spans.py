@@ -2,13 +2,15 @@
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 import fairkernel as fk
-from fairkernel.data import lookalikes
+from fairkernel.data import lookalikes, spans
 from fairkernel.data.cells import Target
 from fairkernel.data.dask import partitions
 from fairkernel.data.rows import Reading, RowArguments, read_rows
@@ -25,6 +27,11 @@ weighted_or_not = pytest.mark.parametrize("is_weighted", [False, True], ids=["pl
 def in_this_thread():
     with dask.config.set(scheduler="synchronous"):
         yield
+
+
+@pytest.fixture(autouse=True)
+def in_several_pieces(monkeypatch):
+    monkeypatch.setattr(spans, "_ROWS_PER_PIECE", 1000)
 
 
 def monthly(has_ids, is_weighted=False, n_people=1500, n_months=4, n_classes=2):
@@ -256,3 +263,11 @@ def test_on_a_cluster(client):
     given = monthly(True, True)
     with dask.config.set(scheduler=client):
         assert_same_people(known(lazy(given, 9)), known(given))
+
+
+@pytest.mark.parametrize("dtype", ["string", "category"])
+def test_text_ids_in_a_shuffled_frame(dtype):
+    given = monthly(True)
+    frame = pd.DataFrame({"x": given.X[:, 0], "y": given.y, "group": given[2], "id": given.row_ids.astype(str)})
+    rows = dd.from_pandas(frame, npartitions=5).shuffle("x").astype({"id": dtype})
+    assert_same_people(known(RowArguments(rows[["x"]], rows.y, rows.group, row_ids=rows.id)), known(given))

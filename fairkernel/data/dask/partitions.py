@@ -120,17 +120,18 @@ class Partitions(Shards[Any]):
     def exchange(self, split: Callable[..., Any], merge: Callable[..., Any], finish: Callable[..., Any]) -> Summary:
         import dask
 
-        merged = self._merged(split, merge)
+        merged = self._merged(split, merge, _MOST_PIECES)
         return Summary(dask.delayed(gather)(Call(finish, ()), *merged, dask_key_name=f"{LOOKED_UP}{uuid4().hex}"))
 
     def exchange_back(
-        self, split: Callable[..., Any], merge: Callable[..., Any], finish: Callable[..., Any]
+        self, split: Callable[..., Any], merge: Callable[..., Any], finish: Callable[..., Any], most_pieces: int
     ) -> "Partitions":
         aligned = self._aligned()
-        return Partitions(_regrouped(aligned._merged(split, merge), aligned.n_shards, finish), aligned.lengths)
+        merged = aligned._merged(split, merge, most_pieces)
+        return Partitions(_regrouped(merged, aligned.n_shards, finish), aligned.lengths)
 
-    def _merged(self, split: Callable[..., Any], merge: Callable[..., Any]) -> list[Any]:
-        n_pieces = min(-(-self.n_shards // _PARTITIONS_PER_PIECE), _MOST_PIECES)
+    def _merged(self, split: Callable[..., Any], merge: Callable[..., Any], most_pieces: int) -> list[Any]:
+        n_pieces = min(-(-self.n_shards // _PARTITIONS_PER_PIECE), most_pieces, _MOST_PIECES)
         return _regrouped(self.map(split, SHARD_NUMBER, n_pieces).parts, n_pieces, merge)
 
     def total(self, function: Callable[..., Any], *extra: Any) -> Any:
