@@ -66,8 +66,8 @@ def _transposed(block: Array) -> Array:
     return frozen(columns)
 
 
-def _sample(matrix: Array) -> Array:
-    stride = max(len(matrix) // _SAMPLE_ROWS, 1) | 1  # odd, so that alternating rows do not fool it
+def _sample(matrix: Any) -> Any:
+    stride = max(matrix.shape[0] // _SAMPLE_ROWS, 1) | 1  # odd, so that alternating rows do not fool it
     return matrix[::stride].astype(np.float64)
 
 
@@ -82,33 +82,49 @@ def _sparse_enough(density: float, matrix: Array) -> bool:
 def choose_shift(matrix: Any) -> Array:
     """A value to take off each column: its usual value where that makes X sparse, as with standardised
     one-hot columns, or its middle where it lies so far from zero that the Hessian would lose its digits."""
-    if is_sparse(matrix) or len(matrix) < 2:
-        return np.zeros(matrix.shape[1])
-    sample = _sample(matrix)
+    shift = np.zeros(matrix.shape[1])
+    if matrix.shape[0] < 2:
+        return shift
+    # A sparse column with gaps reaches zero, so it is not far from it.
+    columns, sample = _full_columns(_sample(matrix)) if is_sparse(matrix) else (slice(None), _sample(matrix))
     if not np.isfinite(sample).all():
         raise not_finite()
     ordered = np.sort(sample, axis=0)
     middle = ordered[len(sample) // 2]
-    if _sparse_enough(float(np.mean(sample != middle)), matrix):
+    if not is_sparse(matrix) and _sparse_enough(float(np.mean(sample != middle)), matrix):
         return np.asarray(middle)
     spread = ordered[-1] - ordered[0]
     is_far = np.abs(middle) > _FAR_FROM_ZERO * np.maximum(spread, _LEAST_SPREAD)
-    return np.where(is_far, middle, 0.0)
+    shift[columns] = np.where(is_far, middle, 0.0)
+    return shift
+
+
+def _full_columns(matrix: Any) -> tuple[Array, Array]:
+    """The k columns that every row of a canonical CSR matrix stores, and their (n, k) values."""
+    n_rows, n_columns = matrix.shape
+    check_columns(np.count_nonzero((matrix.indices < 0) | (matrix.indices >= n_columns)))
+    is_full = np.bincount(matrix.indices, minlength=n_columns) == n_rows
+    return np.flatnonzero(is_full), matrix.data[is_full[matrix.indices]].reshape(n_rows, -1)
+
+
+def _shifted(matrix: Any, shift: Array) -> Any:
+    """`matrix - shift` as a new CSR array. A row that lacks a shifted column gains an entry."""
+    from scipy.sparse import csr_array
+
+    return csr_array(matrix) - csr_array(shift[None])[np.zeros(matrix.shape[0], np.intp)]
 
 
 class Design(Sized):
-    """`X - shift`, in blocks. Large arrays of floats and CSR matrices are read in place."""
+    """`X - shift`, in blocks. Large arrays of floats and CSR matrices are read in place, unless they are shifted."""
 
     def __init__(self, matrix: Any, shift: Array | None = None) -> None:
         self.n_rows, self.n_columns = matrix.shape
         if shift is None:
             matrix = densified(matrix)
         self.shift = choose_shift(matrix) if shift is None else shift
-        if is_sparse(matrix) and self.shift.any():
-            matrix = matrix.toarray()
         self.sparse: bool = is_sparse(matrix)
         if self.sparse:
-            self.blocks = self._csr_blocks(matrix)
+            self.blocks = self._csr_blocks(_shifted(matrix, self.shift) if self.shift.any() else matrix)
             return
 
         density = float(np.mean(_sample(matrix) != self.shift))

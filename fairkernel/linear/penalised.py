@@ -42,6 +42,14 @@ class Intercept:
     def pull_back_matrix(self, hessian: Array) -> Array:
         return self.pull_back(self.pull_back(hessian).T)
 
+    def pull_back_rows(self, rows: Any) -> Any:
+        """`pull_back` for each row of an array, or of a sparse array, which stays sparse."""
+        from scipy.sparse import csr_array
+
+        if isinstance(rows, np.ndarray):
+            return self.pull_back(rows.T).T
+        return rows if self.fitted else rows + rows[:, [-1]] @ csr_array(self._tie[None])
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -94,10 +102,4 @@ class Hessian:
 
     def root(self) -> Any:
         """A new (n, d + 1) array or sparse array whose Gram matrix is `matrix`. Needs `loss.in_memory`."""
-        root = self.loss.hessian_root(self._coef)
-        if self._intercept.fitted:
-            return root
-        if not self._intercept.shift.any():
-            return root * np.append(np.ones(root.shape[1] - 1), 0.0)
-        dense = root if isinstance(root, np.ndarray) else root.toarray()  # X was dense, or it would have no shift
-        return self._intercept.pull_back(dense.T).T
+        return self._intercept.pull_back_rows(self.loss.hessian_root(self._coef))
