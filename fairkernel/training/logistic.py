@@ -33,6 +33,8 @@ _MOST_RESTARTS = 3  # after a near miss, each from where the last search ended
 _LARGEST_MEDIAN = 12.0  # of the margins' sizes. Even a label of one in 10,000 gives less
 _TEMPERED_MEDIAN = 4.0  # the loss then has curvature on about half of the rows
 _CLEARANCE = 1e-10  # of the terms in a margin: far above their rounding, and too little to move any other row
+_SHIFT_CLEARANCE = 1e-15  # of the terms that the shift took off. A timestamp's are so large that only rounding fits
+_MOST_NUDGES = 16  # if rows lie closer together than the clearance, more would move the boundary past them all
 
 
 def is_logistic(learner: Learner) -> bool:
@@ -170,8 +172,8 @@ class _Run:
         job = self._job
         coef = self._newton.original(parameters)
         margins = self._margins(parameters)
-        size = 1 + abs(parameters[-1]) + np.abs(self._newton.shift) @ np.abs(parameters[:-1])
-        nudge = _nudge(margins, _CLEARANCE * size)
+        shifted_terms = np.abs(self._newton.shift) @ np.abs(parameters[:-1])
+        nudge = _nudge(margins, _CLEARANCE * (1 + abs(parameters[-1])) + _SHIFT_CLEARANCE * shifted_terms)
         coef[-1] += nudge
         model = job.learner.exporter(job.part.train.columns, [])(coef).learner
         if isinstance(model, Pipeline):
@@ -197,10 +199,8 @@ def _cost_weighted(job: Job, cutoff: float) -> Objective:
 
 def _nudge(margins: ScoredRows, clearance: float) -> float:
     """What to add to the intercept so that no row lies within `clearance` of the boundary. It is nearly always 0."""
-    nudge = 0.0
-    while margins.total(_count_near, nudge, clearance):
-        nudge -= 2 * clearance
-    return nudge
+    nudges = (-2 * clearance * step for step in range(_MOST_NUDGES))
+    return next((nudge for nudge in nudges if not margins.total(_count_near, nudge, clearance)), 0.0)
 
 
 def _count_near(cells: Cells, margins: Array, nudge: float, clearance: float) -> int:
