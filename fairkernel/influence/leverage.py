@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 from scipy.sparse import csr_array
 
 from fairkernel.arrays import Array
@@ -14,6 +13,7 @@ from fairkernel.influence.margin_loss import LossTerms
 from fairkernel.influence.validation import MeasuredShard, Validation
 from fairkernel.kernels.leverage import sparse_leverages
 from fairkernel.linear.design import Block, Design, check_columns
+from fairkernel.linear.linalg import Cholesky
 from fairkernel.support.threads import map_blocks, serial_blas
 
 MOST_EXACT_COLUMNS = 1024  # past this the solver has no factorised Hessian, and leverages are estimated
@@ -39,16 +39,23 @@ class Leverage(NamedTuple):
 
 def leverages(fit: Fit, validation: Validation) -> Shards[Leverage]:
     with serial_blas():
-        root = _exact_root(fit) if len(fit.newton.shift) <= MOST_EXACT_COLUMNS else _random_root(fit)
-    return validation.shards.map(_leverage, validation.designs, root).keep()
+        if isinstance(fit.solve, Cholesky):
+            root = fit.solve.root() @ fit.newton.pull_back(np.eye(fit.newton.size))  # from parameters to coefficients
+            may_square = not len(fit.solve.flat)
+        else:
+            root, may_square = _random_root(fit), False
+    return validation.shards.map(_leverage, validation.designs, root, may_square).keep()
 
 
-def _leverage(shard: MeasuredShard, design: Design, root: Array) -> Leverage:
-    """`root` is (k, d + 1): coefficient vectors whose outer products add up to the inverse Hessian."""
+def _leverage(shard: MeasuredShard, design: Design, root: Array, may_square: bool) -> Leverage:
+    """`root` is (k, d + 1): coefficient vectors whose outer products add up to the inverse Hessian.
+
+    `may_square` says that this inverse is small enough to form, and would keep its digits.
+    """
     cells = shard.cells
     people = cells.people
     rows = np.arange(design.n_rows)[shard.rows]
-    if design.sparse and design.n_columns <= MOST_EXACT_COLUMNS:
+    if design.sparse and may_square:
         own = _sparse_diagonal(design, root)[shard.rows]
     else:
         own = np.zeros(len(cells))
@@ -109,15 +116,6 @@ def _products_with_others(vectors: Array, people: Array) -> Array:
     distinct, places = np.unique(people, return_inverse=True)
     members = csr_array((np.ones(len(people)), (places, np.arange(len(people)))), (len(distinct), len(people)))
     return np.asarray(np.einsum("ij,ij->i", vectors, (members @ vectors)[places] - vectors))
-
-
-def _exact_root(fit: Fit) -> Array:
-    inverse = fit.solve(np.eye(fit.newton.size))  # a factorised Hessian takes many vectors at once
-    # Columns may differ in size by many powers of ten, and collinear ones need the pivoting.
-    sizes = np.sqrt(np.maximum(inverse.diagonal(), np.finfo(float).tiny))
-    factor, pivots, rank, _ = dpstrf(inverse / sizes / sizes[:, None])
-    root = np.triu(factor)[:rank, np.argsort(pivots)] * sizes
-    return np.asarray(root @ fit.newton.pull_back(np.eye(fit.newton.size)))  # from parameters to coefficients
 
 
 def _random_root(fit: Fit) -> Array:

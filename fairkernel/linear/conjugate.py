@@ -1,18 +1,15 @@
 """Conjugate gradients for wide Hessians, with a preconditioner that is as good as the problem proves to need."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.linear.design import not_finite
-from fairkernel.linear.linalg import Solve
+from fairkernel.linear.linalg import Product, Solve
 from fairkernel.linear.penalised import Hessian
 from fairkernel.linear.preconditioners import Preconditioner, jacobi, plans, product_work
 from fairkernel.support.errors import warn
-
-Product = Callable[[Array], Array]  # from a vector to the Hessian times it
 
 _MAX_ITERATIONS = 5000  # of one solve
 _ITERATIONS_PER_DIGIT = 4  # a solve this quick has little to gain from a factorisation

@@ -26,6 +26,7 @@ _ARMIJO = 1e-4  # the share of the predicted fall that a step must achieve; the 
 _BACKTRACK = 0.3  # a Newton step that fails is usually far too long, so cut it by more than half
 _SHORTEST_STEP = 1e-30  # nearly flat directions can ask for steps that are this much too long
 _LOSS_ROUNDING = 1e-13  # the relative error of the loss kernel
+_CANCELLED_ROUNDING = 1e-7  # the same, where nearly collinear columns cancel in the margins
 
 _RESAMPLING = 0.25  # on the sampling threshold: four times the rows halve the sample's error
 
@@ -200,10 +201,16 @@ class _Descent:
         while length > _SHORTEST_STEP:
             parameters = self.parameters + length * self.direction
             value, gradient = self._objective.value_and_gradient(parameters)
-            if value <= self.value * (1 + _LOSS_ROUNDING) - _ARMIJO * length * self._decrement:
+            has_fallen = value <= self.value * (1 + _LOSS_ROUNDING) - _ARMIJO * length * self._decrement
+            if has_fallen or self._slope_shows_fall(value, gradient):
                 return _Trial(length, parameters, value, gradient)
             length *= _BACKTRACK
         return None
+
+    def _slope_shows_fall(self, value: float, gradient: Array) -> bool:
+        """Armijo's condition for a parabola, where the fall is so small that rounding could hide it."""
+        is_hidden = max(self._decrement, value - self.value) <= _CANCELLED_ROUNDING * self.value
+        return is_hidden and float(gradient @ self.direction) <= (1 - 2 * _ARMIJO) * self._decrement
 
     def sample_is_too_small(self, trial: _Trial, hessian_age: int) -> bool:
         """A step that overshoots, or is slow with a fresh Hessian, is put down to the sample."""

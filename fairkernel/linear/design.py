@@ -86,7 +86,7 @@ def choose_shift(matrix: Any) -> Array:
     if matrix.shape[0] < 2:
         return shift
     # A sparse column with gaps reaches zero, so it is not far from it.
-    columns, sample = _full_columns(_sample(matrix)) if is_sparse(matrix) else (slice(None), _sample(matrix))
+    columns, sample = full_columns(_sample(matrix)) if is_sparse(matrix) else (slice(None), _sample(matrix))
     if not np.isfinite(sample).all():
         raise not_finite()
     ordered = np.sort(sample, axis=0)
@@ -99,10 +99,10 @@ def choose_shift(matrix: Any) -> Array:
     return shift
 
 
-def _full_columns(matrix: Any) -> tuple[Array, Array]:
+def full_columns(matrix: Any) -> tuple[Array, Array]:
     """The k columns that every row of a canonical CSR matrix stores, and their (n, k) values."""
     n_rows, n_columns = matrix.shape
-    check_columns(np.count_nonzero((matrix.indices < 0) | (matrix.indices >= n_columns)))
+    check_columns(int(np.count_nonzero((matrix.indices < 0) | (matrix.indices >= n_columns))))
     is_full = np.bincount(matrix.indices, minlength=n_columns) == n_rows
     return np.flatnonzero(is_full), matrix.data[is_full[matrix.indices]].reshape(n_rows, -1)
 

@@ -72,10 +72,15 @@ class _Objective:
 
     def times(self, vector: Array) -> Array:
         """The Hessian's product."""
-        table = vector.reshape(self.shape)
-        return np.ravel(
-            self._pulled_back(self.loss.hessian_product(self._coef(table))) + self.one_class.penalty * table
-        )
+        return np.asarray(self._product(vector) + self._penalty * vector)
+
+    def _product(self, vector: Array) -> Array:
+        """Without the penalty."""
+        return self._pulled_back(self.loss.hessian_product(self._coef(vector.reshape(self.shape)))).ravel()
+
+    @property
+    def _penalty(self) -> Array:
+        return np.tile(self.one_class.penalty, self.loss.n_classes)
 
     def _coef(self, table: Array) -> Array:
         return np.array([self.one_class.coef(row) for row in table])
@@ -91,7 +96,8 @@ class _Objective:
         own = np.arange(n_classes)
         blocks += np.diag(blocks[own, own].diagonal(axis1=1, axis2=2).min(axis=0)) / n_classes
         matrix = blocks.transpose(0, 2, 1, 3).reshape(n_classes * size, -1)
-        solve = cholesky_solver(matrix, matrix.diagonal() + np.tile(self.one_class.penalty, n_classes))
+        solve = cholesky_solver(matrix, matrix.diagonal() + self._penalty)
+        solve.remeasure(self._product, self._penalty)
         return lambda target: _centred(solve(target).reshape(self.shape)).ravel()
 
     def iterative_solver(self, threshold: float) -> Solve:

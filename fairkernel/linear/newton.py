@@ -7,7 +7,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.linear.conjugate import ConjugateGradients
 from fairkernel.linear.descent import FORCING_TERM, Curvature, approach, minimise
-from fairkernel.linear.linalg import Solve, cholesky_solver
+from fairkernel.linear.linalg import Cholesky, Product, Solve, cholesky_solver
 from fairkernel.linear.logloss import Loss
 from fairkernel.linear.penalised import Hessian, Intercept, Objective
 
@@ -42,7 +42,7 @@ class Newton:
         self.size = len(shift) + 1
         self.intercept = Intercept(settings.fit_intercept, shift)
         self.penalty = np.append(np.full(len(shift), 1 / settings.C), 0.0 if settings.fit_intercept else 1.0)
-        self._factorised: Solve | None = None  # stays None for wide data, where each step has its own Hessian
+        self._factorised: Cholesky | None = None  # stays None for wide data, where each step has its own Hessian
         self._outlying = 1.0  # the most times that outliers multiply a column's variance
         self._iterative: ConjugateGradients | None = None
 
@@ -67,7 +67,7 @@ class Newton:
         """A solver for the Hessian at these parameters. The next fit starts with its factorisation too."""
         hessian = Hessian(self.objective(loss), parameters, threshold)
         if len(self.shift) <= ALWAYS_FACTORISE:
-            return self._factorise(hessian.matrix())
+            return self._factorise(hessian.matrix(), hessian.product)
         if self._iterative is None:
             self._iterative = ConjugateGradients(loss.column_counts(), loss.in_memory)
         return self._iterative.solver(hessian, accuracy)
@@ -96,7 +96,8 @@ class Newton:
         def factorise(parameters: Array) -> Solve:
             coef = self.coef(parameters)
             hessian = loss.hessian(coef, 0.0) if precision < _CAUTIOUS_FROM else loss.cautious_hessian(coef)
-            solve = self._factorise(self.intercept.pull_back_matrix(hessian))
+            product = Hessian(self.objective(loss), parameters, 0.0).product
+            solve = self._factorise(self.intercept.pull_back_matrix(hessian), product)
             if start is None:
                 variances.append(self._variances(hessian))
             return solve
@@ -113,8 +114,9 @@ class Newton:
         scatter = np.maximum(hessian.diagonal()[:-1] - means * hessian[-1, :-1], 0.0)
         return np.asarray((scatter + self.penalty[:-1]) / hessian[-1, -1])
 
-    def _factorise(self, hessian: Array) -> Solve:
+    def _factorise(self, hessian: Array, product: Product) -> Solve:
         self._factorised = cholesky_solver(hessian, hessian.diagonal() + self.penalty)
+        self._factorised.remeasure(product, self.penalty)
         return self._factorised
 
     def sampling_threshold(self, value: float, sampling: float) -> float:

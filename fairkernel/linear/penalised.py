@@ -80,8 +80,10 @@ class Hessian:
         self._threshold = threshold
 
     def times(self, vector: Array) -> Array:
-        product = self.loss.hessian_product(self._coef, self._intercept.coef(vector))
-        return np.asarray(self._intercept.pull_back(product) + self.penalty * vector)
+        return np.asarray(self.product(vector) + self.penalty * vector)
+
+    def product(self, vector: Array) -> Array:
+        return self._intercept.pull_back(self.loss.hessian_product(self._coef, self._intercept.coef(vector)))
 
     def matrix(self) -> Array:
         return self._intercept.pull_back_matrix(self.loss.hessian(self._coef, self._threshold))

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.features import is_sparse
-from fairkernel.linear.design import Design
+from fairkernel.linear.design import Design, full_columns
 
 _GOLDEN_FRACTION = 0.6180339887498949  # its multiples spread evenly, and stand in for random numbers
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # 2 ** 64 times that fraction
@@ -63,9 +63,12 @@ def _ranked(values: Array, share: float) -> float:
 
 
 def _ranges(sample: Any) -> Array:
-    """Of each column. A dense one leaves out its highest and lowest value, which may be outliers themselves."""
+    """Of each column. A full one leaves out its highest and lowest value, which may be outliers themselves."""
     if is_sparse(sample):
-        return np.asarray(abs(sample).max(axis=0).toarray().ravel(), float)
+        ranges = np.asarray(abs(sample).max(axis=0).toarray().ravel(), float)
+        columns, values = full_columns(sample)  # these may lie far from zero
+        ranges[columns] = _ranges(values)
+        return ranges
     ordered = np.sort(sample.astype(float), axis=0)
     trim = int(len(ordered) >= RANGE_ROWS)
     return np.asarray(ordered[-1 - trim] - ordered[trim])

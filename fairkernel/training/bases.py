@@ -4,16 +4,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
 
 from fairkernel.arrays import Array
+from fairkernel.linear.linalg import cholesky_solver
 from fairkernel.linear.newton import ALWAYS_FACTORISE
 from fairkernel.linear.penalised import Hessian, Objective
 from fairkernel.linear.preconditioners import block_jacobi
 from fairkernel.training.sharded_loss import ShardedLoss
 
 _RIDGE = 1e-9  # on a unit diagonal. It keeps steps out of the directions in which columns are collinear
-_RIDGE_GROWTH = 100  # few retries, since each is a factorisation
 _EXACT_COLUMNS = 256  # the densest columns of a wide X, whose correlations the preconditioner undoes
 _MOST_BUNDLES = 40  # of cells, in a wide X. Each costs a pass; 20 groups still get a direction for each cell
 
@@ -36,25 +35,15 @@ def bases_at(objective: Objective, loss: ShardedLoss, parameters: Array, thresho
     return _Subspaces(objective, loss, hessian)
 
 
-def _whitening(matrix: Array) -> Array:
-    """W such that `W.T @ matrix @ W` is the identity, for a positive semidefinite matrix."""
-    diagonal = matrix.diagonal()
-    scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
-    scaled = matrix * scale * scale[:, None]
-    ridge = _RIDGE
-    while True:
-        np.fill_diagonal(scaled, 1 + ridge)
-        factor, failed = dpotrf(scaled)
-        if not failed:
-            return np.asarray(scale[:, None] * dtrtri(factor)[0])
-        ridge *= _RIDGE_GROWTH
-
-
 class _WholeSpace:
     def __init__(self, hessian: Hessian) -> None:
         matrix = hessian.matrix() + np.diag(hessian.penalty)
-        self._directions = _whitening(matrix)
-        self._coordinates = self._directions.T @ matrix
+        factor = cholesky_solver(matrix, matrix.diagonal(), _RIDGE)
+        factor.remeasure(hessian.product, hessian.penalty)
+        root = factor.root()
+        self._directions = root.T
+        # The matrix has lost the curvature of the flat directions, which come last.
+        self._coordinates = np.vstack([root[: len(matrix)] @ matrix, *map(hessian.times, factor.flat)])
 
     def basis(self, parameters: Array, slopes: Any, cell_prices: Array, gradient: Array, last_step: Array) -> Basis:
         return Basis(self._directions, self._coordinates @ parameters)
@@ -77,7 +66,7 @@ class _Subspaces:
         spanning = np.array([parameters, last_step, *descents])
         matrix = self._curvature_among(list(map(intercept.coef, spanning)))
         matrix = matrix + (spanning * self._objective.penalty) @ spanning.T
-        whitening = _whitening(matrix)
+        whitening = cholesky_solver(matrix, matrix.diagonal(), _RIDGE).root().T
         return Basis(spanning.T @ whitening, whitening.T @ matrix[0])
 
 
