@@ -42,6 +42,14 @@ class Intercept:
     def pull_back_matrix(self, hessian: Array) -> Array:
         return self.pull_back(self.pull_back(hessian).T)
 
+    def pull_back_rows(self, rows: Any) -> Any:
+        """`pull_back` for each row of an array, or of a sparse array, which stays sparse."""
+        from scipy.sparse import csr_array
+
+        if isinstance(rows, np.ndarray):
+            return self.pull_back(rows.T).T
+        return rows if self.fitted else rows + rows[:, [-1]] @ csr_array(self._tie[None])
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -72,8 +80,10 @@ class Hessian:
         self._threshold = threshold
 
     def times(self, vector: Array) -> Array:
-        product = self.loss.hessian_product(self._coef, self._intercept.coef(vector))
-        return np.asarray(self._intercept.pull_back(product) + self.penalty * vector)
+        return np.asarray(self.product(vector) + self.penalty * vector)
+
+    def product(self, vector: Array) -> Array:
+        return self._intercept.pull_back(self.loss.hessian_product(self._coef, self._intercept.coef(vector)))
 
     def matrix(self) -> Array:
         return self._intercept.pull_back_matrix(self.loss.hessian(self._coef, self._threshold))
@@ -94,10 +104,4 @@ class Hessian:
 
     def root(self) -> Any:
         """A new (n, d + 1) array or sparse array whose Gram matrix is `matrix`. Needs `loss.in_memory`."""
-        root = self.loss.hessian_root(self._coef)
-        if self._intercept.fitted:
-            return root
-        if not self._intercept.shift.any():
-            return root * np.append(np.ones(root.shape[1] - 1), 0.0)
-        dense = root if isinstance(root, np.ndarray) else root.toarray()  # X was dense, or it would have no shift
-        return self._intercept.pull_back(dense.T).T
+        return self._intercept.pull_back_rows(self.loss.hessian_root(self._coef))
