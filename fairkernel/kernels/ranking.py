@@ -174,11 +174,11 @@ def _span_buckets(cells: Array, scores: Array, n_buckets: int, out: Array) -> No
 
 
 @inner
-def _sift(cells: Array, scores: Array, quotas: Array, n_buckets: int, work: Array, out: Array, edges: Array) -> bool:
+def _sift(cells: Array, scores: Array, quotas: Array, n_buckets: int, work: Array, out: Array, edges: Array) -> int:
     """Count each cell's keys in buckets, and settle all rows but those in the bucket where the quota ends.
 
     `edges` comes from `_span_buckets`. It receives each cell's quota that is left, and its number of undecided rows.
-    Returns False if a row is refused.
+    If there is room, it lists those rows from the end of `work`. Returns the list's length, or -1 for a bad row.
     """
     n_cells = len(quotas)
     width = np.uint64(n_buckets)
@@ -189,12 +189,13 @@ def _sift(cells: Array, scores: Array, quotas: Array, n_buckets: int, work: Arra
         cell = np.uint64(np.int64(cells[i]))
         score = np.float64(scores[i])
         if cell >= np.uint64(n_cells) or score != score:
-            return False
+            return -1
         position = (score - edges[cell, 0]) * edges[cell, 1]
         position = position if position > 0.0 else 0.0  # NaN too, which comes only where all keys share a bucket
         bucket = np.uint64(np.int64(position if position < last else last))
         out[i] = bucket
         work[cell * width + bucket] += 1.0
+    n_undecided = 0
     for code in range(n_cells):
         first = code * n_buckets
         left = np.float64(quotas[code]) if quotas[code] > 0 else 0.0
@@ -204,22 +205,34 @@ def _sift(cells: Array, scores: Array, quotas: Array, n_buckets: int, work: Arra
             ending += 1
         edges[code, 0] = left
         edges[code, 1] = work[first + ending]
+        n_undecided += np.int64(edges[code, 1])  # type: ignore[assignment]
         work[code] = ending  # over counts that have been read
+    has_room = 2 * n_undecided + n_cells < len(work)  # for their keys, their list and the entry after it
+    place = np.uint64(len(work) - 1)
     for i in range(len(cells)):
         edge = np.int64(work[np.uint64(np.int64(cells[i]))])
-        out[i] = (out[i] < edge) + _UNDECIDED * (out[i] == edge)
-    return True
+        is_undecided = out[i] == edge
+        out[i] = (out[i] < edge) + _UNDECIDED * is_undecided
+        work[place] = i  # always, so there is no branch to mispredict
+        place -= np.uint64(is_undecided & has_room)
+    return n_undecided if has_room else 0
 
 
 @inner
-def _mark_undecided(cells: Array, scores: Array, work: Array, out: Array, edges: Array) -> None:
-    """Settle the undecided rows by selection. `edges` comes as `_sift` leaves it, and ends as in `mark_nearest`."""
+def _mark_undecided(cells: Array, scores: Array, n_listed: int, work: Array, out: Array, edges: Array) -> None:
+    """Settle the undecided rows by selection. `edges` comes as `_sift` leaves it, and ends as in `mark_nearest`.
+
+    Without a list, all rows are looked through.
+    """
+    n_visited = n_listed if n_listed else len(cells)
+    last = len(work) - 1
     start = 0
     for code in range(len(edges)):
         count = np.int64(edges[code, 1])
         edges[code, 1] = start  # now a cursor into work, and later minus one more than the ties left to mark
         start += count  # type: ignore[assignment]
-    for i in range(len(cells)):
+    for visit in range(n_visited):
+        i = np.uint64(np.int64(work[last - visit]) if n_listed else visit)
         if out[i] == _UNDECIDED:
             cell = np.uint64(np.int64(cells[i]))
             work[np.uint64(np.int64(edges[cell, 1]))] = scores[i] * (2.0 * (np.int64(cell) & 1) - 1.0)
@@ -235,7 +248,8 @@ def _mark_undecided(cells: Array, scores: Array, work: Array, out: Array, edges:
             below += keys[place] < edge
         edges[code, 0] = edge
         edges[code, 1] = below - quota - 1
-    for i in range(len(cells)):
+    for visit in range(n_visited):
+        i = np.uint64(np.int64(work[last - visit]) if n_listed else visit)
         if out[i] == _UNDECIDED:
             cell = np.uint64(np.int64(cells[i]))
             key = scores[i] * (2.0 * (np.int64(cell) & 1) - 1.0)
@@ -277,9 +291,11 @@ def mark_nearest(cells: Array, scores: Array, quotas: Array, work: Array, out: A
     if len(scores) != n or len(work) < n or len(out) != n or len(edges) != n_cells or edges.shape[1] != 2:
         return -1
     n_buckets = min(n // (_ROWS_PER_BUCKET * n_cells + 1), _MOST_BUCKETS)
+    n_listed = 0
     if n_buckets >= _LEAST_BUCKETS:
         _span_buckets(cells, scores, n_buckets, edges)
-        if not _sift(cells, scores, quotas, n_buckets, work, out, edges):
+        n_listed = _sift(cells, scores, quotas, n_buckets, work, out, edges)
+        if n_listed < 0:
             return -1
     else:
         for code in range(n_cells):
@@ -291,5 +307,5 @@ def mark_nearest(cells: Array, scores: Array, quotas: Array, work: Array, out: A
                 return -1
             edges[cell, 1] += 1
             out[i] = _UNDECIDED
-    _mark_undecided(cells, scores, work, out, edges)
+    _mark_undecided(cells, scores, n_listed, work, out, edges)
     return 0
