@@ -109,7 +109,8 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         The label that counts as selected. Two labels need it unless they are 0/1, -1/1 or booleans. It makes several
         classes one against the rest.
     callback : callable, optional
-        Gets each entry of `history_` as it is made, and stops the fit by returning true.
+        Gets each entry of `history_` as it is made, and stops the fit by returning true. Afterwards the last entry
+        takes the figures of the delivered model, which may trade up to 0.3 `precision` of error for a smaller lottery.
     n_jobs : int, optional
         The most threads that the kernels use.
     weights_are : {"auto", "frequencies", "sampling"}

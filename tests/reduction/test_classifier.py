@@ -22,7 +22,7 @@ from xgboost import XGBClassifier
 import fairkernel as fk
 from fairkernel.datasets import make_biased
 from fairkernel.fairness.criteria import CRITERIA
-from fairkernel.reduction import progress
+from fairkernel.reduction import progress, tidy
 from tests.reference import moments as naive
 
 pytestmark = pytest.mark.filterwarnings("error::fairkernel.FairnessWarning")
@@ -205,13 +205,21 @@ def test_prediction_runs_each_learner_once(four_groups, monkeypatch):
     assert sorted(calls) == sorted({id(member.learner) for member in model.predictors_ if member.learner is not None})
 
 
+@pytest.mark.parametrize(("share", "most_added"), [(0.0, 0.0), (tidy._SHARE_OF_PRECISION, 0.0003)])
+def test_only_a_smaller_lottery_adds_to_the_error_of_the_last_callback(biased, monkeypatch, share, most_added):
+    monkeypatch.setattr(tidy, "_SHARE_OF_PRECISION", share)
+    records = []
+    model = fit(biased, callback=records.append, false_positive_cost=2, false_negative_cost=2)
+    assert 0 <= model.error_ - records[-1]["error"] <= most_added
+
+
 def test_history_logging_and_the_bar(biased, caplog, capsys, monkeypatch):
     records = []
     model = fit(biased, callback=records.append, false_positive_cost=2, false_negative_cost=2)
     assert [record["iteration"] for record in records] == list(range(model.n_fits_))
     assert_array_equal(model.history_[0]["cell_weights"], [[[-1, 1], [-1, 1]]])
     assert (model.history_[-1]["error"], model.history_[-1]["optimality_gap"]) == (model.error_, model.optimality_gap_)
-    assert records[-1]["error"] == model.error_
+    assert [record["error"] for record in records[:-1]] == [record["error"] for record in model.history_[:-1]]
     assert not caplog.records and not capsys.readouterr().err
     fit(biased, verbose=2)
     assert [record.levelno for record in caplog.records] == [logging.INFO] * (model.n_fits_ + 2)
