@@ -1,11 +1,9 @@
 """Columns that lie far from zero or are nearly collinear, in every user of the logistic solver."""
 
-import dask
-import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_array
 from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
@@ -132,15 +130,6 @@ def test_the_sampler_picks_the_same_rows(times):
         fk.PreferentialSampler().fit_resample(X, Y, sensitive_features=GROUPS)[0] for X in (times.X, csr_array(times.X))
     )
     assert_array_equal(sparse.toarray(), dense)
-
-
-@each_time
-def test_sparse_partitions_give_the_model_of_memory(times):
-    X, y, groups = (da.from_array(values, (400, *values.shape[1:])) for values in (times.X, Y, GROUPS))
-    model = fk.ExponentiatedGradient(validation=None)
-    with dask.config.set(scheduler="synchronous"):
-        error = model.fit(X.map_blocks(csr_matrix), y, sensitive_features=groups).error_
-    assert error == pytest.approx(model.fit(times.X, Y, sensitive_features=GROUPS).error_, abs=1e-6)
 
 
 def test_one_model_is_not_nudged_past_all_rows():

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fairkernel as fk
+from tests.sampling.test_score_checks import draw as draw_scores
 
 N_ROWS = 9000
 CHUNKS = (6000, 0, 1, 999, 2000)  # the first is too large to send its scores whole
@@ -119,3 +120,12 @@ def test_workers_agree_with_memory_and_one_may_be_lost(rows, kill_a_worker):
     kill_a_worker()
     assert_array_equal(counts, expected)
     assert fk.audit(y_score=scores[:, 0], sensitive_features=groups).to_html() == audited
+
+
+def test_partitions_of_one_label_are_checked_together():
+    y, scores, groups = draw_scores(40_000, -1.0)
+    order = y.argsort()
+    chunks = ((np.sum(y == 0), np.sum(y == 1)),)
+    y, scores, groups = (da.from_array(column[order], chunks) for column in (y, scores, groups))
+    with pytest.raises(ValueError, match="runs against the label"):
+        fk.massage(y, scores, sensitive_features=groups)

@@ -1,6 +1,5 @@
 """Scores that run backwards are refused, as the post-processor refuses them."""
 
-import dask.array as da
 import numpy as np
 import pytest
 from sklearn.frozen import FrozenEstimator
@@ -71,15 +70,6 @@ def test_bins_clear_no_score_that_sorting_refuses(reshape):
         scores = reshape(scores)
         expected = is_refused(fk.FairPostprocessor("precomputed").fit, scores, y, sensitive_features=groups)
         assert is_refused(fk.massage, y, scores, sensitive_features=groups) == expected
-
-
-def test_partitions_of_one_label_are_checked_together():
-    y, scores, groups = draw(40_000, -1.0)
-    order = y.argsort()
-    chunks = ((np.sum(y == 0), np.sum(y == 1)),)
-    y, scores, groups = (da.from_array(column[order], chunks) for column in (y, scores, groups))
-    with pytest.raises(ValueError, match="runs against the label"):
-        fk.massage(y, scores, sensitive_features=groups)
 
 
 @every_function
