@@ -106,6 +106,8 @@ def test_awkward_columns_lose_nothing(rng, awkward, harmless, container, is_weig
 @pytest.mark.parametrize("kind", ["one code", "times within minutes", "constant but for rounding"])
 @pytest.mark.parametrize(("container", "settings"), [(np.asarray, {"positive": True}), (csr_array, {"tol": 1e-9})])
 def test_nor_do_they_with_the_learner_s_own_solver(rng, kind, container, settings):
+    if not settings.keys() <= LinearRegression().get_params().keys():
+        pytest.skip("this scikit-learn has no such setting")
     awkward, harmless = AWKWARD[kind]
     base = rng.normal(size=(3000, 4))
     target = base @ [1.0, 2.0, 0.5, 0.3] + rng.normal(size=len(base))
