@@ -34,7 +34,8 @@ def as_numbers(values: Any) -> Array:
     if array.dtype.kind in "mM":
         return _of_times(array.ravel()).reshape(array.shape)
     if array.ndim == 2:  # each column is mostly of one type
-        return np.array([_of_objects(column.tolist()) for column in array.T]).T.reshape(array.shape)
+        columns = [_of_objects(column.tolist()) for column in array.T]
+        return np.array(columns).T.reshape(array.shape)
     return _of_objects(array.ravel().tolist()).reshape(array.shape)
 
 
@@ -67,7 +68,10 @@ def _of_pandas_extension(column: Any) -> Array | None:
         return None
     is_arrow_text = getattr(dtype, "storage", None) == "pyarrow" and dtype.type is str
     is_flag_or_time = dtype.kind in "bM"
-    return _of_codes(*column.factorize()) if is_arrow_text or is_flag_or_time or dtype == "category" else None
+    if not (is_arrow_text or is_flag_or_time or dtype == "category"):
+        return None
+    codes, labels = column.factorize()
+    return _of_codes(codes, labels)
 
 
 def _of_polars_text(column: Any) -> Array | None:
@@ -88,7 +92,9 @@ def _of_arrow_text(column: Any) -> Array | None:
     if entry_type not in (pyarrow.string(), pyarrow.large_string()):
         return None
     texts = column.cast(pyarrow.large_string())
-    coded = (texts.combine_chunks() if isinstance(texts, pyarrow.ChunkedArray) else texts).dictionary_encode()
+    if isinstance(texts, pyarrow.ChunkedArray):
+        texts = texts.combine_chunks()
+    coded = texts.dictionary_encode()
     return _of_codes(coded.indices.fill_null(-1).to_numpy(), coded.dictionary)
 
 

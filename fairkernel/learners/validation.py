@@ -193,11 +193,9 @@ class Validation:
         needs_new_rows = self.guaranteed and self.fitting is not Fitting.PLAIN
         if self.is_auto and not needs_new_rows and has_known_size:
             rows = with_people(rows, thorough=False)
-            evidence = Evidence.of(rows.table, rate_sizes(rows.table))
-            if evidence.cannot_overfit(learner.n_parameters(0, rows.layout.n_classes), self.fitting):
-                whole = _Whole.of(learner, rows, target)
-                if evidence.cannot_overfit(whole.n_parameters, self.fitting):
-                    return self._on_all_rows(whole, evidence)
+            unsplit = self._unsplit_if_safe(learner, rows, target, rate_sizes)
+            if unsplit is not None:
+                return unsplit
         rows = with_people(rows)
         folds = self._auto_folds(rows, rate_sizes) if self.is_auto else self._split(self.setting, rows)
         if len(folds) > 1 and self.fitting is Fitting.ONE_MODEL:
@@ -205,6 +203,17 @@ class Validation:
         plan = _plan(learner, rows, target, folds)
         name_unmeasured_groups(rows.table, plan.measured)
         return plan
+
+    def _unsplit_if_safe(self, learner: Learner, rows: Rows, target: Target, rate_sizes: RateSizes) -> Plan | None:
+        """A plan on all the rows, if the learner is too small to overfit them."""
+        evidence = Evidence.of(rows.table, rate_sizes(rows.table))
+        fewest_parameters = learner.n_parameters(0, rows.layout.n_classes)
+        if not evidence.cannot_overfit(fewest_parameters, self.fitting):  # this spares fitting a Pipeline's steps
+            return None
+        whole = _Whole.of(learner, rows, target)
+        if not evidence.cannot_overfit(whole.n_parameters, self.fitting):
+            return None
+        return self._on_all_rows(whole, evidence)
 
     def _on_all_rows(self, whole: _Whole, evidence: Evidence) -> Plan:
         flattery = evidence.flattery(whole.n_parameters) if self.fitting is Fitting.ONE_MODEL else 0.0

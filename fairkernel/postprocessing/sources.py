@@ -116,11 +116,11 @@ def _from_table(rows: Rows, classes: list[Any], parity: Parity) -> Scored:
 
 
 def _in_class_order(scored: Scored, classes: list[Any]) -> Scored:
-    refuse_shuffled(scored.measured.shards.map(_with_labels), classes)
+    refuse_shuffled(scored.measured.shards.map(_with_cell_codes), classes)
     return scored
 
 
-def _with_labels(shard: ScoredShard) -> tuple[Array, Array]:
+def _with_cell_codes(shard: ScoredShard) -> tuple[Array, Array]:
     return shard.scores, shard.cells.codes
 
 
