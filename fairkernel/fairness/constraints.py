@@ -53,7 +53,7 @@ class Constraints:
         cls,
         totals: Any,
         constraint: str | Sequence[str] = "demographic_parity",
-        tolerance: float = 0.01,
+        tolerance: float | None = None,
         *,
         ratio: float | None = None,
         compare: str = "pairwise",
@@ -71,7 +71,8 @@ class Constraints:
             `error_costs`, the oracle's tables get a first axis: the class that is chosen.
         constraint : str or sequence of str
             With "mean_score_parity" the oracle's tables get a first axis: decisions, then scores.
-        tolerance : float
+        tolerance : float, optional
+            By default 0.01, or 0 with a `ratio`. One that is given with a ratio is a slack on it.
         ratio : float, optional
             None stands for 1.
         compare : {"pairwise", "overall"}
@@ -101,7 +102,7 @@ class Constraints:
         builder = RateBuilder(table, table if squares is None else squares.reshape(table.shape), objective.outputs)
         rates = builder.by_group(kinds, views)
         comparison = _COMPARISONS[choice("compare", compare, _COMPARISONS)]
-        tolerance = number("tolerance", tolerance, 0)
+        tolerance = number("tolerance", default_tolerance(ratio) if tolerance is None else tolerance, 0)
         ratio = 1.0 if ratio is None else number("ratio", ratio, 0, 1, "(]")
         return cls(objective, (comparison(rates, ratio),), tolerance)
 
@@ -331,6 +332,11 @@ class Constraints:
         for limit, span in self.spans:
             reduced[:, span] = limit.reduced(multipliers[:, span])
         return reduced
+
+
+def default_tolerance(ratio: float | None) -> float:
+    """A ratio is the whole limit, so it gets no slack."""
+    return 0.01 if ratio is None else 0.0
 
 
 def _checked_costs(error_costs: Any, n_classes: int) -> Array:

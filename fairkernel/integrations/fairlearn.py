@@ -261,10 +261,8 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
             options["false_positive_cost"] = self.objective.fp_cost
             options["false_negative_cost"] = self.objective.fn_cost
         _require_binary(rows.y)
-        ratio = None if moment.ratio == 1 else moment.ratio
-        model = reduction.ExponentiatedGradient(
-            self.estimator, _CRITERIA[type(moment)], tolerance=moment.eps, ratio=ratio, compare="overall", **options
-        )
+        options |= {"tolerance": moment.eps} if moment.ratio == 1 else {"ratio": moment.ratio}
+        model = reduction.ExponentiatedGradient(self.estimator, _CRITERIA[type(moment)], compare="overall", **options)
         parity = replace(model._parity(), tolerance=moment.eps)  # there a ratio has a slack too
         setup, result = model._fit(rows, learner, parity, _SPLIT_SEED)
         table = np.array([record["multipliers"].ravel() for record in model.history_]) * setup.parity.cost_scale

@@ -15,9 +15,11 @@ from fairkernel.data.columns import row_count
 from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.fitted_columns import fitted_columns, record_columns
 from fairkernel.data.per_row import map_rows, without_lazy_rows
+from fairkernel.fairness.constraints import default_tolerance
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import sorted_classes
 from fairkernel.learners.learner import is_pairwise
+from fairkernel.support.errors import warn
 from fairkernel.support.stored import State, Stored
 
 ROUTED = {"sensitive_features": True, "control_features": True, "sample_weight": True}
@@ -142,12 +144,18 @@ class ConstrainedClassifier(Classifier):
     def _migrate(self, state: State, version: int) -> State:
         if version == 1 and "status_" in state:  # it had no limits
             state = {"rates_": {}} | state
+        if version < 3 and state.get("ratio") is not None:  # the tolerance was ignored, and by default a number
+            state = state | {"tolerance": None}
         return super()._migrate(state, version)
 
     def _parity(self) -> Parity:
+        tolerance = self.tolerance
+        if tolerance is not None and self.ratio is not None:
+            warn(f"tolerance={tolerance} is ignored, since ratio={self.ratio} takes its place. Pass only one of them.")
+            tolerance = None
         return Parity(
             self.constraint,
-            self.tolerance if self.ratio is None else 0.0,  # a ratio takes its place
+            default_tolerance(self.ratio) if tolerance is None else tolerance,
             self.ratio,
             self.compare,
             self.intersectional,

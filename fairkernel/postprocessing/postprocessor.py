@@ -116,7 +116,7 @@ class FairPostprocessor(ConstrainedClassifier):
         self,
         estimator: Any = None,
         constraint: str | Sequence[str] | None = "demographic_parity",
-        tolerance: float = 0.01,
+        tolerance: float | None = None,
         prefit: bool = False,
         *,
         ratio: float | None = None,

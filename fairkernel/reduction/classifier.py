@@ -72,10 +72,11 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         Any whose `fit` takes `sample_weight`. None is L2 logistic regression.
     constraint : str, list of str or None
         A criterion's name, or several. None leaves only `limits` and `group_limits`.
-    tolerance : float
-        The largest gap allowed.
+    tolerance : float, optional
+        The largest gap allowed. It is 0.01 unless this or `ratio` is given.
     ratio : float, optional
-        The smallest ratio of two rates allowed, such as 0.8. It takes the place of `tolerance`.
+        The smallest ratio of two rates allowed, such as 0.8. It takes the place of `tolerance`, and `fit` warns
+        if both are given.
     compare : {"pairwise", "overall"}
         Between any two groups, or each group against everyone.
     method : {"pooled", "classic"}
@@ -170,7 +171,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         self,
         estimator: Any = None,
         constraint: str | Sequence[str] | None = "demographic_parity",
-        tolerance: float = 0.01,
+        tolerance: float | None = None,
         ratio: float | None = None,
         compare: str = "pairwise",
         method: str = "pooled",

@@ -13,6 +13,7 @@ from fairkernel.learners.folds import ids_among
 from fairkernel.reduction.classifier import ExponentiatedGradient
 from fairkernel.reduction.curves import Axis, Curve, MixtureCurve, Point, SingleCurve
 from fairkernel.support.arguments import choice
+from fairkernel.support.errors import warn
 from fairkernel.support.threads import thread_limit
 from fairkernel.training.classifier import FairClassifier
 
@@ -130,8 +131,11 @@ def frontier(
     if fixed := options.keys() & {"tolerance", "ratio", "method"}:
         raise TypeError(f"frontier varies the tolerance or ratio by its own method, so it takes no {fixed.pop()}.")
     axis, values = _points_wanted(tolerances, ratios)
-    settings: dict[str, Any] = options | {"ratio": None, axis.name: axis.tightest_first(values)[0]}
+    other = "tolerance" if axis.name == "ratio" else "ratio"
+    settings: dict[str, Any] = options | {other: None, axis.name: axis.tightest_first(values)[0]}
     is_single = isinstance(estimator, FairClassifier)
+    if is_single and (dropped := getattr(estimator, other)) is not None:
+        warn(f"The estimator's {other}={dropped} is ignored, since frontier varies the {axis.name} in its place.")
     template = (
         copy.copy(estimator).set_params(**settings) if is_single else ExponentiatedGradient(estimator, **settings)
     )

@@ -74,7 +74,7 @@ class FairClassifier(ConstrainedClassifier):
         self,
         estimator: Any = None,
         constraint: str | Sequence[str] | None = "demographic_parity",
-        tolerance: float = 0.01,
+        tolerance: float | None = None,
         ratio: float | None = None,
         compare: str = "pairwise",
         validation: Any = "auto",
