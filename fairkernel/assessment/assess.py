@@ -11,7 +11,7 @@ from fairkernel.arrays import Array
 from fairkernel.assessment.measurements import checked_share
 from fairkernel.assessment.report import Report
 from fairkernel.assessment.scores import ScoredRows, Scores
-from fairkernel.assessment.sums import Sums, confusion_sums, counted_sums
+from fairkernel.assessment.sums import Sums, confusion_sums, counted_sums, person_weights
 from fairkernel.assessment.table import Table
 from fairkernel.assessment.tabulating import (
     Grouping,
@@ -25,9 +25,11 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.columns import check_rows, column_names, frozen, is_frame, numbers, row_weights, split_columns
 from fairkernel.data.groups import combine, encode_slots
 from fairkernel.data.labels import encode_outcomes
+from fairkernel.data.people import person_totals
 from fairkernel.data.reading import read_shards
 from fairkernel.data.score_direction import warn_if_backwards
 from fairkernel.data.shards import Shards
+from fairkernel.data.spans import read_with_people
 from fairkernel.data.vocabulary import all_labels
 
 _MOST_TABLES = 5_000_000  # confusion matrices in one call; with weights they take 640 MB
@@ -41,6 +43,7 @@ def assess(
     y_score: Any = None,
     sample_weight: Any = None,
     control_features: Any = None,
+    row_ids: Any = None,
     pos_label: Any = None,
     cutoff: float | None = None,
     task: str = "classification",
@@ -65,6 +68,8 @@ def assess(
         Weights, none negative.
     control_features : array-like of shape (n_rows,) or (n_rows, n_columns), optional
         The strata within which groups are compared.
+    row_ids : array-like of shape (n_rows,) or (n_rows, n_columns), optional
+        Who each row is about. Intervals and tests count the rows of one id as one observation, as a fit's do.
     pos_label : object, optional
         The positive label. Two labels other than 0/1, -1/1 and booleans need it. Of more, it stands against the rest.
     cutoff : float, optional
@@ -88,10 +93,11 @@ def assess(
         "sensitive_features": sensitive_features,
         "control_features": control_features,
         "sample_weight": sample_weight,
+        "row_ids": row_ids,
     }
     min_share = checked_share(min_share)
     options = Options(pos_label, cutoff, task, missing_groups)
-    tables, scored, are_whole = zip(*read_shards(_tabulate_shard, columns, options).collect(), strict=True)
+    tables, scored, are_whole = zip(*read_with_people(_tabulate_shard, columns, options).collect(), strict=True)
     table = tables[0] if are_whole[0] else _total(tables, pos_label).checked(pos_label)
     report = Report(table, scored[0], min_share=min_share)
     if y_score is not None and not are_whole[0]:
@@ -100,7 +106,7 @@ def assess(
 
 
 def _read_scored(columns: RowArguments, options: Options) -> Shards[ScoredRows]:
-    return read_shards(_scored_part, columns, options).repeatable()
+    return read_with_people(_scored_part, columns, options).repeatable()
 
 
 def _scored_part(columns: RowArguments, is_whole: bool, options: Options) -> ScoredRows | None:
@@ -143,6 +149,7 @@ def assess_many(
     cutoffs: Sequence[float] | None = None,
     sample_weight: Any = None,
     control_features: Any = None,
+    row_ids: Any = None,
     pos_label: Any = None,
     missing_groups: str = "error",
     min_share: float = 0.0,
@@ -167,6 +174,8 @@ def assess_many(
         Weights, none negative.
     control_features : array-like of shape (n_rows,) or (n_rows, n_columns), optional
         The strata within which groups are compared.
+    row_ids : array-like of shape (n_rows,) or (n_rows, n_columns), optional
+        Who each row is about. Intervals and tests count the rows of one id as one observation, as a fit's do.
     pos_label : object, optional
         The positive label. Two labels other than 0/1, -1/1 and booleans need it. Of more, it stands against the rest.
     missing_groups : str
@@ -188,8 +197,10 @@ def assess_many(
         sensitive_features=sensitive_features,
         control_features=control_features,
         sample_weight=sample_weight,
+        row_ids=row_ids,
     )
     weights = row_weights(sample_weight)
+    people = person_totals({"row_ids": row_ids}, weights)
     grouping = Grouping.read(sensitive_features, control_features, missing_groups)
     slots, layout = encode_slots(grouping.sensitive, grouping.control, weights, missing_groups)
     named: RowArguments = {} if y_true is None else {"y_true": y_true}
@@ -204,7 +215,7 @@ def assess_many(
     if y_pred is not None:
         keys = _column_keys(y_pred, len(columns))
         tables = {
-            key: confusion_sums(truth, decisions, slots, weights, layout)
+            key: confusion_sums(truth, decisions, slots, weights, layout, people)
             for key, decisions in zip(keys, encoded, strict=True)
         }
     else:
@@ -218,7 +229,7 @@ def assess_many(
         cells = Cells(combine(slots, truth, layout.n_classes), weights, layout)
         if pos_label is not None:
             warn_if_backwards(cells, scores.values, pos_label)
-        at_cutoffs = _cutoff_tables(cells, scores.values, np.unique(rounded))
+        at_cutoffs = _cutoff_tables(cells, scores.values, np.unique(rounded), people)
         tables = {key: at_cutoffs[cutoff] for key, cutoff in zip(wanted.tolist(), rounded.tolist(), strict=True)}
     empty = grouping.table(layout, {}, given, {})
     return {key: Report(replace(empty, sums=sums), min_share=min_share) for key, sums in tables.items()}
@@ -243,13 +254,16 @@ def _confusions_at(cells: Cells, weights: Array | None, scores: Array, cutoffs: 
     return np.stack([below.T, above.T], axis=-1).reshape(-1, *cells.shape, 2)
 
 
-def _cutoff_tables(cells: Cells, scores: Array, cutoffs: Array) -> dict[float, Sums]:
+def _cutoff_tables(cells: Cells, scores: Array, cutoffs: Array, people: Array | None) -> dict[float, Sums]:
     weights = cells.weights
     if weights is None:
-        counts = _confusions_at(cells, None, scores, cutoffs)
-        return dict(zip(cutoffs.tolist(), map(counted_sums, counts), strict=True))
-    per_row = {"weight": weights, "squares": weights**2, "rows": np.sign(weights), "fractions": weights % 1}
-    stacks = {name: _confusions_at(cells, values, scores, cutoffs) for name, values in per_row.items()}
+        stacks = counted_sums(_confusions_at(cells, None, scores, cutoffs))
+        per_row = {}
+    else:
+        stacks = {}
+        per_row = {"weight": weights, "squares": weights**2, "rows": np.sign(weights), "fractions": weights % 1}
+    for name, values in (per_row | person_weights(weights, people)).items():
+        stacks[name] = _confusions_at(cells, values, scores, cutoffs)
     tables = {}
     for position, cutoff in enumerate(cutoffs.tolist()):
         tables[cutoff] = {name: stack[position] for name, stack in stacks.items()}

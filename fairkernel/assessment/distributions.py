@@ -90,7 +90,9 @@ class Distributions:
             return self.furthest_pair().distance
         return exact.snapped(float(self._from_everyone(self._lags(self.rows)).max()), scale=1.0)
 
-    def interval(self, compare: str, level: float, *, are_frequencies: bool) -> tuple[float, float]:
+    def interval(
+        self, compare: str, level: float, design_effects: Array, *, are_frequencies: bool
+    ) -> tuple[float, float]:
         """The sample's distance is the largest over all cut-offs and comparisons, so it is biased upward.
 
         The lower limit therefore takes Kolmogorov's bound for all of them. The upper one concerns only the
@@ -106,7 +108,7 @@ class Distributions:
             noise = divide(np.ones(used.shape), self.weight)
         else:
             noise = np.maximum(divide(self.squares, self.weight**2), lags[VARIANCE] / _LARGEST_VARIANCE)
-        noise = np.where(used, noise, 0.0)
+        noise = np.where(used, noise * design_effects, 0.0)
         tail = (1 - level) / 2
         n_pairs = counts * (counts - 1) // 2
         n_comparisons = (n_pairs if compare == "pairwise" else np.minimum(n_pairs, counts)).sum()

@@ -198,11 +198,11 @@ class Measurements:
 
     def _sizes(self, name: str, weights_are: str, *pooled: int) -> Array:
         """Effective numbers of rows."""
-        sums = {key: self._sums_of(name)[key].sum(axis=pooled, keepdims=True) for key in ("weight", "squares")}
-        are_frequencies = sample.counts_rows(self._sums, weights_are)
-        sizes = effective_sizes(sums, self._metric(name), are_frequencies)
-        if self._metric(name).source == "errors" and not are_frequencies:
-            return weighted_sizes(self._sums, canonical(name), sizes, pooled)
+        noise = sample.noise_entry(self._sums, weights_are)
+        sums = {key: self._sums_of(name)[key].sum(axis=pooled, keepdims=True) for key in ("weight", noise)}
+        sizes = effective_sizes(sums, self._metric(name), noise)
+        if self._metric(name).source == "errors" and noise != "weight":
+            return weighted_sizes(self._sums, canonical(name), noise, sizes, pooled)
         return sizes
 
     def _variances(self, name: str, *pooled: int) -> Array:

@@ -22,6 +22,7 @@ from fairkernel.assessment.metrics import (
 )
 from fairkernel.assessment.rank_limits import RANK_LIMITS, Steps
 from fairkernel.assessment.regression_noise import SIGNED_MEANS, loss_bounds, skewed_bounds, skewness
+from fairkernel.assessment.sums import PERSON_SUMS, person_weights
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.curves import roc_curves
 from fairkernel.fairness.estimates import NORMAL, Bounds, Rates, gamma_bounds
@@ -90,8 +91,8 @@ class MetricLimits:
         return own[name] if name in own else by_source[METRICS[name].source]
 
     @property
-    def _frequencies(self) -> bool:
-        return sample.counts_rows(self.measured._sums, self.weights_are)
+    def _noise(self) -> str:
+        return sample.noise_entry(self.measured._sums, self.weights_are)
 
     def _values(self, metric: MetricLike) -> Array:
         return self.measured._values(metric, *self.pooled)
@@ -103,7 +104,7 @@ class MetricLimits:
         return np.asarray(self.measured._source(entry).sum(axis=self.pooled, keepdims=True))
 
     def _confusions(self) -> dict[str, Array]:
-        return {entry: self._summed(entry) for entry in ("weight", "squares")}
+        return {entry: self._summed(entry) for entry in ("weight", self._noise)}
 
     def _outcome_sizes(self) -> Array:
         """Effective rows, which are fewer where the heavy rows have the rare outcome."""
@@ -121,15 +122,15 @@ class MetricLimits:
     def _f1(self, name: str, values: Array, multiple: float) -> Bounds:
         """F1 is `2 * J / (1 + J)`, where J is a rate: the true positives among the rows that are not true negatives."""
         sums = self._confusions()
-        overlap = Rates(F1_OVERLAP.compute(sums["weight"]), effective_sizes(sums, F1_OVERLAP, self._frequencies))
+        overlap = Rates(F1_OVERLAP.compute(sums["weight"]), effective_sizes(sums, F1_OVERLAP, self._noise))
         return Bounds(*(2 * end / (1 + end) for end in overlap.bounds(multiple)))
 
     def _count(self, name: str, values: Array, multiple: float) -> Bounds:
         """The count to expect in a sample of this size: its share of all rows is a rate."""
         sums = self.measured._sums
         total = sums["weight"].sum()
-        squares = self._summed("weight" if self._frequencies else "squares")
-        typical_weight = 1.0 if self._frequencies else sums["squares"].sum() / total
+        squares = self._summed(self._noise)
+        typical_weight = sums[self._noise].sum() / total
         row_weights = np.fmax(divide(METRICS[name].compute(squares), values), typical_weight)
         return Bounds(*(total * end for end in Rates(values / total, total / row_weights).bounds(multiple)))
 
@@ -163,7 +164,10 @@ class MetricLimits:
             return [np.diff(curve[:, 1:], axis=0) for curve in curves]
 
         plain = steps(weights)
-        squared = plain if weights is None or self._frequencies else steps(weights**2)
+        if self._noise in PERSON_SUMS:
+            squared = steps(person_weights(weights, rows.people)[self._noise])
+        else:
+            squared = plain if weights is None or self._noise == "weight" else steps(weights**2)
         return _each(values, lambda at, value: RANK_LIMITS[name](Steps(plain[at], squared[at]), value, multiple))
 
     def _log_loss(self, name: str, values: Array, multiple: float) -> Bounds:
@@ -189,13 +193,15 @@ class MetricLimits:
         metric = OwnMetric.read(function, self.measured._table.given)
         samples = self.measured._scored_samples(self.pooled) if metric.wants_scores else []
         weight = self._summed("weight").reshape(-1, 4)
-        squares = weight if self._frequencies else self._summed("squares").reshape(-1, 4)
+        squares = self._summed(self._noise).reshape(-1, 4)
+        are_frequencies = sample.are_frequencies(self.measured._sums, self.weights_are)
+        effects = sample.design_effects(self.measured._sums, self.weights_are, self.pooled).ravel()
         is_weighted = self.measured._is_weighted()
 
         def limits(at: int, value: float) -> tuple[float, float]:
             options = self.n_resamples, self.seed  # one seed for all, so that the groups' names do not matter
             if metric.wants_scores:
-                draws = resampling.row_draws(metric, samples[at], value, self._frequencies, *options)
+                draws = resampling.row_draws(metric, samples[at], value, are_frequencies, effects[at], *options)
             else:
                 draws = resampling.cell_draws(metric, weight[at], squares[at], value, is_weighted, *options)
             return draws.limits(value, multiple)

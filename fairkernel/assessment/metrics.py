@@ -216,18 +216,18 @@ def base_weight(sums: Sums, metric: Metric, entry: str = "weight") -> Array:
     return _masked(sums[entry], np.ones(4) if metric.base is None else metric.base)
 
 
-def effective_sizes(sums: Sums, metric: Metric, frequencies: bool) -> Array:
-    """The number of unweighted rows that would measure the metric as precisely."""
+def effective_sizes(sums: Sums, metric: Metric, noise: str) -> Array:
+    """The number of independent, unweighted rows that would measure the metric as precisely. See `noise_entry`."""
     base = base_weight(sums, metric)
-    if frequencies:
+    if noise == "weight":
         return base
-    squares = base_weight(sums, metric, "squares")
+    squares = base_weight(sums, metric, noise)
     kish = divide(base**2, squares)
     if metric.hits is None:
         return kish
     # Kish's size is too large where the heavy rows have the rare outcome, so take the sandwich variance's if smaller.
     rate = metric.compute(sums["weight"])
-    of_hits = _masked(sums["squares"], metric.hits)
+    of_hits = _masked(sums[noise], metric.hits)
     sandwich = divide(rate * (1 - rate) * base**2, of_hits * (1 - rate) ** 2 + (squares - of_hits) * rate**2)
     sizes = np.fmin(kish, sandwich)
     # A cell with one outcome only cannot show that, so it is shrunk as much as the other cells are.

@@ -2,6 +2,9 @@
 
 from typing import Any, NotRequired, TypedDict
 
+import numpy as np
+
+from fairkernel.arrays import Array
 from fairkernel.assessment.measurements import checked_share
 from fairkernel.assessment.ordering import Orders
 from fairkernel.assessment.report import Report
@@ -12,10 +15,16 @@ from fairkernel.assessment.tabulating import Options, tabulate_part
 from fairkernel.data.columns import row_count
 from fairkernel.data.group_columns import Names
 from fairkernel.data.groups import MISSING_GROUPS, TWO_CLASSES, Layout
+from fairkernel.data.hashing import row_hashes
 from fairkernel.data.values import plain_labels
 from fairkernel.data.vocabulary import positive_label
 from fairkernel.support.arguments import choice
+from fairkernel.support.errors import warn
 from fairkernel.support.stored import Stored
+
+# The ids with the lowest hashes are a sample of the people. So many nearly always show it if one in 200 comes again.
+_WATCHED_IDS = 1000
+_NO_IDS = np.empty(0, np.uint64)
 
 
 class _StoredTable(TypedDict):
@@ -32,6 +41,7 @@ class _StoredTable(TypedDict):
     group_orders: Orders
     peaks: NotRequired[Sums]
     classes: NotRequired[tuple[Any, ...]]
+    watched_ids: NotRequired[Array]
 
 
 class GroupMoments(Stored):
@@ -96,12 +106,29 @@ class GroupMoments(Stored):
                 f"pos_label must be the same for every batch; got {self.pos_label!r} and then {pos_label!r}."
             )
 
-    def _add(self, table: Table | None, pos_label: Any) -> None:
+    def _watched_ids(self) -> Array:
+        return _NO_IDS if self._state is None else self._state.get("watched_ids", _NO_IDS)
+
+    def _watching(self, hashes: Array) -> Array:
+        """The ids to watch once these have been added."""
+        own = self._watched_ids()
+        if not len(hashes):
+            return own
+        lowest = np.unique(hashes)[:_WATCHED_IDS]
+        if np.isin(lowest, own).any():
+            warn(
+                "Some row_ids are in several batches, and count as another person in each, so intervals are too "
+                "narrow. Keep each person's rows in one batch, or pass all rows to assess, which also takes Dask."
+            )
+        return np.union1d(own, lowest)[:_WATCHED_IDS]
+
+    def _add(self, table: Table | None, pos_label: Any, id_hashes: Array) -> None:
         if table is None:
             return
         if (own := self._table()) is not None:
             self._require_label(pos_label)
             table = own.merged(table, pos_label)
+        watched_ids = self._watching(id_hashes)
         self.pos_label = pos_label
         self._state = {
             "strata": table.layout.strata,
@@ -115,6 +142,7 @@ class GroupMoments(Stored):
             "group_orders": table.group_orders,
             "peaks": table.peaks,
             "classes": table.layout.classes,
+            "watched_ids": watched_ids,
         }
 
     def update(
@@ -126,6 +154,7 @@ class GroupMoments(Stored):
         y_score: Any = None,
         sample_weight: Any = None,
         control_features: Any = None,
+        row_ids: Any = None,
         pos_label: Any = None,
     ) -> "GroupMoments":
         """Add a batch. An empty batch, or one that raises, changes nothing.
@@ -138,6 +167,9 @@ class GroupMoments(Stored):
             Each row's group. Several columns give their intersections.
         control_features : array-like of shape (n_rows,) or (n_rows, n_columns), optional
             The strata within which groups are compared.
+        row_ids : array-like of shape (n_rows,) or (n_rows, n_columns), optional
+            As in `assess`, for every batch or for none. A person's rows count as one only within a batch, so ids that
+            are seen to come again give a warning.
         pos_label : object, optional
             Takes the place of the constructor's. It must be the same for every batch.
 
@@ -153,10 +185,12 @@ class GroupMoments(Stored):
             "sample_weight": sample_weight,
             "sensitive_features": sensitive_features,
             "control_features": control_features,
+            "row_ids": row_ids,
         }
         if any(row_count(value, name) for name, value in columns.items() if value is not None):
             label = self.pos_label if pos_label is None else pos_label
-            self._add(tabulate_part(columns, Options(label, self.cutoff, self.task, self.missing_groups)), label)
+            table = tabulate_part(columns, Options(label, self.cutoff, self.task, self.missing_groups))
+            self._add(table, label, _NO_IDS if row_ids is None else row_hashes(row_ids))
         return self
 
     def __add__(self, other: "GroupMoments") -> "GroupMoments":
@@ -164,7 +198,7 @@ class GroupMoments(Stored):
             return NotImplemented
         total = self._empty_like(other, "added")
         for part in (self, other):
-            total._add(part._table(), part.pos_label)
+            total._add(part._table(), part.pos_label, part._watched_ids())
         return total
 
     def __sub__(self, other: "GroupMoments") -> "GroupMoments":
@@ -177,7 +211,7 @@ class GroupMoments(Stored):
                 raise ValueError("Only rows that were added can be subtracted, and there are none.")
             self._require_label(other.pos_label)
             table = without(table, part, self.pos_label)
-        rest._add(table, self.pos_label)
+        rest._add(table, self.pos_label, np.setdiff1d(self._watched_ids(), other._watched_ids()))
         return rest
 
     def _empty_like(self, other: "GroupMoments", verb: str) -> "GroupMoments":

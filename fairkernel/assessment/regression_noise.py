@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.assessment.sums import Sums
+from fairkernel.assessment.sums import REWEIGHTED, Sums
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.estimates import NORMAL, Bounds, Means, gamma_bounds
 
@@ -40,11 +40,11 @@ def _moments(sums: Sums, name: str, pooled: tuple[int, ...]) -> tuple[Array, Arr
     return weight, mean, np.where(variance > _LEAST_VARIANCE * mean**2, variance, np.nan)
 
 
-def weighted_sizes(sums: Sums, name: str, kish: Array, pooled: tuple[int, ...]) -> Array:
-    """Effective rows under sampling weights. They are fewer than Kish's where heavy rows have extreme values."""
-    if "reweighted" not in sums or np.array_equal(sums["squares"], sums["rows"]):  # format 1, or no weights
+def weighted_sizes(sums: Sums, name: str, noise: str, kish: Array, pooled: tuple[int, ...]) -> Array:
+    """Effective rows under sampling weights or ids. They are fewer than Kish's where heavy rows have extreme values."""
+    if REWEIGHTED[noise] not in sums or np.array_equal(sums[noise], sums["rows"]):  # format 1, or no weights
         return kish
-    sizes = np.fmin(kish, _sandwich_sizes(sums, name, pooled))
+    sizes = np.fmin(kish, _sandwich_sizes(sums, name, noise, pooled))
     rows = sums["rows"].sum(axis=(2, 3)).sum(axis=pooled, keepdims=True)
     rows_per_size = divide(rows, sizes)
     usual = np.nansum(rows * rows_per_size) / rows.sum()
@@ -53,11 +53,12 @@ def weighted_sizes(sums: Sums, name: str, kish: Array, pooled: tuple[int, ...]) 
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _sandwich_sizes(sums: Sums, name: str, pooled: tuple[int, ...]) -> Array:
+def _sandwich_sizes(sums: Sums, name: str, noise: str, pooled: tuple[int, ...]) -> Array:
     """The unweighted rows that would measure the mean as precisely. NaN if unknown."""
     weight, mean, variance = _moments(sums, name, pooled)
-    squares = sums["squares"].sum(axis=(2, 3)).sum(axis=pooled, keepdims=True)
-    first, second = (sums["reweighted"][..., column].sum(axis=pooled, keepdims=True) for column in _COLUMNS[name])
+    squares = sums[noise].sum(axis=(2, 3)).sum(axis=pooled, keepdims=True)
+    reweighted = sums[REWEIGHTED[noise]]
+    first, second = (reweighted[..., column].sum(axis=pooled, keepdims=True) for column in _COLUMNS[name])
     sizes = variance * divide(weight**2, second - 2 * mean * first + mean**2 * squares)
     return np.where(sizes > 0, sizes, np.nan)
 

@@ -66,12 +66,17 @@ def cell_draws(
     return Draws(*sides)
 
 
-def row_draws(metric: OwnMetric, rows: Sample, value: float, frequencies: bool, n_draws: int, seed: int) -> Draws:
-    """The bootstrap of rows. Each draw is also mirrored about the value, which allows for a biased metric."""
+def row_draws(
+    metric: OwnMetric, rows: Sample, value: float, frequencies: bool, design_effect: float, n_draws: int, seed: int
+) -> Draws:
+    """The bootstrap of rows. Each draw is also mirrored about the value, which allows for a biased metric.
+
+    `design_effect` is the factor by which people with several rows raise the variance.
+    """
     rng = np.random.default_rng(seed)
     weights = np.ones(len(rows.truth)) if rows.weights is None else rows.weights
     counts = weights if frequencies else np.ones(len(weights))
-    fewest = np.bincount(rows.truth, counts, minlength=2).min()
+    fewest = np.bincount(rows.truth, counts, minlength=2).min() / design_effect
     if fewest < _FEWEST_OF_A_LABEL:
         return NO_DRAWS
     values = np.empty(n_draws)
@@ -80,6 +85,6 @@ def row_draws(metric: OwnMetric, rows: Sample, value: float, frequencies: bool, 
         taken = np.repeat(np.arange(len(times)), times) if rows.weights is None else np.flatnonzero(times)
         drawn_weights = None if rows.weights is None else (times * weights / counts)[taken]
         values[draw] = metric(Sample(rows.truth[taken], rows.outputs[taken], drawn_weights))
-    offsets = (values - value) * (1 + _BOOTSTRAP_ALLOWANCE / fewest)
+    offsets = (values - value) * np.sqrt(design_effect) * (1 + _BOOTSTRAP_ALLOWANCE / fewest)
     both = value + np.concatenate([offsets, -offsets])
     return Draws(both, both)

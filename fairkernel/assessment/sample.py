@@ -22,11 +22,32 @@ def weights_are_ambiguous(sums: Sums) -> bool:
     return not sums["fractions"].any() and not np.array_equal(sums["weight"], sums["squares"])
 
 
-def counts_rows(sums: Sums, weights_are: str) -> bool:
+def are_frequencies(sums: Sums, weights_are: str) -> bool:
     """Whether a weight is a number of rows. For ambiguous weights, "auto" takes the reading with fewer rows."""
     if choice("weights_are", weights_are, ("auto", "frequencies", "sampling")) == "auto":
         return not sums["fractions"].any() and not weights_are_ambiguous(sums)
     return weights_are == "frequencies"
+
+
+def noise_entry(sums: Sums, weights_are: str) -> str:
+    """The entry of the sums that standard errors go by: effective rows are the squared weight over it."""
+    of_rows, of_people = (
+        ("weight", "person_counts") if are_frequencies(sums, weights_are) else ("squares", "person_squares")
+    )
+    has_repeats = "person_counts" in sums and not np.array_equal(sums["person_counts"], sums["weight"])
+    return of_people if has_repeats else of_rows
+
+
+def counts_rows(sums: Sums, weights_are: str) -> bool:
+    """Whether the summed weight is a number of independent rows."""
+    return noise_entry(sums, weights_are) == "weight"
+
+
+def design_effects(sums: Sums, weights_are: str, pooled: tuple[int, ...] = ()) -> Array:
+    """Per (stratum, group), the factor by which people with several rows raise a variance. NaN without rows."""
+    entries = noise_entry(sums, weights_are), "weight" if are_frequencies(sums, weights_are) else "squares"
+    of_people, of_rows = (sums[entry].sum(axis=(2, 3)).sum(axis=pooled, keepdims=True) for entry in entries)
+    return divide(of_people, of_rows)
 
 
 def require_known_weights(sums: Sums, weights_are: str) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment.scores import CALIBRATION_BINS, ScoredRows
-from fairkernel.assessment.selection import sums_above
 from fairkernel.assessment.sums import Sums
 from fairkernel.assessment.table import Table
 from fairkernel.data.groups import Layout
@@ -37,7 +36,7 @@ class ScoredShards:
     def above_median(self) -> Sums:
         """The sums of the decisions `score > median`. The median is weighted, and is that of all rows."""
         shards = self.read()
-        parts = self._collected(shards, sums_above, median_score(shards))
+        parts = self._collected(shards, _sums_above, median_score(shards))
         return {name: np.sum([part[name] for part in parts], axis=0) for name in parts[0]}
 
     def quantile_sums(self, n_bins: int = CALIBRATION_BINS) -> Array:
@@ -53,6 +52,10 @@ class ScoredShards:
         if not np.allclose(sum(totals), self.table.sums["weight"].sum(axis=-1), atol=0):
             raise ValueError("The Dask collections no longer hold the rows that were assessed. Assess them again.")
         return list(results)
+
+
+def _sums_above(rows: ScoredRows, cutoff: float) -> Sums:
+    return rows.confusions(rows.scores.values > cutoff)
 
 
 def _ranked(rows: ScoredRows) -> Ranked:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.assessment.sums import Sums, confusion_sums
 from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen, numbers, one_column
 from fairkernel.data.groups import Layout, combine
@@ -45,13 +46,23 @@ class ScoredRows:
 
     cells: Cells
     scores: Scores
+    people: Array | None = None  # `person_totals`, if the rows have ids
 
     @classmethod
-    def of_predictions(cls, predictions: Array, slots: Array, weights: Array | None, layout: Layout) -> "ScoredRows":
+    def of_predictions(
+        cls, predictions: Array, slots: Array, weights: Array | None, layout: Layout, people: Array | None
+    ) -> "ScoredRows":
         """A regression's rows, all in the first class. They are copied, since the caller may reuse their arrays."""
         codes = frozen(np.multiply(slots, layout.n_classes, dtype=np.int32))
         cells = Cells(codes, None if weights is None else frozen(weights.copy()), layout)
-        return cls(cells, Scores(frozen(predictions.copy()), np.float64))
+        return cls(cells, Scores(frozen(predictions.copy()), np.float64), people)
+
+    def confusions(self, selected: Array) -> Sums:
+        """The sums of selecting the rows of this mask."""
+        cells = self.cells
+        labels = frozen(cells.labels.astype(np.int8))
+        decisions = frozen(selected.view(np.int8))
+        return confusion_sums(labels, decisions, frozen(cells.slots), cells.weights, cells.layout, self.people)
 
     def sums(self, n_bins: int = CALIBRATION_BINS) -> Array:
         """`score_sums`'s table, of shape (stratum, group, label, bin, sum)."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.assessment.sums import WEIGHT_SUMS, Sums
+from fairkernel.assessment.sums import REWEIGHTED, WEIGHT_SUMS, Sums
 from fairkernel.assessment.table import Table, vocabulary_behind
 from fairkernel.data.vocabulary import Vocabulary, positive_label
 
@@ -17,7 +17,7 @@ _UNSIGNED = {
     "scores": [0, 2],  # the weight and the squared error
     "errors": [2, 3],  # the absolute and the squared error
     "cubes": [],
-    "reweighted": [2, 3, 4, 5],  # those two, and the spreads
+    **{name: [2, 3, 4, 5] for name in REWEIGHTED.values()},  # those two, and the spreads
 }
 
 

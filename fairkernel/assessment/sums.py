@@ -18,6 +18,11 @@ from fairkernel.support.threads import sum_blocks
 Sums = dict[str, Array]  # `Table` lists the entries. It is a plain dict because pickles hold it
 
 WEIGHT_SUMS = ("weight", "squares", "rows", "fractions")  # the last axis of `group_weights`'s table
+# With `row_ids`: each row's weight times its person's weight, and times its person's number of rows. They take the
+# place of "squares" and "weight" in standard errors, so that a person's rows vary as one, as in `Cells.squares`.
+PERSON_SUMS = ("person_squares", "person_counts")
+# For each entry that standard errors go by, a regression's "errors" and "spreads" with the rows weighted as in it.
+REWEIGHTED = {"squares": "reweighted", **{name: f"{name}_reweighted" for name in PERSON_SUMS}}
 MAX_ENTRIES = 128**3  # of all confusion matrices: the most classes in 128 groups. With weights they take 67 MB
 
 
@@ -92,24 +97,45 @@ def as_sums(table: Array, layout: Layout, *, is_weighted: bool) -> Sums:
     return {name: table[..., position] for position, name in enumerate(WEIGHT_SUMS)}
 
 
-def confusion_sums(truth: Array, decisions: Array, slots: Array, weights: Array | None, layout: Layout) -> Sums:
+def person_weights(weights: Array | None, people: Array | None) -> dict[str, Array]:
+    """What each row adds to each of `PERSON_SUMS`. `people` is from `person_totals`."""
+    if people is None:
+        return {}
+    return dict(zip(PERSON_SUMS, map(frozen, people if weights is None else people * weights), strict=True))
+
+
+def confusion_sums(
+    truth: Array, decisions: Array, slots: Array, weights: Array | None, layout: Layout, people: Array | None = None
+) -> Sums:
     require_room(layout)
     n_slots = len(layout.strata) * len(layout.groups)
     table, refused = count_confusions(truth, decisions, slots, weights, n_slots, layout.n_classes)
     checked(-refused)
-    return as_sums(table, layout, is_weighted=weights is not None)
+    sums = as_sums(table, layout, is_weighted=weights is not None)
+    for name, values in person_weights(weights, people).items():
+        with np.errstate(over="ignore"):  # in their squares, which are not used
+            sums[name] = confusion_sums(truth, decisions, slots, values, layout)["weight"]
+    return sums
 
 
-def regression_sums(y_true: Any, predictions: Array, slots: Array, weights: Array | None, layout: Layout) -> Sums:
+def regression_sums(
+    y_true: Any, predictions: Array, slots: Array, weights: Array | None, layout: Layout, people: Array | None = None
+) -> Sums:
     # Without outcomes the errors are zero; the metrics that would read them are refused.
     outcomes = predictions if y_true is None else numbers(y_true, "y_true")
     nothing = frozen(np.zeros(len(slots), np.int8))
-    sums = confusion_sums(nothing, nothing, slots, weights, layout)
+    sums = confusion_sums(nothing, nothing, slots, weights, layout, people)
     shape = len(layout.strata) * len(layout.groups), N_REGRESSION_SUMS
-    with np.errstate(over="ignore", invalid="ignore"):  # only intervals read the high powers, and they check them
-        table, status = sum_blocks(power_sums, (slots, predictions, outcomes, weights), shape=shape)
-    checked(status)
-    errors, spreads, cubes, reweighted = np.split(table.reshape(*layout.shape, -1), [4, 6, 8], axis=-1)
+
+    def powers(row_weights: Array | None) -> list[Array]:
+        with np.errstate(over="ignore", invalid="ignore"):  # only intervals read the high powers, and they check them
+            table, status = sum_blocks(power_sums, (slots, predictions, outcomes, row_weights), shape=shape)
+        checked(status)
+        return np.split(table.reshape(*layout.shape, -1), [4, 6, 8], axis=-1)
+
+    for name, values in person_weights(weights, people).items():
+        sums[REWEIGHTED[name]] = np.concatenate(powers(values)[:2], axis=-1)
+    errors, spreads, cubes, reweighted = powers(weights)
     if weights is None:
         reweighted = np.concatenate([errors, spreads], axis=-1)
     return {**sums, "errors": errors, "spreads": spreads, "cubes": cubes, "reweighted": reweighted}

@@ -8,6 +8,7 @@ import numpy as np
 from fairkernel.assessment.class_axes import Axes, default_axes, labels_with_rows, moved
 from fairkernel.assessment.ordering import Orders, in_declared_order, merged_orders
 from fairkernel.assessment.sums import (
+    PERSON_SUMS,
     Sums,
     require_room,
 )
@@ -38,6 +39,7 @@ class Table:
     with a label axis; "errors" holds a regression's summed prediction, error, absolute and squared error, and
     "spreads", which format 1 lacks, the summed squares of the first and the last of these. It also lacks "cubes",
     those of the first two, and "reweighted", which is "errors" and "spreads" with the weights squared.
+    Rows with ids add `PERSON_SUMS`, and in a regression their `REWEIGHTED`.
 
     The true and the predicted axis are no and yes, unless the layout lists classes. A batch may list one or two.
     """
@@ -53,6 +55,8 @@ class Table:
     def require_same_columns(self, other: "Table") -> None:
         if self.given != other.given:
             raise ValueError(f"Batches must hold the same columns; got {self.given} and then {other.given}.")
+        if any((name in self.sums) != (name in other.sums) for name in PERSON_SUMS):
+            raise ValueError("row_ids must be given for every batch or for none.")
 
     def merged(self, other: "Table", pos_label: Any) -> "Table":
         self.require_same_columns(other)

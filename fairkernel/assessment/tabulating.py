@@ -33,6 +33,7 @@ from fairkernel.data.groups import (
     renumber,
 )
 from fairkernel.data.labels import Outcomes, as_positions, encode_outcomes, encode_part, raw_labels
+from fairkernel.data.people import person_totals
 from fairkernel.data.score_direction import warn_if_backwards
 from fairkernel.data.vocabulary import (
     Vocabulary,
@@ -184,8 +185,9 @@ def tabulate(
     named = {name: columns[name] for name in ("y_true", "y_pred") if columns.get(name) is not None}
     _check_task(named, y_score, options)
     label_columns = _Labels(named, options.pos_label, partial)
+    has_ids = columns.get("row_ids") is not None
 
-    if options.task == "classification" and y_score is None and grouping.control is None:
+    if options.task == "classification" and y_score is None and grouping.control is None and not has_ids:
         try:
             table = _in_one_pass(label_columns, grouping, sample_weight)
         except MissingValueError:
@@ -199,11 +201,12 @@ def tabulate(
     if partial and weights is not None and not weights.any():
         return None
     slots, layout = encode_slots(grouping.sensitive, grouping.control, weights, options.missing_groups)
+    people = person_totals(columns, weights)
     if options.task == "regression":
         given = (REAL_OUTCOMES, REAL_PREDICTIONS) if "y_true" in named else (REAL_PREDICTIONS,)
         predictions = numbers(named["y_pred"], "y_pred")
-        sums = regression_sums(named.get("y_true"), predictions, slots, weights, layout)
-        kept = None if partial else ScoredRows.of_predictions(predictions, slots, weights, layout)
+        sums = regression_sums(named.get("y_true"), predictions, slots, weights, layout, people)
+        kept = None if partial else ScoredRows.of_predictions(predictions, slots, weights, layout, people)
         return grouping.table(layout, sums, given, {}), kept
 
     encoded, vocabulary, several = label_columns.encoded
@@ -219,7 +222,7 @@ def tabulate(
     # A column that was not given borrows another; the metrics that would read it are refused.
     truth = next(iter(labels.values())) if labels else frozen(np.zeros(len(slots), np.int8))
     decisions = labels.get("y_pred", truth)
-    sums = confusion_sums(truth, decisions, slots, weights, layout)
+    sums = confusion_sums(truth, decisions, slots, weights, layout, people)
     if scores is None:
         return grouping.table(layout, sums, tuple(labels), vocabulary), None
 
@@ -229,7 +232,7 @@ def tabulate(
     cells = Cells(combine(slots, truth, layout.n_classes), kept_weights, layout)
     if options.pos_label is not None and "y_true" in named and not partial:  # else the usual column is the right one
         warn_if_backwards(cells, scores.values, options.pos_label)
-    return grouping.table(layout, sums, (*labels, "y_score"), vocabulary), ScoredRows(cells, kept_scores)
+    return grouping.table(layout, sums, (*labels, "y_score"), vocabulary), ScoredRows(cells, kept_scores, people)
 
 
 def tabulate_part(columns: RowArguments, options: Options) -> Table | None:

@@ -4,7 +4,7 @@ A person's rows must stay in one fold, and together they are one observation and
 not be copies, though. When X is all categories they are different people, whose labels and groups then differ.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -63,6 +63,21 @@ def read_people(row_ids: Any) -> Array:
 def with_ids(cells: Cells, row_ids: Any) -> Cells:
     check_rows(y=cells.codes, row_ids=row_ids)
     return replace(cells, people=read_people(row_ids))
+
+
+def person_totals(columns: Mapping[str, Any], weights: Array | None) -> Array | None:
+    """(2, n): the weight of each row's person, and their rows that have weight. None without `row_ids`.
+
+    `read_with_people` has put these among the columns if a person's rows may lie in other shards.
+    """
+    if columns.get("person_totals") is not None:
+        return np.asarray(columns["person_totals"].T)
+    if columns.get("row_ids") is None:
+        return None
+    people = read_people(columns["row_ids"])
+    if weights is None:
+        return np.broadcast_to(np.bincount(people).astype(float).take(people), (2, len(people)))
+    return np.array([np.bincount(people, shares).take(people) for shares in (weights, np.sign(weights))])
 
 
 def people_per_label(cells: Cells) -> Array:

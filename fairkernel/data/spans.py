@@ -4,15 +4,22 @@ Each row's hash goes to a worker that gets all the equal ones, and its person's 
 exact, and in large data no process holds them all.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.cells import Cells
+from fairkernel.data.columns import check_rows, frozen, row_weights
+from fairkernel.data.dask.arguments import any_dask
+from fairkernel.data.feature_names import FeatureColumns
+from fairkernel.data.groups import NO_STRATA, ONE_CLASS, Layout
 from fairkernel.data.hashing import check_ids, row_hashes
 from fairkernel.data.people import Lookalikes, numbered
+from fairkernel.data.reading import Value, read_shards
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.shards import Shards
 from fairkernel.support.sizes import Sized
@@ -62,6 +69,40 @@ def with_repeats(shard: Shard, repeats: Repeats) -> Shard:
     people = numbered(np.where(is_alone, len(numbers) + np.arange(len(cells)), of_rows))
     totals = np.where(is_alone, 1.0 if cells.row_shares is None else cells.row_shares, totals)
     return replace(shard, cells=replace(cells, people=people, person_totals=totals), n_later=repeats.n_later)
+
+
+def read_with_people(read: Callable[..., Value | None], columns: Mapping[str, Any], *settings: Any) -> Shards[Value]:
+    """As `read_shards`. In each shard, `person_totals` then counts the rows of its `row_ids` in all shards."""
+    if columns.get("row_ids") is None or not any_dask(*columns.values()):
+        return read_shards(read, columns, *settings)
+    given = read_shards(_as_given, columns)
+    repeats = []
+    for are_frequencies in (False,) if columns.get("sample_weight") is None else (False, True):
+        rows = Rows(given.map(_ids_alone, are_frequencies).keep(), FeatureColumns.of(None), has_ids=True)
+        if (found := find_repeats(rows, Lookalikes())) is None:
+            return read_shards(read, columns, *settings)
+        repeats.append(found)
+    return given.map(_read_with_totals, repeats[0], repeats[-1], read, *settings)
+
+
+def _as_given(columns: Mapping[str, Any], is_whole: bool) -> Mapping[str, Any]:
+    return columns
+
+
+def _ids_alone(columns: Mapping[str, Any], are_frequencies: bool) -> Shard:
+    """The rows' ids and weights, all in one cell."""
+    codes = frozen(np.zeros(check_rows(**columns), np.int32))
+    weights = row_weights(columns.get("sample_weight"), allow_zero_total=True)
+    cells = Cells(codes, weights, Layout(NO_STRATA, [0], classes=ONE_CLASS), are_frequencies=are_frequencies)
+    return Shard(None, cells, ids=columns["row_ids"], is_whole=False)
+
+
+def _read_with_totals(
+    columns: Mapping[str, Any], by_weight: Repeats, by_rows: Repeats, read: Callable[..., Value | None], *settings: Any
+) -> Value | None:
+    weights = with_repeats(_ids_alone(columns, False), by_weight).cells.person_totals
+    rows = weights if by_rows is by_weight else with_repeats(_ids_alone(columns, True), by_rows).cells.person_totals
+    return read({**columns, "person_totals": np.array([weights, rows]).T}, False, *settings)
 
 
 def person_hashes(shard: Shard) -> Array:
