@@ -6,12 +6,27 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+import fairkernel as fk
 from fairkernel.datasets import load_adult, make_biased
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Before the workers start. Each would compile the same kernels, and they could spoil each other's cache files."""
+    fk.warmup()
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers fill the cores, and OpenMP's idle threads spin
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "kill_a_worker" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,7 @@ RATES = {
 @pytest.mark.parametrize("rates", RATES.values(), ids=RATES)
 @pytest.mark.parametrize("weighting", ["none", "skewed", "tied to the outcome"])
 @pytest.mark.parametrize("compare", ["pairwise", "overall"])
+@pytest.mark.slow
 def test_coverage(rng, rates, weighting, compare):
     rates, shares = np.array(rates), np.linspace(1, 4, len(rates))
     shares /= shares.sum()

@@ -152,6 +152,7 @@ def test_texts(biased):
     ("criterion", "moment"),
     [("demographic_parity", reductions.DemographicParity), ("equalized_odds", reductions.EqualizedOdds)],
 )
+@pytest.mark.slow
 def test_adult_beside_fairlearn(adult, criterion, moment):
     X, y, sex = adult[0].X, adult[0].y, adult[0].sensitive["sex"]
     ours = fit((X, y, sex), constraint=criterion, compare="overall", validation=None)

@@ -118,6 +118,7 @@ def test_the_units_of_y_do_not_matter(estimator, unit, offset):
         HistGradientBoostingRegressor(max_iter=10, learning_rate=0.4, max_leaf_nodes=8, max_bins=31),
     ],
 )
+@pytest.mark.slow
 def test_the_gap_holds_on_new_rows(estimator):
     model = fitted(*draw(2000, 2), estimator)
     X, y, groups = draw(20_000, 2, seed=1)
@@ -208,6 +209,7 @@ def test_a_fit_that_ends_early_still_meets_the_tolerance(settings):
 
 
 @pytest.mark.parametrize("compare", ["pairwise", "overall"])
+@pytest.mark.slow
 def test_the_interval_and_confidence_over_many_samples(compare):
     def true_gap(model):
         means = model.predict([[0, 0, 0, 0, 0], [2, 1, 0, 0, 0]])

@@ -94,6 +94,7 @@ def test_the_holdout_ignores_row_order(rng):
 
 
 @pytest.mark.parametrize("criterion", ["demographic_parity", "equalized_odds"])
+@pytest.mark.slow
 def test_confidence(population, criterion):
     samples, rows = [make_biased(6000, 4, bias=2.0, random_state=seed) for seed in range(60)], population[:100_000]
     plain, sure = (

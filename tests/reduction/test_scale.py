@@ -114,6 +114,7 @@ def test_thresholds_for_thousands_of_rates_meet_the_limit():
     assert model.error_ < 0.35
 
 
+@pytest.mark.slow
 def test_one_more_column_changes_little(rng, monkeypatch):
     products = []
     product = LogLoss.hessian_product

@@ -147,6 +147,7 @@ def unlisted_signatures():
     return sorted(f"{kernel.__name__}{signature}" for kernel, signature in used - listed())
 
 
+@pytest.mark.slow
 def test_entry_points_need_only_the_listed_signatures():
     code = "from tests.support.test_warmup import unlisted_signatures; print(*unlisted_signatures(), sep='\\n')"
     assert run_python(code, cwd=ROOT) == "", "add these to fairkernel/kernels/_signatures.py"
@@ -185,6 +186,7 @@ WORKER = f"from fairkernel import precompile as p; p.FILES = p.FILES[-2:]; {prec
     [(WORKER, None, "loaded"), (WORKER, 1, "compiled"), ("raise SystemExit(1)", None, "compiled")],
     ids=["shared", "one thread", "the worker fails"],
 )
+@pytest.mark.slow
 def test_workers_fill_the_cache(tmp_path, program, n_jobs, expected):
     script = tmp_path / "script.py"
     script.write_text(SCRIPT.format(program=program, n_jobs=n_jobs))
