@@ -13,18 +13,19 @@ from sklearn.utils import get_tags
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
-from fairkernel.data.features import rows_for, spare_copy
+from fairkernel.data.features import rows_for
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.learners.arguments import FitParams, bare_name, for_rows, one_set_of_weights, refuse_offsets
 from fairkernel.learners.copies import changed_copy, fresh_copy, is_frozen, make_repeatable, settings_of
 from fairkernel.learners.folds import Fold
+from fairkernel.learners.front import Front
+from fairkernel.learners.front import Steps as Steps
 from fairkernel.learners.least_squares import fit_least_squares, is_least_squares
 from fairkernel.learners.nesting import refuse_our_own
 from fairkernel.learners.routing import SAMPLE_WEIGHT, WeightRoute, request_weights, weight_route
 from fairkernel.learners.size import ignores_targets, n_parameters
 from fairkernel.rules.cutoff_classifier import transformed
 
-Steps = list[tuple[str, Any]]
 Target = Callable[[Shard], Array]  # the true targets, as a Pipeline's first steps are to see them
 
 _LEARNER_SPEAKS = 3  # the level of `verbose` from which the learner's own output is turned on
@@ -159,28 +160,30 @@ class Learner:
 
     def part(self, rows: Rows, target: Target, fold: Fold | None = None) -> Part:
         """Without a fold, all the rows are both trained on and measured."""
-        front = [(name, fresh_copy(step)) for name, step in self._front]
-        front_params = self._front_params
         part = Part(rows, rows, self.params, [])
         if fold is not None:
-            n_rows = rows.table.n_rows
-            params = for_rows(self.params, fold.train, n_rows)
+            params = for_rows(self.params, fold.train, rows.table.n_rows)
             part = Part(rows.take(fold.train), rows.take(fold.test), params, [])
-            front_params = for_rows(front_params, fold.train, n_rows)
-            if self._is_pairwise:
-                front.insert(0, ("training_rows", ColumnTransformer([("kept", "passthrough", fold.train.only())])))
-        return self._through(front, part, target(part.train.whole()), front_params) if front else part
-
-    def _through(self, front: Steps, part: Part, target: Array, front_params: FitParams) -> Part:
-        steps = Pipeline([*front, (self._name or "last", "passthrough")])
+        if self.is_bare and (fold is None or not self._is_pairwise):
+            return part
+        front, features = self._fit_front(rows.whole().X, self._as_column(target(rows.whole())), fold)
         params = dict(part.fit_params)
-        with config_context(enable_metadata_routing=False):
-            features = steps.fit_transform(spare_copy(part.X), self._as_column(target), **front_params)
-            for key, value in part.fit_params.items():
-                if bare_name(key) in self._transformed_params:
-                    transform = partial(transformed, [step for _, step in steps.steps])
-                    params[key] = tuple(map(transform, value)) if type(value) is tuple else transform(value)
-        return Part(part.train.with_features(features), part.held, params, steps.steps[:-1])
+        transform = partial(transformed, [step for _, step in front])
+        for key, value in part.fit_params.items():
+            if bare_name(key) in self._transformed_params:
+                params[key] = tuple(map(transform, value)) if type(value) is tuple else transform(value)
+        return Part(part.train.with_features(features), part.held, params, front)
+
+    def _fit_front(self, X: Any, y: Any, fold: Fold | None) -> tuple[Steps, Any]:
+        steps = self._front
+        if fold is None:
+            return Front(steps, self._front_params).fit(X, y)
+        train = fold.train.only()
+        if self._is_pairwise:
+            steps = [("training_rows", ColumnTransformer([("kept", "passthrough", train)])), *steps]
+        front = Front(steps, self._front_params)
+        has_column_per_row = self._is_pairwise or is_pairwise(self.last)
+        return front.fit_on(train, X, y) if has_column_per_row else front.fit_for_fold(train, X, y)
 
     def fit_last(self, part: Part, target: Array, weights: Array | None, changes: dict[str, Any] | None = None) -> Any:
         """A fitted copy of the last step, with `changes` to its settings."""
