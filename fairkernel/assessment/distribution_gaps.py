@@ -42,7 +42,7 @@ class DistributionGaps(ComparedMeasurements):
         distributions = self._distributions
         if self._flag_too_few():
             return np.nan, np.nan
-        sample.require_known_weights(self._sums, weights_are)
+        sample.flag_whole_weights(self._sums, weights_are)
         effects = sample.design_effects(self._sums, weights_are)
         return distributions.interval(
             compare, level, effects, are_frequencies=sample.are_frequencies(self._sums, weights_are)

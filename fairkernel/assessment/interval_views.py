@@ -51,8 +51,8 @@ class IntervalViews(ClassViews, DistributionGaps):
         n_resamples, random_state : int
             The number of draws for each group, and their seed. Only a function is resampled.
         weights_are : str
-            "frequencies" if a row stands for that many observed rows, or "sampling" for survey weights. "auto" takes
-            fractional weights for sampling weights, and raises a ValueError for whole ones other than 0 and 1.
+            "frequencies" if a row stands for that many observed rows, or "sampling" for survey weights. "auto" is
+            "sampling", with a warning if the weights are whole numbers other than 0 and 1.
         skip_undefined : bool
             Leave out the groups whose value is undefined. Otherwise they make the result NaN, with a warning.
 
@@ -71,7 +71,7 @@ class IntervalViews(ClassViews, DistributionGaps):
         limits = MetricLimits(self, weights_are, whole_number("n_resamples", n_resamples, 20), seed(random_state))
         if (tables := self._compared(name, compare, skip_undefined)) is None:
             return np.nan, np.nan
-        sample.require_known_weights(self._sums, weights_are)
+        sample.flag_whole_weights(self._sums, weights_are)
         everyone = limits.on(*self._all_compared()) if compare == "overall" else None
         if name == AVERAGE_ODDS:
             return limits.average_odds_interval(half_sum_and_difference(*tables.values()), everyone, level)
@@ -109,7 +109,7 @@ class IntervalViews(ClassViews, DistributionGaps):
         level = number("level", level, 0, 1, "()")
         self._refuse_function(metric)
         self._flag_undefined(metric, np.isnan(self._values(metric, STRATA)), within_strata=False)
-        sample.require_known_weights(self._sums, weights_are)
+        sample.flag_whole_weights(self._sums, weights_are)
         if self._is_per_class(metric):
             parts = [report._group_intervals(metric, level, weights_are) for report in self._class_reports]
             return np.stack(parts, axis=1)
@@ -134,7 +134,7 @@ class IntervalViews(ClassViews, DistributionGaps):
         min_rows : float
             The fewest effective rows that are enough.
         weights_are : str
-            As in `interval`, but "auto" takes whole weights for sampling weights, which gives the fewer rows.
+            As in `interval`, but without the warning.
 
         Returns
         -------

@@ -6,6 +6,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.assessment.sums import Sums
+from fairkernel.data.cells import WEIGHT_MEANINGS, warn_of_whole_weights
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.estimates import Estimates, Means
 from fairkernel.fairness.gaps import largest_gap_interval
@@ -23,8 +24,8 @@ def weights_are_ambiguous(sums: Sums) -> bool:
 
 
 def are_frequencies(sums: Sums, weights_are: str) -> bool:
-    """Whether a weight is a number of rows. For ambiguous weights, "auto" takes the reading with fewer rows."""
-    if choice("weights_are", weights_are, ("auto", "frequencies", "sampling")) == "auto":
+    """Whether a weight is a number of rows. Under "auto", only weights of 0 and 1 are: both meanings agree on them."""
+    if choice("weights_are", weights_are, WEIGHT_MEANINGS) == "auto":
         return not sums["fractions"].any() and not weights_are_ambiguous(sums)
     return weights_are == "frequencies"
 
@@ -50,13 +51,12 @@ def design_effects(sums: Sums, weights_are: str, pooled: tuple[int, ...] = ()) -
     return divide(of_people, of_rows)
 
 
-def require_known_weights(sums: Sums, weights_are: str) -> None:
+def flag_whole_weights(sums: Sums, weights_are: str) -> None:
     if weights_are == "auto" and weights_are_ambiguous(sums):
-        raise ValueError(
-            "The sample weights are whole numbers, and the interval depends on what they mean. Pass "
-            'weights_are="frequencies" if a row stands for that many observed rows, or weights_are="sampling" '
-            "for survey or importance weights."
-        )
+        warn_of_whole_weights()
+
+
+require_known_weights = flag_whole_weights
 
 
 def cautious_means(cells: Means, overall_mean: float, overall_variance: float) -> Means:

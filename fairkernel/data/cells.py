@@ -16,11 +16,20 @@ from fairkernel.data.labels import encode_outcomes
 from fairkernel.data.vocabulary import classes_of, require_yes_or_no
 from fairkernel.kernels import cell_counts, cell_sums, cutoff_sums
 from fairkernel.support.arguments import choice
-from fairkernel.support.errors import checked
+from fairkernel.support.errors import checked, warn
 from fairkernel.support.sizes import Sized
 from fairkernel.support.threads import map_blocks, row_blocks, sum_blocks
 
 WEIGHT_MEANINGS = ("auto", "frequencies", "sampling")
+
+
+def warn_of_whole_weights() -> None:
+    """For a result that changes if whole weights, other than 0 and 1, are counts, when `weights_are` does not say."""
+    warn(
+        "The sample weights are whole numbers, and are read as sampling weights, of which only the proportions count. "
+        'If a row stands for that many observed rows, this understates the evidence: pass weights_are="frequencies". '
+        'For survey or importance weights, pass weights_are="sampling".'
+    )
 
 
 class Target(Enum):

@@ -11,12 +11,13 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
-from fairkernel.data.cells import Cells
+from fairkernel.data.cells import WEIGHT_MEANINGS, Cells, warn_of_whole_weights
 from fairkernel.data.columns import check_rows, frozen, numbers, row_weights
 from fairkernel.data.groups import ONE_CLASS, Layout, encode_slots
 from fairkernel.data.reading import read_shards
 from fairkernel.data.slot_order import SlotOrder
 from fairkernel.postprocessing.ranked_scores import Summarised, near_levels, scores_at
+from fairkernel.support.arguments import choice
 
 MAX_SLOTS = 20_000  # each keeps about 14 kB, so that a model stays within a few hundred MB
 _LARGEST_SCORE = 1e300  # so that the difference of two is finite
@@ -106,22 +107,23 @@ class _Curves(NamedTuple):
     reach: Array
 
 
-def read_quantiles(columns: Mapping[str, Any], missing_groups: str) -> ScoreQuantiles:
+def read_quantiles(columns: Mapping[str, Any], missing_groups: str, weights_are: str) -> ScoreQuantiles:
     """`columns` are the scores, sensitive_features, control_features and sample_weight, by those names."""
+    are_frequencies = choice("weights_are", weights_are, WEIGHT_MEANINGS) == "frequencies"
     shards = read_shards(_read, columns, missing_groups)
     if shards.is_local:
         rows = shards.only()
         table = rows.cells.table
         are_whole = rows.has_whole_weights
         are_float32 = rows.are_float32
-        curves = _own_curves(rows, are_whole)
+        curves = _own_curves(rows, are_frequencies)
     else:
         summaries = shards.map(_summarise).collect()
         table = sum((each.table for each in summaries[1:]), summaries[0].table)
         _check_size(table.layout)
         are_whole = all(each.has_whole_weights for each in summaries)
         are_float32 = all(each.are_float32 for each in summaries)
-        curves = _curves(_merged(summaries, table.layout), are_whole)
+        curves = _curves(_merged(summaries, table.layout), are_frequencies)
 
     shape = table.layout.shape
     has_rows = table.counts.reshape(shape) > 0
@@ -131,7 +133,9 @@ def read_quantiles(columns: Mapping[str, Any], missing_groups: str) -> ScoreQuan
     reach[has_rows] = curves.reach
     totals = table.totals.reshape(shape)
     squares = table.squares.reshape(shape)
-    sizes = totals if are_whole else totals**2 / np.where(squares > 0, squares, 1.0)
+    if weights_are == "auto" and are_whole and not np.array_equal(totals, squares):
+        warn_of_whole_weights()
+    sizes = totals if are_frequencies else totals**2 / np.where(squares > 0, squares, 1.0)
     return ScoreQuantiles(table.layout, values, reach, totals, sizes, table.n_rows, are_float32)
 
 
@@ -159,11 +163,11 @@ def _check_size(layout: Layout) -> None:
         )
 
 
-def _own_curves(rows: _Scored, are_whole: bool) -> _Curves:
+def _own_curves(rows: _Scored, are_frequencies: bool) -> _Curves:
     """The curves of one shard. Without weights they are those that weights of 1 give, several times sooner."""
     order = rows.order
     if rows.cells.weights is not None:
-        return _curves(_slot_points(near_levels(order, rows.scores, rows.cells.weights, LEVELS)), are_whole)
+        return _curves(_slot_points(near_levels(order, rows.scores, rows.cells.weights, LEVELS)), are_frequencies)
     sizes = order.counts[order.counts > 0, None].astype(float)
     ranks = LEVELS * (sizes + 1)
     ranks -= 1
@@ -179,25 +183,25 @@ def _slot_points(rows: Summarised) -> dict[int, _Points]:
     return order.for_each(lambda own: _Points.of(scores[own], weights[own], counts[own]))
 
 
-def _curves(points: dict[int, _Points], are_whole: bool) -> _Curves:
-    values, reach = zip(*(_curve(points[slot], are_whole) for slot in sorted(points)), strict=True)
+def _curves(points: dict[int, _Points], are_frequencies: bool) -> _Curves:
+    values, reach = zip(*(_curve(points[slot], are_frequencies) for slot in sorted(points)), strict=True)
     return _Curves(np.array(values), np.array(reach))
 
 
-def _curve(points: _Points, are_whole: bool) -> tuple[Array, Array]:
+def _curve(points: _Points, are_frequencies: bool) -> tuple[Array, Array]:
     """A point spans the levels from the middle of its first row to the middle of its last.
 
-    Whole weights count rows, so that they equal repeats. Other weights only say how much each row matters.
+    Frequencies count rows, so that they equal repeats. Sampling weights only say how much each row matters.
     """
     reached = points.weights.cumsum()
-    unseen = 1.0 if are_whole else reached[-1] / points.counts.sum()  # the weight of the new row among n + 1
+    unseen = 1.0 if are_frequencies else reached[-1] / points.counts.sum()  # the weight of the new row among n + 1
     total = reached[-1] + unseen
     wanted = LEVELS * total - unseen / 2
     # Only the point at each level and its two neighbours matter.
     near = reached.searchsorted(wanted)
     near = np.unique(np.concatenate([near - 1, near, near + 1]).clip(0, len(reached) - 1))
     weights = points.weights[near]
-    row_weight = 1.0 if are_whole else weights / points.counts[near]
+    row_weight = np.minimum(weights, 1.0) if are_frequencies else weights / points.counts[near]
     ends = np.column_stack([reached[near] - weights + row_weight / 2, reached[near] - row_weight / 2]).ravel()
     ends = np.maximum.accumulate(ends)  # rounding can swap the two ends of a single row
     ranks = np.interp(wanted, ends, np.arange(len(ends), dtype=float))

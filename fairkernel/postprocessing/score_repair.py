@@ -45,6 +45,9 @@ class ScoreRepair(Estimator):
         Fixes the lots.
     missing_groups : "error" or "unknown"
         With "unknown", rows without a group take no part in the fit and keep their scores.
+    weights_are : "auto", "frequencies" or "sampling"
+        "frequencies" if a row stands for that many observed rows. Of sampling weights only the proportions count.
+        "auto" is "sampling", with a warning if the weights are whole numbers other than 0 and 1.
 
     Attributes
     ----------
@@ -57,7 +60,7 @@ class ScoreRepair(Estimator):
     targets_ : array of shape (n_strata, n_levels)
         The quantiles that a stratum's groups share after a full repair.
     sizes_ : array of shape (n_strata, n_groups)
-        The rows behind the quantiles. Whole weights count as rows, and others give the effective number.
+        The rows behind the quantiles. With sampling weights, their effective number.
     """
 
     __module__ = "fairkernel"
@@ -90,11 +93,13 @@ class ScoreRepair(Estimator):
         ties: str = "spread",
         random_state: int | None = 0,
         missing_groups: str = "error",
+        weights_are: str = "auto",
     ) -> None:
         self.strength = strength
         self.ties = ties
         self.random_state = random_state
         self.missing_groups = missing_groups
+        self.weights_are = weights_are
 
     def fit(
         self,
@@ -115,7 +120,7 @@ class ScoreRepair(Estimator):
         sensitive_features : array or frame of shape (n_rows,) or (n_rows, n_columns)
             Several columns make a group of each combination.
         sample_weight : array of shape (n_rows,), optional
-            Whole numbers count as repeated rows.
+            Weights, none negative. `weights_are` says what they mean.
         control_features : array or frame, optional
             The groups are made alike within each stratum.
         """
@@ -127,7 +132,7 @@ class ScoreRepair(Estimator):
             "control_features": control_features,
             "sample_weight": sample_weight,
         }
-        found = read_quantiles(columns, self.missing_groups)
+        found = read_quantiles(columns, self.missing_groups, self.weights_are)
         layout = found.layout
         if not layout.compared_groups:
             raise ValueError("sensitive_features is missing in every row, which leaves no group to repair.")

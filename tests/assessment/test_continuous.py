@@ -95,7 +95,7 @@ def test_frequencies_are_repeated_rows(rng):
     repeated = regression(values.repeat(repeats), groups.repeat(repeats))
     for name in (NAME, "mean_error", "mean_squared_error"):
         assert_allclose(weighted.interval(name, weights_are="frequencies"), repeated.interval(name))
-    with pytest.raises(ValueError, match="weights_are"):
+    with pytest.warns(fk.FairnessWarning, match="weights_are"):
         weighted.interval(NAME)
 
 

@@ -133,12 +133,13 @@ def test_skewed_means_are_covered(rng, size, losses, n_groups):
 
 
 @pytest.mark.parametrize("weights", [[2, 2, 2, 2], [1, 0, 1, 18], [1e6, 2e6, 3e6, 4e6]])
-def test_whole_weights_are_not_guessed(weights):
+def test_whole_weights_are_not_taken_for_counts(weights):
     rows = {"y_pred": [1, 0, 1, 0], "sensitive_features": list("aabb"), "sample_weight": weights}
     for report in (fk.assess(None, **rows), fk.GroupMoments().update(**rows).report()):
         for method in (report.interval, report.group_intervals):
-            with pytest.raises(ValueError, match="weights_are"):
-                method("selection_rate")
+            with pytest.warns(fk.FairnessWarning, match="weights_are"):
+                unsaid = method("selection_rate")
+            assert np.array_equal(unsaid, method("selection_rate", weights_are="sampling"))
         assert report.small_groups("selection_rate") == ["a", "b"]
         assert 'weights_are="frequencies"' in repr(report)
         assert report.to_dict()

@@ -242,8 +242,7 @@ def test_several_classes():
         ({"features": {}}, "at least one column"),
         ({"features": np.zeros(5)}, "Lengths differ"),
         ({"features": {"a": np.eye(100, 2)}}, "name of its own"),
-        ({"features": np.zeros((100, 500))}, "too large.*sets of columns"),
-        ({"features": np.arange(1000).reshape(100, 10), "max_conditions": 6}, "too large.*table entries"),
+        ({"weights_are": "counts"}, "weights_are must be one of"),
     ],
 )
 def test_bad_input_is_refused(change, message):

@@ -187,14 +187,16 @@ def test_scores_close_to_a_block_keep_their_order():
 
 
 @pytest.mark.parametrize("kind", ["normal", "deciles", "mass at zero"])
-def test_whole_weights_are_repeated_rows_and_the_order_of_rows_is_irrelevant(kind):
+def test_frequencies_are_repeated_rows_and_the_order_of_rows_is_irrelevant(kind):
     scores, groups = sample(kind, 1500)
     rng = np.random.default_rng(1)
     weights, order = rng.integers(4, size=1500), rng.permutation(1500)
     rows = {"sensitive_features": groups, "row_ids": np.arange(1500)}
     repeated = fit(scores.repeat(weights), groups.repeat(weights))
     assert_allclose(
-        fit(scores, groups, weights).transform(scores, **rows), repeated.transform(scores, **rows), atol=1e-9
+        fit(scores, groups, weights, weights_are="frequencies").transform(scores, **rows),
+        repeated.transform(scores, **rows),
+        atol=1e-9,
     )
     for own in (None, rng.random(1500)):
         shuffled = fit(scores[order], groups[order], None if own is None else own[order])

@@ -33,11 +33,11 @@ class Binned(NamedTuple):
         return int(self.codes.max()) + 1
 
 
-def bin_labels(coded: Coded, excess: Array, least: int) -> Binned:
+def bin_labels(coded: Coded, frequencies: Array | None, excess: Array, least: int) -> Binned:
     """Labels with fewer than `least` rows share one code without a condition. `excess` is each row's residual."""
     n_labels = len(coded.labels)
     codes = np.where(coded.codes < 0, n_labels, coded.codes)
-    counts = np.bincount(codes, minlength=n_labels + 1)
+    counts = np.bincount(codes, frequencies, n_labels + 1)
     labels = [*coded.labels, None]
     # Ordered by size, so that spelling only breaks ties.
     frequent: list[int] = np.flatnonzero(counts >= least).tolist()
@@ -52,20 +52,26 @@ def bin_labels(coded: Coded, excess: Array, least: int) -> Binned:
         kept = np.append(largest, others[np.argsort(-rounded, kind="stable")[: _MOST_LABELS // 2]])
     lookup = np.full(n_labels + 1, len(kept) + 1, np.uint8)
     lookup[kept] = np.arange(1, len(kept) + 1)
+    n_used = np.count_nonzero(counts)
     conditions = {
         (position, position + 1): Condition("missing" if code == n_labels else "labels", labels[code])
         for position, code in enumerate(kept.tolist())
-        if counts[code] < len(codes)
+        if n_used > 1
     }
     return Binned(lookup.take(codes), conditions, len(common), ranks.take(codes))
 
 
-def bin_line(line: Line) -> Binned:
+def bin_line(line: Line, frequencies: Array | None) -> Binned:
     missing = np.isnan(line.values)
-    ordered = np.sort(line.values)[: len(missing) - np.count_nonzero(missing)]
-    distinct = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]) + 0.0  # -0.0 becomes 0.0
+    known = ~missing if missing.any() else slice(None)
+    if frequencies is None:
+        distinct, counts = np.unique(line.values[known], return_counts=True)
+    else:
+        distinct, positions = np.unique(line.values[known], return_inverse=True)
+        counts = np.bincount(positions, frequencies[known])
+    distinct += 0.0  # -0.0 becomes 0.0
     is_few = len(distinct) <= _FEW_VALUES
-    edges = distinct[:-1].tolist() if is_few else _edges(ordered, distinct, line.kind)
+    edges = distinct[:-1].tolist() if is_few else _edges(distinct, counts, line.kind)
     codes = np.ones(len(missing), np.uint8)
     for edge in edges:
         codes += line.values > edge
@@ -83,21 +89,22 @@ def bin_line(line: Line) -> Binned:
     return Binned(codes, conditions, len(conditions), line.values)
 
 
-def _edges(ordered: Array, distinct: Array, kind: str) -> list[float]:
+def _edges(distinct: Array, counts: Array, kind: str) -> list[float]:
     """Round numbers near the quantiles. A very common value has a bin to itself."""
 
     def after(value: float) -> float:
         return float(distinct[min(int(distinct.searchsorted(value, "right")), len(distinct) - 1)])
 
     gaps = []
-    others = ordered
-    for value in np.unique(ordered[(np.array(_QUANTILES) * len(ordered)).astype(int)]):
-        if ordered.searchsorted(value, "right") - ordered.searchsorted(value) >= _COMMON_SHARE * len(ordered):
-            others = others[others != value]
-            gaps += [(value, after(value)), (distinct[max(int(distinct.searchsorted(value)) - 1, 0)], value)]
+    is_common = counts >= _COMMON_SHARE * counts.sum()
+    for position in np.flatnonzero(is_common):
+        value = distinct[position]
+        gaps += [(value, after(value)), (distinct[max(position - 1, 0)], value)]
+    reached = np.where(is_common, 0, counts).cumsum()
     for quantile in _QUANTILES:
         slack = min(_SLACK, quantile / 4, (1 - quantile) / 4)
-        low, high = (others[int((quantile + side * slack) * len(others))] for side in (-1, 1))
+        shares = np.array([quantile - slack, quantile + slack])
+        low, high = distinct[reached.searchsorted((shares * reached[-1]).astype(reached.dtype), "right")]
         gaps.append((low, max(high, after(low))))
     edges = sorted(_roundest(float(low), float(high), kind) for low, high in gaps if low < high)
     by_position = {int(distinct.searchsorted(edge, "right")): edge for edge in edges}  # no bin is empty

@@ -23,10 +23,13 @@ class SliceCells(NamedTuple):
     sums: Array  # (8, n_cells)
 
 
-def merge_rows(columns: list[Binned], hits: Array, weights: Array | None, people: Array | None) -> SliceCells:
+def merge_rows(
+    columns: list[Binned], hits: Array, weights: Array | None, people: Array | None, *, are_frequencies: bool
+) -> SliceCells:
     """The rows of one person are one unit of evidence.
 
-    Without `people` a cell is, as its rows may be copies, unless coarse features explain its size.
+    Without `people` a cell is, as its rows may be copies, unless coarse features explain its size. Frequencies count
+    observed rows, so nothing is guessed about those.
     """
     hashes = row_hashes({position: column.values for position, column in enumerate(columns)})
     order = np.argsort(hashes) if weights is None else np.lexsort((weights, hits, hashes))
@@ -37,18 +40,19 @@ def merge_rows(columns: list[Binned], hits: Array, weights: Array | None, people
     def total(values: Array) -> Array:
         return np.add.reduceat(values, starts)
 
-    weight = np.ones(len(hits)) if weights is None else weights[order] / weights.max()
+    ones = np.ones(len(hits))
+    weight = ones if weights is None else weights[order] / (1 if are_frequencies else weights.max())
+    shares = ones if are_frequencies else weight  # as `Cells.row_shares`
     hit_weight = weight * hits[order]
     sums = np.empty((8, len(starts)))
     sums[WEIGHT] = total(weight)
     sums[HITS] = total(hit_weight)
-    sums[ROWS] = np.diff(starts, append=len(hits))
-    sums[SQUARES] = total(weight**2)
+    sums[ROWS] = sums[WEIGHT] if are_frequencies else np.diff(starts, append=len(hits))
+    sums[SQUARES] = total(weight * shares)
     codes = np.array([column.codes.take(first_rows) for column in columns])
-    if people is not None:
+    if people is not None or are_frequencies:
         # As if a person's rows all had one outcome, which is the most that they can vary, in whatever cells they lie.
-        people = people[order]
-        squares = weight * np.bincount(people, weight)[people]
+        squares = weight if people is None else weight * np.bincount(people[order], shares)[people[order]]
         sums[[WEIGHT_BY_WEIGHT, COPIED_SQUARES]] = total(squares)
         sums[[WEIGHT_BY_HITS, HITS_BY_HITS]] = total(squares * hits[order])
         return SliceCells(codes, sums)

@@ -10,7 +10,7 @@ from fairkernel.assessment.slices.columns import read_features
 from fairkernel.assessment.slices.conditions import Condition
 from fairkernel.data.columns import check_rows
 from fairkernel.data.group_columns import Names
-from fairkernel.support.stored import Stored
+from fairkernel.support.stored import State, Stored
 
 
 def column_title(names: Names, position: int) -> str:
@@ -27,13 +27,15 @@ class Slice(Stored):
     conditions : tuple of str
         Such as `("age > 40", "region == 'north'")`. Columns without names are `x[0]`, `x[1]` and so on.
     count : int
-        The rows that meet them all, whatever their weight or label.
+        The rows that meet them all, whatever their label. A row counts once, unless the weights are frequencies.
     metric : str
         The name of the rate.
     value, rest_value : float
         The rate in those rows, and in all the others.
     p_value : float
         For the difference between the two, allowing for every slice that could have been found.
+    max_conditions : int or None
+        How deep the search went: less than was asked for if that was too large. None if stored before this was kept.
     """
 
     __module__ = "fairkernel"
@@ -47,6 +49,10 @@ class Slice(Stored):
     _tests: tuple[tuple[int, tuple[Any, ...]], ...]  # a column's position, and a `Condition` as plain data
     _names: Names
     _n_columns: int
+    max_conditions: int | None = None
+
+    def _migrate(self, state: State, version: int) -> State:
+        return {"max_conditions": None, **state} if version < 3 else state
 
     def mask(self, features: Any) -> Array:
         """Which rows are in the slice.

@@ -9,7 +9,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.assessment.slices.bins import Binned
 from fairkernel.kernels.slices import add_cells, best_conjunction
-from fairkernel.support.errors import checked
+from fairkernel.support.errors import checked, warn
 from fairkernel.support.threads import map_blocks, row_blocks
 
 # Past these, a search would take minutes or gigabytes.
@@ -30,31 +30,40 @@ class Candidate(NamedTuple):
     ranges: Ranges
 
 
-def _require_within(what: str, size: int, limit: int) -> None:
-    if size > limit:
-        raise ValueError(
-            f"The search is too large: it has {size:,} {what}, and the limit is {limit:,}. "
-            "Pass fewer columns or a lower max_conditions."
-        )
-
-
-def check_shape(n_rows: int, n_columns: int, depth: int) -> None:
-    n_sets = 0
-    for size in range(1, min(depth, n_columns) + 1):
-        n_sets += math.comb(n_columns, size)
-        _require_within("or more sets of columns", n_sets, MOST_SETS)
-    _require_within("rows times sets of columns", n_rows * n_sets, MOST_VISITS)
-
-
-def column_sets(columns: list[Binned], depth: int) -> list[tuple[int, ...]]:
-    """Every set of up to `depth` columns, smallest first, if their tables are within the limits."""
-    sets = [own for size in range(1, depth + 1) for own in combinations(range(len(columns)), size)]
-    for what, sizes, limit in (
+def deepest_search(columns: list[Binned], n_rows: int, wanted: int) -> int:
+    """The most conditions, up to those wanted, for which the search is within the limits. A warning says if fewer."""
+    limits = (
+        ("sets of columns", [1] * len(columns), MOST_SETS),
+        ("rows times sets of columns", [1] * len(columns), MOST_VISITS // n_rows),
         ("table entries", [column.size for column in columns], MOST_ENTRIES),
         ("conjunctions", [len(column.conditions) for column in columns], MOST_CONJUNCTIONS),
-    ):
-        _require_within(what, sum(math.prod(sizes[column] for column in own) for own in sets), limit)
-    return sets
+    )
+    for depth in range(1, min(wanted, len(columns)) + 1):
+        for what, sizes, limit in limits:
+            if _summed_products(sizes, depth) <= limit:
+                continue
+            if depth == 1:
+                raise ValueError(f"The search is too large: it has too many {what}. Pass fewer columns.")
+            warn(
+                f"The search stops at max_conditions={depth - 1}, since {depth} conditions on {len(columns):,} columns "
+                f"would take too many {what}. Pass fewer columns to search deeper."
+            )
+            return depth - 1
+    return wanted
+
+
+def _summed_products(sizes: list[int], depth: int) -> int:
+    """Over every set of up to `depth` sizes, the sum of their products. The sets are too many to list."""
+    by_length = [1] + [0] * depth
+    for size in sizes:
+        for length in range(depth, 0, -1):
+            by_length[length] += size * by_length[length - 1]
+    return sum(by_length[1:])
+
+
+def column_sets(n_columns: int, depth: int) -> list[tuple[int, ...]]:
+    """Every set of up to `depth` columns, smallest first."""
+    return [own for size in range(1, min(depth, n_columns) + 1) for own in combinations(range(n_columns), size)]
 
 
 class Tables:

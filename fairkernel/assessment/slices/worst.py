@@ -12,7 +12,8 @@ from fairkernel.assessment.slices.cells import merge_rows
 from fairkernel.assessment.slices.columns import Line, read_column, read_features
 from fairkernel.assessment.slices.result import Slice, column_title
 from fairkernel.assessment.slices.search import LEVEL, Finding, Search
-from fairkernel.assessment.slices.tables import check_shape, column_sets
+from fairkernel.assessment.slices.tables import column_sets, deepest_search
+from fairkernel.data.cells import WEIGHT_MEANINGS, warn_of_whole_weights
 from fairkernel.data.codes import Coded
 from fairkernel.data.columns import check_rows, row_weights
 from fairkernel.data.labels import encode_outcomes
@@ -34,12 +35,13 @@ def worst_slices(
     min_size: int = 30,
     direction: str = "auto",
     sample_weight: Any = None,
+    weights_are: str = "auto",
     pos_label: Any = None,
     row_ids: Any = None,
 ) -> list[Slice]:
     """Find the subgroups, each a few conditions on any columns, whose rate differs most from the other rows'.
 
-    Nothing is drawn at random. More than 200,000 sets of columns, or 2e10 rows times sets, are refused at once.
+    Nothing is drawn at random.
 
     Parameters
     ----------
@@ -50,7 +52,7 @@ def worst_slices(
     metric : str
         Any of `assess`'s proportions, such as "error_rate", "true_positive_rate" or "selection_rate".
     max_conditions : int
-        The most columns in one slice.
+        The most columns in one slice. If that search is too large, the deepest that fits is made, with a warning.
     k : int
         The most slices returned.
     min_size : int
@@ -58,7 +60,9 @@ def worst_slices(
     direction : str
         "high", "low" or "either". "auto" is the harmful side, or either for the selection and base rates.
     sample_weight : array-like of shape (n_rows,), optional
-        Weights, none negative. The p-values read them as sampling weights, not as numbers of rows.
+        Weights, none negative.
+    weights_are : str
+        As in `Report.interval`. With "frequencies" a row stands for that many observed rows, in `min_size` too.
     pos_label : object, optional
         The positive label. Labels other than 0/1, -1/1 and booleans need it. Of several classes, it sets one against
         the rest; only "error_rate" and "accuracy" can do without it, and count any wrong class as an error.
@@ -74,43 +78,48 @@ def worst_slices(
     rates = {name: known for name, known in METRICS.items() if known.hits is not None and "y_score" not in known.needs}
     metric = choice("metric", canonical(metric), rates)
     rate = rates[metric]
-    depth = whole_number("max_conditions", max_conditions, 1)
+    wanted = whole_number("max_conditions", max_conditions, 1)
     k = whole_number("k", k, 1)
     least = whole_number("min_size", min_size, 1)
     is_auto = choice("direction", direction, ("auto", *_SIGNS)) == "auto"
     sign = _harmful_sign(rate) if is_auto else _SIGNS[direction]
+    choice("weights_are", weights_are, WEIGHT_MEANINGS)
     raw, names = read_features(features)
-    n_rows = check_rows(y_true=y_true, y_pred=y_pred, features=features, sample_weight=sample_weight, row_ids=row_ids)
-    check_shape(n_rows, len(raw), depth)
+    check_rows(y_true=y_true, y_pred=y_pred, features=features, sample_weight=sample_weight, row_ids=row_ids)
 
     hits, counted = _outcomes(metric, rate, {"y_true": y_true, "y_pred": y_pred}, pos_label)
     weights = row_weights(sample_weight)
+    frequencies = weights if weights_are == "frequencies" else None
     if weights is not None:
+        if weights_are == "auto" and weights.max() > 1 and (weights == np.rint(weights)).all():
+            warn_of_whole_weights()
         counted &= weights > 0
         weights = weights[counted]
     hits = hits[counted]
     people = None if row_ids is None else read_people(row_ids)[counted]
-    if len(hits) < 2 * least:
+    counts = None if frequencies is None else weights
+    if (n_counted := len(hits) if counts is None else counts.sum()) < 2 * least:
         raise ValueError(
-            f"{metric} is a share of {len(hits)} rows here, but a slice and the rest each need min_size={least}."
+            f"{metric} is a share of {n_counted:.0f} rows here, but a slice and the rest each need min_size={least}."
         )
     overall = np.average(hits, weights=weights)
     excess = (hits - overall) * (1 if weights is None else weights / weights.max())
     read = [read_column(column) for column in raw]
-    binned = [_bin(column, slice(None) if counted.all() else counted, excess, least) for column in read]
+    binned = [_bin(column, slice(None) if counted.all() else counted, counts, excess, least) for column in read]
     positions = [position for position, column in enumerate(binned) if column.conditions]
     if not positions:
         return []
     columns = [binned[position] for position in positions]
-    sets = column_sets(columns, min(depth, len(columns)))
-    search = Search(columns, sets, merge_rows(columns, hits, weights, people), least, sign)
+    depth = deepest_search(columns, len(hits), wanted)
+    cells = merge_rows(columns, hits, weights, people, are_frequencies=counts is not None)
+    search = Search(columns, column_sets(len(columns), depth), cells, least, sign)
 
     def described(finding: Finding) -> Slice:
         tests = [(positions[column], columns[column].conditions[pair]) for column, pair in finding.ranges.items()]
         inside = np.logical_and.reduce([test.mask(read[position], "") for position, test in tests])
         return Slice(
             tuple(test.text(column_title(names, position)) for position, test in tests),
-            int(np.count_nonzero(inside)),
+            int(np.count_nonzero(inside)) if frequencies is None else round(frequencies[inside].sum()),
             metric,
             finding.value,
             finding.rest_value,
@@ -118,6 +127,7 @@ def worst_slices(
             tuple((position, tuple(test)) for position, test in tests),
             names,
             len(raw),
+            depth,
         )
 
     found = map(described, islice(search.findings(), k))
@@ -150,7 +160,7 @@ def _outcomes(name: str, rate: Metric, given: dict[str, Any], pos_label: Any) ->
     return (rate.hits > 0)[entries], (rate.base > 0)[entries]
 
 
-def _bin(column: Line | Coded, counted: Array | slice, excess: Array, least: int) -> Binned:
+def _bin(column: Line | Coded, counted: Array | slice, frequencies: Array | None, excess: Array, least: int) -> Binned:
     if isinstance(column, Line):
-        return bin_line(Line(column.values[counted], column.kind))
-    return bin_labels(Coded(column.codes[counted], column.labels), excess, least)
+        return bin_line(Line(column.values[counted], column.kind), frequencies)
+    return bin_labels(Coded(column.codes[counted], column.labels), frequencies, excess, least)
