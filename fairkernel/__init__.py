@@ -6,7 +6,7 @@ nothing.
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.3.0.dev0"
 
 _SUBMODULES = ("bench", "datasets", "integrations", "kernels", "plot")
 

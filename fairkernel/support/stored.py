@@ -4,7 +4,7 @@ from typing import Any
 
 State = dict[str, Any]  # an object's attributes by name
 
-FORMAT = 2
+FORMAT = 3
 _KEY = "fairkernel_format"
 
 

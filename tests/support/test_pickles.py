@@ -2,8 +2,9 @@
 
 A file in tests/stored is never rewritten. For a new format, add one: `python -m tests.support.test_pickles`.
 
-format_1_cases.pickle was written by the release that stored format 1. It maps each case's name to its "model", the
-(X, y, keywords) of its "fit", and "calls", each a (method, X, keywords, that release's output).
+Each format_N_cases.pickle was written by the release that stored format N. It maps each case's name to its "model",
+the (X, y, keywords) of its "fit", and "calls", each a (method, X, keywords, that release's output).
+format_2_results.pickle has that release's "moments", each with a metric and its values, and "slices" with their fields.
 """
 
 import inspect
@@ -117,21 +118,38 @@ def refit(model, case):
         return model.fit(X, y, **keywords)
 
 
-def test_every_stored_case_is_listed(cases):
-    assert list(cases) == FITTED_CASES + UNFITTED_CASES
-
-
-@pytest.mark.parametrize("name", FITTED_CASES)
-def test_format_1_gives_the_released_output_for_every_row(cases, name):
-    opened = cases[name]["model"]
-    for model in (opened, pickle.loads(pickle.dumps(opened))):
-        for method, X, keywords, expected in cases[name]["calls"]:
+def assert_released_output(case):
+    for model in (case["model"], pickle.loads(pickle.dumps(case["model"]))):
+        for method, X, keywords, expected in case["calls"]:
             actual = np.asarray(getattr(model, method)(X, **keywords))
             assert actual.dtype == expected.dtype
             if expected.dtype.kind == "f":
                 assert_allclose(actual, expected, rtol=0, atol=1e-12, err_msg=method)
             else:
                 assert_array_equal(actual, expected, err_msg=method)
+
+
+def assert_fits_again(case):
+    model = case["model"]
+    assert repr(model).startswith(type(model).__name__)
+    fresh = clone(model)
+    if getattr(model, "prefit", False):
+        fresh.set_params(estimator=model.estimator)  # a clone's learner is unfitted
+    refit(fresh, case)
+    refit(model, case)
+    assert vars(model).keys() == vars(fresh).keys()
+    assert not missing_attributes(model)
+    for method, X, keywords, _ in case["calls"]:
+        assert_array_equal(getattr(model, method)(X, **keywords), getattr(fresh, method)(X, **keywords))
+
+
+def test_every_stored_case_is_listed(cases):
+    assert list(cases) == FITTED_CASES + UNFITTED_CASES
+
+
+@pytest.mark.parametrize("name", FITTED_CASES)
+def test_format_1_gives_the_released_output_for_every_row(cases, name):
+    assert_released_output(cases[name])
 
 
 def test_format_1_gets_the_new_name_of_the_optimality_gap(format_1_models):
@@ -167,18 +185,26 @@ def test_an_unfitted_estimator_of_format_1_stays_unfitted(cases, name):
 
 @pytest.mark.parametrize("name", FITTED_CASES + UNFITTED_CASES)
 def test_format_1_can_be_shown_cloned_and_fitted_again(cases, name):
-    case = cases[name]
-    model = case["model"]
-    assert repr(model).startswith(type(model).__name__)
-    fresh = clone(model)
-    if getattr(model, "prefit", False):
-        fresh.set_params(estimator=model.estimator)  # a clone's learner is unfitted
-    refit(fresh, case)
-    refit(model, case)
-    assert vars(model).keys() == vars(fresh).keys()
-    assert not missing_attributes(model)
-    for method, X, keywords, _ in case["calls"]:
-        assert_array_equal(getattr(model, method)(X, **keywords), getattr(fresh, method)(X, **keywords))
+    assert_fits_again(cases[name])
+
+
+def test_format_2_gives_the_released_output_and_can_be_fitted_again():
+    stored = load("format_2_cases")
+    assert len(stored) == 16
+    for name, case in stored.items():
+        if not name.startswith("unfitted"):
+            assert not missing_attributes(case["model"]), name
+            assert_released_output(case)
+        assert_fits_again(case)
+
+
+def test_format_2_keeps_moments_and_slices_whole():
+    stored = load("format_2_results")
+    for name, (moments, metric, expected) in stored["moments"].items():
+        assert_allclose((moments + moments).report().by_group(metric), expected, err_msg=name)
+    for found, fields in zip(*stored["slices"], strict=True):
+        assert fields.items() <= vars(found).items()
+        assert vars(found).keys() == set(inspect.get_annotations(fk.Slice))
 
 
 def test_a_pickle_names_only_public_classes():
