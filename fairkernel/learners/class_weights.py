@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.learners.boosters import booster_library, lightgbm_given, lightgbm_resolved
 from fairkernel.support.errors import listing
 
 # The settings of scikit-learn, LightGBM, XGBoost and CatBoost that weight a class, and the value that turns each off.
@@ -35,6 +36,10 @@ def class_weights_of(estimator: Any, classes: Array, totals: Array) -> ClassWeig
     if members := _deciding_members(estimator):
         return _shared({name: class_weights_of(member, classes, totals) for name, member in members.items()})
     settings = estimator.get_params(deep=False) if hasattr(estimator, "get_params") else {}
+    if booster_library(estimator) == "lightgbm" and (spellings := lightgbm_given(settings, "is_unbalance")):
+        is_unbalanced = lightgbm_resolved(settings, "is_unbalance")["is_unbalance"] == "1"
+        settings = {name: value for name, value in settings.items() if name not in spellings}
+        settings[next(iter(spellings))] = is_unbalanced  # under the name that wins, which alone needs switching off
     weights = np.ones(len(classes))
     switch_off = {}
     for name, neutral in _neutral_settings(len(classes)).items():

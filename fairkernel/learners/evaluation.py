@@ -1,4 +1,4 @@
-"""A booster's evaluation sets, when one class is set against the rest."""
+"""A booster's evaluation sets: which are the training rows, and their labels if one class is set against the rest."""
 
 from typing import Any
 
@@ -10,8 +10,23 @@ from fairkernel.learners.arguments import FitParams, is_about_evaluation, with_e
 _NAME = "the evaluation set"
 
 
+class TrainingSet(tuple[Any, Any]):
+    """An evaluation set that is the very X and y of the fit. The learner, which gets other arrays, cannot see that."""
+
+
 def evaluated_against_rest(params: FitParams, y: Any, rows: Rows, pos_label: Any) -> FitParams:
-    """The learner's keywords, with the classes in its evaluation sets merged as those of `y` were."""
+    """The learner's keywords, with the labels of its evaluation sets read as `y` was and each `TrainingSet` marked."""
+    merged = _with_merged_classes(params, y, rows, pos_label)
+    if not isinstance(given := params.get("eval_set"), list):
+        return merged
+    pairs = [
+        TrainingSet(pair) if type(own) is tuple and own[1] is y and own[0] is rows.whole().X else pair
+        for own, pair in zip(given, merged["eval_set"], strict=True)
+    ]
+    return merged | {"eval_set": pairs}
+
+
+def _with_merged_classes(params: FitParams, y: Any, rows: Rows, pos_label: Any) -> FitParams:
     classes = merged_classes(y, rows.layout, pos_label) if any(map(is_about_evaluation, params)) else None
     if classes is None:
         return params

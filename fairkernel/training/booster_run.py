@@ -50,7 +50,7 @@ class Schedule(NamedTuple):
     n_rounds: int
     learning_rate: float
     is_monotone: bool
-    start: float | None = None  # the starting score, if they fix it
+    start: Callable[[Array, Array], float]  # the first score, from the sorted labels' total costs and total weights
 
 
 class Outcome(NamedTuple):
@@ -91,8 +91,9 @@ class BoosterRun:
 
         label_costs = (np.abs(job.constraints.unit_costs).reshape(-1, 2) * self._train.totals.reshape(-1, 2)).sum(0)
         self._cost_scale = job.learner.mean_weight * self._train.totals.sum() / label_costs.sum()
-        negative, positive = np.maximum(label_costs / label_costs.sum(), _LEAST_SHARE)
-        self.start = self.sign * math.log(positive / negative) if schedule.start is None else schedule.start
+        shares = np.maximum(label_costs / label_costs.sum(), _LEAST_SHARE)
+        label_totals = self._train.totals.reshape(-1, 2).sum(axis=0)
+        self.start = schedule.start(shares[:: int(self.sign)], label_totals[:: int(self.sign)])
 
         self._price_cells()
         self._chances = np.empty(len(self._train), np.float32)

@@ -8,8 +8,10 @@ from fairkernel.arrays import Array
 from fairkernel.data.features import take_rows
 from fairkernel.data.scored import ScoredRows
 from fairkernel.learners.learner import Learner
+from fairkernel.training.finish import ROUNDING
 from fairkernel.training.job import Job, Trained
 from fairkernel.training.lightgbm_run import LightGBMRun
+from fairkernel.training.log_odds import last_class_log_odds
 from fairkernel.training.xgboost_run import XGBoostRun
 
 _LIBRARIES: dict[tuple[str, str], type[LightGBMRun | XGBoostRun]] = {
@@ -40,8 +42,16 @@ def train_booster(job: Job) -> Trained:
     run = training.run
     candidate, constraints = run.outcome()
     model = training.export(candidate)
-    margins = _as_the_model_decides(candidate.margins, training, model)
-    measured = ScoredRows.in_memory(job.part.measured.whole().cells, margins)
+    rows = job.part.measured.whole()
+    margins = candidate.margins
+    if library is LightGBMRun and model.get_params().get("pred_early_stop") is not None:
+        # It skips the late trees for some rows, which may undo what those trees were grown for.
+        hasty = run.sign * last_class_log_odds(model, rows.X)
+        if constraints.worst_excess(rows.cells.selected_shares(hasty)) <= ROUNDING:
+            margins = hasty
+        else:
+            model.set_params(pred_early_stop=False)
+    measured = ScoredRows.in_memory(rows.cells, _as_the_model_decides(margins, training, model))
     return Trained(model, measured, constraints, run.history, None, run.multipliers.shifts)
 
 

@@ -1,5 +1,6 @@
 """A run of `LGBMClassifier`, and the ordinary binary model that is made of it."""
 
+import math
 import re
 from dataclasses import replace
 from typing import Any
@@ -8,55 +9,30 @@ import numpy as np
 from scipy.sparse import issparse
 
 from fairkernel.arrays import Array
+from fairkernel.learners.boosters import lightgbm_given, lightgbm_resolved, lightgbm_setting
 from fairkernel.learners.copies import fresh_copy
+from fairkernel.learners.evaluation import TrainingSet
 from fairkernel.learners.learner import Learner
 from fairkernel.training.booster_run import BoosterRun, Schedule
 from fairkernel.training.finish import Candidate
 from fairkernel.training.job import Job
-from fairkernel.training.lightgbm_metrics import Metric, is_known, listed_metrics, on_chances, on_ranks
+from fairkernel.training.lightgbm_metrics import listed_metrics, on_chances, on_ranks
 
-# Each setting's names, of which an earlier one wins.
-_ROUNDS = (
-    *("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds", "nrounds"),
-    *("num_boost_round", "max_iter", "n_estimators"),
-)
-_PATIENCE = "early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change"
-_METRIC = "metric", "metrics", "metric_types"
-_MONOTONE = "monotone_constraints", "mc", "monotone_constraint", "monotonic_cst"
-_BOOSTING = "boosting", "boost", "boosting_type"
-_OTHER_OBJECTIVE = "objective_type", "app", "application", "loss"
-_VERBOSITY = "verbosity", "verbose"
-_NEED_OWN_OBJECTIVE = (  # unless they are 1
-    *("sigmoid", "pos_bagging_fraction", "pos_sub_row", "pos_subsample", "pos_bagging"),
-    *("neg_bagging_fraction", "neg_sub_row", "neg_subsample", "neg_bagging"),
-)
-
+_NEED_OWN_OBJECTIVE = "sigmoid", "pos_bagging_fraction", "neg_bagging_fraction"  # unless they are 1
 _HELD = "held-out rows of the limits"
-_FEW_ROWS = 1_000  # under it LightGBM may filter out every column, and then refuses a custom objective
 _SCALED_LINES = re.compile(r"^(leaf_value|internal_value|leaf_const|leaf_coeff)=(.*)$", re.MULTILINE)
-
-
-def _setting(settings: dict[str, Any], names: tuple[str, ...], default: Any = None) -> Any:
-    return next((settings[name] for name in names if settings.get(name) is not None), default)
-
-
-def _metrics(settings: dict[str, Any], fit_params: dict[str, Any]) -> list[str | Metric]:
-    if _setting(fit_params, ("eval_set", "eval_X")) is None:
-        return []
-    return listed_metrics(fit_params.get("eval_metric"), _setting(settings, _METRIC, "binary_logloss"))
 
 
 class LightGBMRun:
     @staticmethod
     def takes(learner: Learner) -> bool:
         settings = learner.last.get_params()
+        resolved = lightgbm_resolved(settings, "boosting", *_NEED_OWN_OBJECTIVE)
         return (
-            settings["objective"] in (None, "binary")
-            and _setting(settings, _OTHER_OBJECTIVE) is None
-            and _setting(settings, _BOOSTING) in ("gbdt", "gbrt", "goss")
-            and all(settings.get(name) in (None, 1) for name in _NEED_OWN_OBJECTIVE)
+            all(str(objective).lower() == "binary" for objective in lightgbm_given(settings, "objective").values())
+            and resolved["boosting"] == "gbdt"
+            and all(float(resolved[name]) == 1 for name in _NEED_OWN_OBJECTIVE)
             and learner.params.get("init_model") is None
-            and all(map(is_known, _metrics(settings, learner.params)))
         )
 
     def __init__(self, job: Job) -> None:
@@ -64,16 +40,22 @@ class LightGBMRun:
 
         self._library: Any = lightgbm
         self._job = job
-        self._settings = job.learner.learner.last.get_params()
+        self._settings = settings = job.learner.learner.last.get_params()
+        self._resolved = lightgbm_resolved(
+            settings, "learning_rate", "boost_from_average", "is_unbalance", "scale_pos_weight"
+        )
         schedule = Schedule(
-            n_rounds=_setting(self._settings, _ROUNDS),
-            learning_rate=self._settings["learning_rate"],
-            is_monotone=_setting(self._settings, _MONOTONE) is not None,
-            start=None if self._settings.get("boost_from_average", True) else 0.0,
+            n_rounds=lightgbm_setting(settings | {"n_estimators": None}, "num_iterations", settings["n_estimators"]),
+            learning_rate=float(self._resolved["learning_rate"]),
+            is_monotone=bool(lightgbm_given(settings, "monotone_constraints")),
+            start=self._start,
         )
         self.run = BoosterRun(job, schedule)
         self._callbacks = self._own_callbacks()
-        self._metrics = _metrics(self._settings, job.part.fit_params)
+        fit_params = job.part.fit_params
+        evaluates = any(fit_params.get(name) is not None for name in ("eval_set", "eval_X"))
+        self._metrics = listed_metrics(settings, fit_params.get("eval_metric")) if evaluates else []
+        self._names, self._training_name = self._evaluation_names()
         self._booster: Any = None
         self._held: Any = None
         self._fitted: Any = None
@@ -92,11 +74,13 @@ class LightGBMRun:
         vars(before)["before_iteration"] = True
         part = self._job.part
         learner = self._job.learner
-        fit_params = {"callbacks": [before, after], "eval_metric": on_chances(self._metrics, self.run.start)}
-        changes = learner.switch_off | {name: self.run.most_rounds for name in _ROUNDS if name in self._settings}
-        changes |= {"objective": objective, "metric": on_ranks(self._metrics) or "None", "early_stopping_round": 0}
-        if len(part.cells) < _FEW_ROWS:
-            changes["feature_pre_filter"] = False
+        metrics = on_chances(self._metrics, self.run.start, self._settings)
+        fit_params = {"callbacks": [before, after], "eval_metric": metrics, "eval_names": self._names}
+        changes = learner.switch_off | dict.fromkeys(
+            lightgbm_given(self._settings, "num_iterations"), self.run.most_rounds
+        )
+        changes |= dict.fromkeys(lightgbm_given(self._settings, "objective") | {"objective": None}, objective)
+        changes |= {"metric": on_ranks(self._metrics) or "None", "early_stopping_round": 0}
         part = replace(part, fit_params=part.fit_params | fit_params)
         self._fitted = learner.fit_labels(part, part.cells.labels, part.cells.weights, changes)
 
@@ -113,17 +97,36 @@ class LightGBMRun:
         model._best_score = booster.best_score = {}
         for name, curves in model._evals_result.items():
             model._best_score[name] = {metric: curve[candidate.n_rounds - 1] for metric, curve in curves.items()}
-            for curve in curves.values():
-                curve.pop()  # the round in which the run ended
         return model
+
+    def _start(self, label_costs: Array, label_totals: Array) -> float:
+        """LightGBM starts from the labels' log-odds, without the weights of `is_unbalance` and `scale_pos_weight`."""
+        if self._resolved["boost_from_average"] == "0":
+            return 0.0
+        is_unbalanced = self._resolved["is_unbalance"] == "1"
+        tilt = label_totals[0] / label_totals[1] if is_unbalanced else float(self._resolved["scale_pos_weight"])
+        return math.log(label_costs[1] / label_costs[0] / tilt)
+
+    def _evaluation_names(self) -> tuple[list[str], str]:
+        """Those of a plain fit, and the name of the training rows among them, which early stopping passes over."""
+        params = self._job.learner.learner.params
+        given = params.get("eval_names") or []
+        names = [given] if isinstance(given, str) else list(given)
+        training = "training"
+        for place, pair in enumerate(params.get("eval_set") or []):
+            if place == len(names):
+                names.append(training if isinstance(pair, TrainingSet) else f"valid_{place}")
+            if isinstance(pair, TrainingSet):
+                training = names[place]
+        return names, training
 
     def _own_callbacks(self) -> list[Any]:
         callbacks = list(self._job.part.fit_params.get("callbacks") or [])
-        if (patience := _setting(self._settings, _PATIENCE, 0)) > 0:
+        if (patience := lightgbm_setting(self._settings, "early_stopping_round", 0)) > 0:
             stopper = self._library.early_stopping(
                 patience,
                 first_metric_only=self._settings.get("first_metric_only", False),
-                verbose=_setting(self._settings, _VERBOSITY, 1) > 0,
+                verbose=lightgbm_setting(self._settings, "verbosity", 1) > 0,
                 min_delta=self._settings.get("early_stopping_min_delta", 0.0),
             )
             callbacks.append(stopper)
@@ -137,7 +140,9 @@ class LightGBMRun:
 
     def _before_round(self, env: Any) -> None:
         if env.iteration == env.begin_iteration:
-            self._booster = env.model
+            self._booster = env.model.set_train_data_name(self._training_name)
+            # The objective is none already. Setting it again fails if no column can be split.
+            env.model._Booster__set_objective_to_none = True
             if self.run.holds_out:
                 labels = self._job.part.measured.whole().cells.labels
                 labels = labels if self.run.sign > 0 else 1 - labels
@@ -149,10 +154,9 @@ class LightGBMRun:
     def _after_round(self, env: Any) -> None:
         results = env.evaluation_result_list
         results[:] = sorted((result for result in results if result[0] != _HELD), key=self._own_order(results))
-        if not self.run.is_done:
-            self._call_back(env, before=False)
-        if self.run.is_done:
+        if self.run.is_done:  # before this round began. Raising here also keeps the round out of `evals_result_`
             raise self._library.callback.EarlyStopException(env.iteration, results)
+        self._call_back(env, before=False)
 
     def _own_order(self, results: list[Any]) -> Any:
         """The order of a plain fit, on which `first_metric_only` rests."""

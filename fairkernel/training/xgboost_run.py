@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
@@ -10,15 +11,17 @@ import numpy as np
 from scipy.special import expit, logit
 
 from fairkernel.arrays import Array
+from fairkernel.learners.boosters import with_shared_levels, xgboost_resolved
 from fairkernel.learners.copies import fresh_copy
 from fairkernel.learners.learner import Learner
 from fairkernel.training.booster_run import BoosterRun, Schedule
 from fairkernel.training.finish import Candidate
 from fairkernel.training.job import Job
 
-_DEFAULT_LEARNING_RATE = 0.3
+_LEAST_CHANCE = 1e-7  # of a label at the start: 1 less this is still under 1 in single precision
 _COUNT_BYTES = 8  # of an array's length in UBJSON
 _NO_CHILD = -1
+_CATEGORY_NAMES = re.compile(rb"\x04cats\{.*?\x12gbtree_model_param", re.DOTALL)  # in UBJSON, up to the next key
 
 
 class XGBoostRun:
@@ -28,7 +31,7 @@ class XGBoostRun:
         return (
             settings["objective"] == "binary:logistic"
             and settings["booster"] in (None, "gbtree")
-            and not any(settings.get(name) for name in ("rate_drop", "one_drop"))
+            and not any(float(settings.get(name) or 0) for name in ("rate_drop", "one_drop"))
             and settings.get("multi_strategy") in (None, "one_output_per_tree")
             and learner.params.get("xgb_model") is None
         )
@@ -42,14 +45,15 @@ class XGBoostRun:
         self._settings = settings = last.get_params()
         schedule = Schedule(
             n_rounds=last.get_num_boosting_rounds(),
-            learning_rate=settings["learning_rate"] or settings.get("eta") or _DEFAULT_LEARNING_RATE,
+            learning_rate=xgboost_resolved(settings, np.ones(2)).learning_rate,
             is_monotone=settings["monotone_constraints"] is not None,
-            start=None if settings["base_score"] is None else float(logit(np.ravel(settings["base_score"])[0])),
+            start=self._start,
         )
         self.run = BoosterRun(job, schedule)
         self._callbacks = copy.deepcopy(list(settings["callbacks"] or []))
         if settings["early_stopping_rounds"]:
             self._callbacks.append(xgboost.callback.EarlyStopping(rounds=settings["early_stopping_rounds"]))
+        self._X, self._measured_X = with_shared_levels(job.part.X, job.part.measured.whole().X)
         self._held = self._measured_matrix() if self.run.holds_out else None
         self._booster: Any = None
         self._fitted: Any = None
@@ -74,31 +78,46 @@ class XGBoostRun:
             "early_stopping_rounds": None,
             "eval_metric": _on_scores(self._settings["eval_metric"]),
         }
-        part = self._job.part
+        part = replace(self._job.part, train=self._job.part.train.with_features(self._X))
         learner = self._job.learner
         self._fitted = learner.fit_labels(part, part.cells.labels, part.cells.weights, learner.switch_off | changes)
 
     def export(self, candidate: Candidate) -> Any:
-        booster = self._fitted.get_booster()[: candidate.n_rounds]
+        whole = self._fitted.get_booster()
+        booster = whole[: candidate.n_rounds]
         scales, shift = self.run.edits(candidate)
-        if shift or (scales != 1).any():
+        has_categories = "c" in (whole.feature_types or ())
+        if shift or (scales != 1).any() or has_categories:
             settings = booster.save_config()
-            booster.load_model(_edited_model(booster.save_raw("ubj"), scales, shift))
+            edited = _edited_model(booster.save_raw("ubj"), scales, shift)
+            booster.load_model(_with_category_names(edited, whole.save_raw("ubj")) if has_categories else edited)
             booster.load_config(settings)
         model = fresh_copy(self._job.learner.learner.last)
         unfitted = {*self._fitted.get_params(), "kwargs"}
         vars(model).update({name: value for name, value in vars(self._fitted).items() if name not in unfitted})
         model._Booster = booster
-        curves = [curve for of_set in getattr(model, "evals_result_", {}).values() for curve in of_set.values()]
-        if curves and self._fitted.get_booster().attr("best_iteration") is not None:
-            booster.set_attr(
-                best_iteration=str(candidate.n_rounds - 1), best_score=str(curves[-1][candidate.n_rounds - 1])
-            )
+        booster.set_attr(**whole.attributes() | self._best_round(candidate.n_rounds - 1))
         return model
+
+    def _start(self, label_costs: Array, label_totals: Array) -> float:
+        """The costs hold `scale_pos_weight` already, and XGBoost applies it again."""
+        tilt = float(self._settings["scale_pos_weight"] or 1)
+        chance = xgboost_resolved(self._settings, label_costs / [1, tilt]).base_score
+        return float(logit(np.clip(chance, _LEAST_CHANCE, 1 - _LEAST_CHANCE)))
+
+    def _best_round(self, kept: int) -> dict[str, str]:
+        """Early stopping's attributes, moved to the round that is kept. It watched the curve that has its score."""
+        attributes = self._fitted.get_booster().attributes()
+        if "best_iteration" not in attributes:
+            return {}
+        best, score = int(attributes["best_iteration"]), float(attributes.get("best_score", "nan"))
+        curves = [curve for of_set in getattr(self._fitted, "evals_result_", {}).values() for curve in of_set.values()]
+        watched = [curve for curve in curves if curve[best] == score]
+        return {"best_iteration": str(kept)} | ({"best_score": str(watched[-1][kept])} if watched else {})
 
     def _measured_matrix(self) -> Any:
         settings = {name: self._settings[name] for name in ("missing", "enable_categorical", "feature_types")}
-        return self._library.DMatrix(self._job.part.measured.whole().X, nthread=self._settings["n_jobs"], **settings)
+        return self._library.DMatrix(self._measured_X, nthread=self._settings["n_jobs"], **settings)
 
     def _held_scores(self) -> Array | None:
         """XGBoost caches a matrix's scores, so only the newest trees are run."""
@@ -107,8 +126,8 @@ class XGBoostRun:
         return np.asarray(self._booster.predict(self._held, output_margin=True, validate_features=False))
 
     def _scores_after(self, n_rounds: int) -> Array:
-        booster = self._booster[:n_rounds]
-        return np.asarray(booster.predict(self._measured_matrix(), output_margin=True, validate_features=False))
+        options = {"output_margin": True, "validate_features": False, "iteration_range": (0, n_rounds)}
+        return np.asarray(self._booster.predict(self._measured_matrix(), **options))
 
     def _begin(self, model: Any) -> Any:
         for callback in self._callbacks:
@@ -126,6 +145,10 @@ class XGBoostRun:
         return self._call_back(epoch, lambda callback: callback.before_iteration(booster, epoch, log))
 
     def _after(self, booster: Any, epoch: int, log: Any) -> bool:
+        if self.run.is_done:  # before this round began, so it has no place in `evals_result_`
+            for curves in log.values():
+                for curve in curves.values():
+                    curve.pop()
         return self._call_back(epoch, lambda callback: callback.after_iteration(booster, epoch, log))
 
     def _call_back(self, epoch: int, call: Callable[[Any], bool]) -> bool:
@@ -152,6 +175,12 @@ def _on_scores(metric: Any) -> Any:
         return metric(labels, expit(scores), **weights)
 
     return on_scores
+
+
+def _with_category_names(sliced: bytearray, whole: bytearray) -> bytearray:
+    """From version 3.1 XGBoost recodes each batch by the categories' names, which a slice of a booster has lost."""
+    names = _CATEGORY_NAMES.search(whole)
+    return sliced if names is None else bytearray(_CATEGORY_NAMES.sub(lambda _: names[0], sliced, count=1))
 
 
 def _edited_model(model: bytearray, scales: Array, shift: float) -> bytearray:

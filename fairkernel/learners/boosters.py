@@ -1,0 +1,99 @@
+"""What LightGBM and XGBoost make of a learner's settings.
+
+Each setting has aliases and text spellings, so the library is asked: it builds a model of two rows and reports it.
+A library is imported only once a learner has come from it.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fairkernel.arrays import Array
+from fairkernel.data.columns import is_frame, library
+
+_TWO_ROWS = np.array([[0.0], [1.0]])
+_TWO_LABELS = np.array([0.0, 1.0])
+_REPORTED = re.compile(r"^\[(\w+): (.*)\]$", re.MULTILINE)
+
+
+def booster_library(estimator: Any) -> str | None:
+    """The library that the estimator's class, or a base of it, comes from."""
+    modules = (kind.__module__.partition(".")[0] for kind in type(estimator).__mro__)
+    return next((module for module in modules if module in ("lightgbm", "xgboost")), None)
+
+
+def lightgbm_given(settings: dict[str, Any], *names: str) -> dict[str, Any]:
+    """The settings that are given under these main names or their aliases, in the order in which they win."""
+    from lightgbm.basic import _ConfigAliases
+
+    aliases = (alias for name in names for alias in _ConfigAliases.get_sorted(name))
+    return {alias: settings[alias] for alias in aliases if settings.get(alias) is not None}
+
+
+def lightgbm_setting(settings: dict[str, Any], name: str, default: Any = None) -> Any:
+    """A setting as it was given, for those that LightGBM reads in Python."""
+    return next(iter(lightgbm_given(settings, name).values()), default)
+
+
+def lightgbm_resolved(settings: dict[str, Any], *names: str) -> dict[str, str]:
+    """These settings as LightGBM writes them in a model: under their main names, and with 0 or 1 for a flag."""
+    # Its random-forest mode insists on some sampling.
+    with lightgbm_probe(settings, lightgbm_given(settings, *names) | {"feature_fraction": 0.5}) as booster:
+        reported = dict(_REPORTED.findall(booster.model_to_string()))
+    return {name: reported[name] for name in names}
+
+
+@contextmanager
+def lightgbm_probe(
+    settings: dict[str, Any], params: dict[str, Any], labels: Array = _TWO_LABELS, **columns: Array | None
+) -> Iterator[Any]:
+    """A silent binary booster without trees. The log level is global, so it is then set as `settings` ask."""
+    import lightgbm
+
+    fixed = {
+        "objective": "binary",
+        "verbosity": -1,
+        "num_threads": 1,
+        "feature_pre_filter": False,
+        "min_data_in_bin": 1,
+    }
+    X = np.resize(_TWO_ROWS, (len(labels), 1))
+    booster = lightgbm.Booster(fixed | params, lightgbm.Dataset(X, labels, params=fixed, **columns))
+    yield booster
+    booster.reset_parameter({"verbosity": lightgbm_setting(settings, "verbosity", 1)})
+
+
+class XGBoostSettings(NamedTuple):
+    learning_rate: float
+    base_score: float
+
+
+def xgboost_resolved(settings: dict[str, Any], label_weights: Array) -> XGBoostSettings:
+    """Unless `base_score` is given, XGBoost estimates it from the total weights of the two labels."""
+    import xgboost
+
+    names = "eta", "learning_rate", "base_score", "scale_pos_weight"
+    params = {name: settings.get(name) for name in names} | {"objective": "binary:logistic", "nthread": 1}
+    rows = xgboost.DMatrix(_TWO_ROWS, _TWO_LABELS, weight=label_weights, nthread=1)
+    reported = json.loads(xgboost.train(params, rows, 1).save_config())["learner"]
+    learning_rate = reported["gradient_booster"]["tree_train_param"]["eta"]
+    return XGBoostSettings(float(learning_rate), float(reported["learner_model_param"]["base_score"].strip("[]")))
+
+
+def with_shared_levels(*frames: Any) -> tuple[Any, ...]:
+    """Parts of one X, of which each lists the levels of all.
+
+    A polars Categorical tells XGBoost only of the levels in its rows, and XGBoost refuses any other later on.
+    """
+    if library(frames[0]) != "polars" or not is_frame(frames[0]):
+        return frames
+    import polars
+
+    names = [name for name, dtype in frames[0].schema.items() if dtype == polars.Categorical]
+    columns = (polars.concat([frame[name].cast(polars.String) for frame in frames]) for name in names)
+    enums = {column.name: polars.Enum(column.drop_nulls().unique(maintain_order=True)) for column in columns}
+    return tuple(frame.cast(enums) for frame in frames)
