@@ -63,6 +63,9 @@ class _EventLayout(Layout):
     def __post_init__(self) -> None:
         """The table of the classes has met its own limit."""
 
+    def warn_of_measurements(self, n_rows: float) -> None:
+        """The report of the classes has done so."""
+
     def within(self, stratum: int) -> str:
         own, (label, true_label) = self.strata[stratum]
         place = "" if own is None else f" in stratum {own!r}"

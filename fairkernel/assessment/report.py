@@ -11,6 +11,9 @@ from fairkernel.assessment.interval_views import IntervalViews
 from fairkernel.assessment.measurements import GROUPS, STRATA
 from fairkernel.assessment.output_views import OutputViews
 from fairkernel.assessment.score_views import ScoreViews
+from fairkernel.assessment.scores import ScoredRows
+from fairkernel.assessment.table import Table
+from fairkernel.data.memberships import MANY_FRACTIONS
 from fairkernel.support.errors import warn
 
 
@@ -29,6 +32,12 @@ class Report(OutputViews, IntervalViews, Disparities, ScoreViews):
     `of_class` gives those of one. Equalized odds compares the whole confusion matrix. A function gets each label's
     position in `classes`.
     """
+
+    def __init__(self, table: Table, rows: ScoredRows | None = None, *, min_share: float = 0.0) -> None:
+        super().__init__(table, rows, min_share=min_share)
+        if max(table.layout.shape) > MANY_FRACTIONS and not min_share:  # which already sets small groups aside
+            n_rows = max(table.sums[name].sum() for name in ("rows", "weight"))  # weights may count rows
+            table.layout.warn_of_measurements(n_rows)
 
     @property
     def groups(self) -> list[Any]:

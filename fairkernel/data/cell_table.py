@@ -39,3 +39,7 @@ class CellTable:
     def means(self, sums: Array) -> Array:
         """Weighted sums over each cell as means, which are 0 in an empty cell."""
         return np.asarray(sums / np.where(self.totals > 0, self.totals, 1.0))
+
+    def warn_of_measurements(self) -> None:
+        """For the table of all rows. Weights may count rows, so the larger of the two totals is taken."""
+        self.layout.warn_of_measurements(max(self.n_rows, self.totals.sum()))

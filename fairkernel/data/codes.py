@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.columns import MissingValueError, frozen, is_missing, library
+from fairkernel.data.columns import MissingValueError, frozen, holds_arrays, is_missing, library, unwrapped
+from fairkernel.data.memberships import refuse_probabilities
 from fairkernel.kernels.encoding import factorize, pair_codes
 from fairkernel.support.threads import fill_blocks, map_blocks, row_blocks
 from fairkernel.support.versions import polars_category_labels
@@ -100,6 +101,9 @@ def _from_bytes(values: Array, name: str) -> Coded:
     hash_table = np.zeros(2 << len(first_rows).bit_length(), np.int32)  # a power of two, at most half full
     found = factorize(words, hash_table, first_rows, codes)
     if found < 0:
+        if name == "sensitive_features" and values.dtype.kind == "f":  # bins would be bad advice for those
+            start = np.unique(values[:limit])
+            refuse_probabilities(start[~np.isnan(start)].tolist())
         raise TooManyValuesError(name, limit)
     labels = values[first_rows[:found]]
     if labels.dtype.kind == "U":  # NumPy spells a NaN among strings this way
@@ -114,6 +118,9 @@ def _from_objects(values: Sequence[Any], name: str) -> Coded:
             return _from_integers(np.frombuffer(bytes(values), np.uint8), name, guess=False)
     try:
         labels = list(dict.fromkeys(values))
+        if holds_arrays(labels):
+            values = unwrapped(values)
+            labels = list(dict.fromkeys(values))
     except TypeError as error:
         raise TypeError(f"{name} must hold one label per row: {error}.") from error
     numbering = {label: code for code, label in enumerate(labels)}
@@ -132,7 +139,8 @@ def _from_pandas(column: Any, name: str) -> Array | Coded:
     if values.dtype.kind in "biuf" and (plain := np.asarray(values)).dtype.kind != "O":
         return plain
     codes, uniques = column.factorize()
-    return Coded(codes, uniques.tolist())
+    labels = uniques.tolist()
+    return _from_objects(column.tolist(), name) if holds_arrays(labels) else Coded(codes, labels)
 
 
 def _from_polars(column: Any, name: str) -> Array | Coded:

@@ -1,7 +1,8 @@
 """Users' containers read as plain NumPy columns. No dataframe library is imported unless its data arrives."""
 
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from functools import cache, lru_cache
 from itertools import combinations
@@ -102,6 +103,32 @@ def frozen(array: Array) -> Array:
     return view
 
 
+def as_array(value: Any) -> Array:
+    """As `np.asarray`, also for tensors that have gradients, lie on another device or have a type that NumPy lacks."""
+    if hasattr(type(value), "detach"):
+        value = value.detach().cpu()
+        with suppress(TypeError):
+            return np.asarray(value)
+        return np.asarray(value.float())  # float32 holds every bfloat16 and float8
+    array = np.asarray(value)
+    is_narrow_float = array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32)  # JAX's and TensorFlow's
+    return array.astype(np.float32) if is_narrow_float else array
+
+
+def _is_array_type(kind: type) -> bool:
+    """Whether it is an array or a tensor. Those hash by identity or not at all, even if they hold one number."""
+    return hasattr(kind, "__array__") and not issubclass(kind, np.generic) and not _library_of(cast(Hashable, kind))
+
+
+def holds_arrays(entries: Iterable[Any]) -> bool:
+    return any(map(_is_array_type, set(map(type, entries))))
+
+
+def unwrapped(entries: Iterable[Any]) -> list[Any]:
+    """Tensors among the entries as NumPy's arrays, or as its scalars if they have no axes."""
+    return [as_array(entry)[()] if _is_array_type(type(entry)) else entry for entry in entries]
+
+
 def row_count(value: Any, name: str) -> int:
     """How many rows an argument has. Refuses what has no rows in memory, without loading it."""
     if type(value) is np.ndarray and value.ndim:
@@ -119,8 +146,8 @@ def row_count(value: Any, name: str) -> int:
         return int(value.shape[0])
     if isinstance(value, list | tuple | range) or (library(value) and hasattr(value, "__len__")):
         return len(value)
-    if hasattr(value, "__array__") and np.asarray(value).ndim:
-        return len(np.asarray(value))
+    if hasattr(value, "__array__") and as_array(value).ndim:
+        return len(as_array(value))
     raise TypeError(
         f"{name} must be an array, list, series or frame with one entry per row; got {type(value).__name__}."
     )
@@ -164,7 +191,7 @@ def _check_index_order(indexes: dict[str, Any]) -> None:
 
 def split_columns(value: Any, name: str) -> list[Any]:
     """The one or more columns in a frame, a dict, a 2-D array or a list of rows."""
-    if type(value) is np.ndarray and value.ndim == 1:
+    if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind != "V":
         return [value]
     if is_mapping(value):
         return [column for part in value.values() for column in split_columns(part, name)]
@@ -175,6 +202,8 @@ def split_columns(value: Any, name: str) -> list[Any]:
 
         return [column.to_native() for column in narwhals.from_native(value, eager_only=True).iter_columns()]
     if isinstance(value, list | tuple | range):
+        if holds_arrays(value[:1]):
+            value = unwrapped(value)
         if not (value and isinstance(value[0], list | tuple | np.ndarray)):
             return [value]
         try:
@@ -187,7 +216,7 @@ def split_columns(value: Any, name: str) -> list[Any]:
         raise TypeError(f"{name} must be dense, not a sparse matrix.")
     if np.ma.is_masked(value):
         raise MissingValueError(name, int(np.nonzero(value.mask)[0][0]))
-    array = np.asarray(value)
+    array = as_array(value)
     if array.ndim > 2:
         raise ValueError(f"{name} has {array.ndim} dimensions; it can have one or two.")
     return list(array.T) if array.ndim == 2 else [array]
@@ -210,7 +239,8 @@ def numbers(value: Any, name: str, *, check: bool = True) -> Array:
     """One column as finite float64. `check=False` leaves finiteness to a kernel that reads the column anyway."""
     array = np.asarray(one_column(value, name))
     if array.dtype.kind == "O":
-        array = np.array([np.nan if is_missing(entry) else entry for entry in array.tolist()])
+        entries = unwrapped(array) if holds_arrays(array[:1]) else array.tolist()
+        array = np.array([np.nan if is_missing(entry) else entry for entry in entries])
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
     try:

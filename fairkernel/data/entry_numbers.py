@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.columns import is_frame, is_missing, library
+from fairkernel.data.columns import as_array, holds_arrays, is_frame, is_missing, library, unwrapped
 from fairkernel.data.values import equal_number, naive_utc, plain
 
 _EXACT_INTEGERS = 2**53  # from here on, neighbouring integers share a float64
@@ -28,7 +28,7 @@ def as_numbers(values: Any) -> Array:
     source = "" if is_frame(values) else library(values)
     if source and (found := _BY_DISTINCT_VALUES[source](values)) is not None:
         return found
-    array = _from_list(values) if isinstance(values, list | tuple) else np.asarray(values)
+    array = _from_list(values) if isinstance(values, list | tuple) else as_array(values)
     if _is_exact_as_float(array):
         return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
     if array.dtype.kind in "mM":
@@ -41,6 +41,8 @@ def as_numbers(values: Any) -> Array:
 
 def _from_list(values: Any) -> Array:
     """Plain numbers as such. Anything else stays an object, since NumPy would turn it into text or round it."""
+    if holds_arrays(values[:1]):
+        values = unwrapped(values)
     with suppress(TypeError, ValueError):
         if not isinstance(values[0], str):
             array = np.array(values)

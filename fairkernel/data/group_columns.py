@@ -16,7 +16,7 @@ class GroupColumns(NamedTuple):
 
 def read_group_columns(value: Any, name: str) -> GroupColumns:
     """Take any container of columns apart. A bare series is unnamed: its name is often an accident."""
-    if type(value) is np.ndarray and value.ndim == 1 and value.dtype.names is None:
+    if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind != "V":
         return GroupColumns([value], None)
     if isinstance(value, GroupColumns):
         return value

@@ -11,7 +11,7 @@ from fairkernel.arrays import Array
 from fairkernel.data.codes import MAX_FLOAT_GROUPS, MAX_GROUPS, Coded, TooManyValuesError, encode, pair
 from fairkernel.data.columns import MissingValueError, frozen, is_missing
 from fairkernel.data.group_columns import GroupColumns, Names, column_positions, joint_names, read_group_columns
-from fairkernel.data.memberships import refuse_probabilities
+from fairkernel.data.memberships import refuse_probabilities, warn_of_measurements
 from fairkernel.data.missing import complete_rows
 from fairkernel.data.values import match_keys, part_types, parts, plain_labels
 from fairkernel.kernels import cell_counts, cell_sums
@@ -78,6 +78,9 @@ class Layout:
     @property
     def labels_seen(self) -> set[Any]:
         return {label for label in self.classes if label is not None}
+
+    def warn_of_measurements(self, n_rows: float) -> None:
+        warn_of_measurements(self.compared_groups, len(self.strata), n_rows)
 
     def describe(self, stratum: int, group: int) -> str:
         return f"group {self.groups[group]!r}{self.within(stratum)}"

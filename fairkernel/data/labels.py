@@ -22,6 +22,7 @@ from fairkernel.data.vocabulary import (
     not_labels,
     positive_label,
     refuse_measurements,
+    require_one_label,
     require_yes_or_no,
 )
 from fairkernel.kernels.encoding import match_labels
@@ -94,6 +95,7 @@ def _guess_pair(raws: list[Array], pos_label: Any) -> list[Any] | None:
 
 def _numeric_labels(pos_label: Any, columns: dict[str, Any]) -> tuple[list[Array], Vocabulary] | None:
     """One pass per column, for the usual case of the same two numbers in all. Anything else gives None."""
+    require_one_label(pos_label)
     raws = [raw for name, value in columns.items() if (raw := raw_labels(value, name)) is not None]
     if len(raws) < len(columns):
         return None
@@ -122,6 +124,7 @@ class LabelColumn(NamedTuple):
 
     @classmethod
     def read(cls, value: Any, name: str, pos_label: Any, *, is_whole: bool = True) -> "LabelColumn":
+        require_one_label(pos_label)
         try:
             coded = encode(one_column(value, name), name)
         except TooManyValuesError:

@@ -128,7 +128,9 @@ def read_rows(arguments: RowArguments, reading: Reading) -> Rows:
     else:
         read = InMemory(_read(columns, True, reading))
     tables, described, first_labels = zip(*read.map(_summary).collect(), strict=True)
-    layout = sum(tables[1:], tables[0]).layout
+    table = sum(tables[1:], tables[0])
+    table.warn_of_measurements()
+    layout = table.layout
     labels = None if is_regression else outcomes(first_labels[0], layout.classes, reading.pos_label)
     placed = read.map(_placed_in, layout).keep_unless_streamed()
     return Rows(placed, described[0], labels, arguments.row_ids is not None)

@@ -4,6 +4,7 @@ import math
 import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
+from enum import Enum
 from numbers import Real
 from typing import Any
 
@@ -17,6 +18,14 @@ _MISSING_TEXT = {"", "nan", "<na>"}  # what a file or a cast to text makes of a 
 _TRUTH_COLUMNS = ("y", "y_true")
 
 Vocabulary = dict[str, set[Any]]  # the labels that each column holds
+
+
+def require_one_label(pos_label: Any) -> None:
+    if hasattr(pos_label, "__len__") and not isinstance(pos_label, str | bytes | tuple | Enum):
+        raise TypeError(
+            f"pos_label must be one label, as a plain number or text; got the {type(pos_label).__name__} "
+            f"{pos_label!r}. To count several labels as positive, pass np.isin(y, labels) as the labels."
+        )
 
 
 def means_one(pos_label: Any) -> bool:

@@ -125,6 +125,7 @@ def read_quantiles(columns: Mapping[str, Any], missing_groups: str, weights_are:
         are_float32 = all(each.are_float32 for each in summaries)
         curves = _curves(_merged(summaries, table.layout), are_frequencies)
 
+    table.warn_of_measurements()
     shape = table.layout.shape
     has_rows = table.counts.reshape(shape) > 0
     values = np.full((*shape, len(LEVELS)), np.nan)

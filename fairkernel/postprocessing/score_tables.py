@@ -8,7 +8,16 @@ from scipy.special import logsumexp
 
 from fairkernel.arrays import Array
 from fairkernel.data.class_columns import class_columns
-from fairkernel.data.columns import MissingValueError, column_names, frozen, is_frame, numbers, split_columns
+from fairkernel.data.columns import (
+    MissingValueError,
+    column_names,
+    frozen,
+    holds_arrays,
+    is_frame,
+    numbers,
+    split_columns,
+    unwrapped,
+)
 from fairkernel.learners.given import given_class_scorer
 from fairkernel.rules.cutoff_classifier import LARGEST_SCORE
 from fairkernel.rules.offset_classifier import OffsetClassifier
@@ -30,7 +39,7 @@ class TableFormat(TypedDict):
 def is_table(X: Any) -> bool:
     if is_frame(X):
         return len(column_names(X)) > 1
-    first = X[:1] if isinstance(X, list | tuple) else X
+    first = unwrapped(X[:1]) if isinstance(X, list | tuple) else X
     return np.ndim(first) == 2 and np.shape(first)[1] > 1
 
 
@@ -55,7 +64,7 @@ def as_matrix(X: Any, classes: Sequence[Any]) -> Array:
     """(n, k), in the order of the classes."""
     order = _named_columns(X, classes)
     if isinstance(X, list | tuple):
-        X = np.asarray(X)
+        X = np.asarray(unwrapped(X) if holds_arrays(X[:1]) else X)
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf":
         matrix = np.asarray(X, float)
     else:

@@ -218,7 +218,11 @@ def test_a_rare_large_code_that_the_sample_misses():
 
 
 def test_limits_are_refused_with_advice(rng):
-    for column in (rng.random(5000), rng.random(5000).tolist(), np.arange(70_000), np.arange(70_000).astype(str)):
+    for column in (rng.random(5000), rng.random(5000).tolist()):
+        with pytest.raises(ValueError, match="group probabilities"):
+            groups_of(column)
+    ages = rng.uniform(18, 80, 5000)
+    for column in (ages, ages.tolist(), np.arange(70_000), np.arange(70_000).astype(str)):
         with pytest.raises(ValueError, match="Bin it"):
             groups_of(column)
     with pytest.raises(ValueError, match="limit of 250,000"):
