@@ -83,6 +83,7 @@ def rates(
         The axes drawn on.
     """
     values = report.by_group(metric)
+    report._flag_tied_median(metric)
     intervals = report.group_intervals(metric, level, weights_are=weights_are)
     if values.shape != (len(report.groups),):
         return _class_rates(report, metric, values, intervals, level, ax)

@@ -49,6 +49,6 @@ def test_sampling(biased, ax):
 
 def test_rates_with_whole_weights(ax):
     report = fk.assess(None, [1, 0, 1, 0], sensitive_features=list("aabb"), sample_weight=[40, 60, 50, 50])
-    with pytest.raises(ValueError, match="weights_are"):
+    with pytest.warns(fk.FairnessWarning, match="weights_are"):
         fk.plot.rates(report, ax=ax)
     assert fk.plot.rates(report, weights_are="frequencies", ax=ax) is ax

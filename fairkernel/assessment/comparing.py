@@ -11,6 +11,7 @@ from fairkernel.arrays import Array
 from fairkernel.assessment import exact
 from fairkernel.assessment.average_odds import AVERAGE_ODDS
 from fairkernel.assessment.distributions import SCORE_DISTRIBUTION, refuse_distribution
+from fairkernel.assessment.evidence import HARDLY_ANYONE
 from fairkernel.assessment.functions import MetricLike, title
 from fairkernel.assessment.measurements import GROUPS, STRATA, Measurements
 from fairkernel.assessment.metrics import METRICS, canonical
@@ -119,6 +120,16 @@ class ComparedMeasurements(Measurements):
             warn(f"sensitive_features holds one group only, {groups[0]!r}, so there is nothing to compare.")
         return too_few
 
+    def _flag_tied_median(self, name: MetricLike) -> None:
+        """Where the median is the top mark, every scoring rate is zero, which would read as no gap."""
+        if callable(name) or canonical(name) != "scoring_rate":
+            return
+        if (share := self._values(name, STRATA, GROUPS).item()) < HARDLY_ANYONE:
+            warn(
+                f"So many scores equal the median that {share:.1%} are above it, and scoring_rate can hide a gap. "
+                "Pass a cutoff, and read selection_rate."
+            )
+
     def _pooled_compared(self, metrics: tuple[str, ...]) -> dict[str, Array] | None:
         """Each metric over all strata, with NaN for the groups left out. None if a gap between them is undefined."""
         pooled = {metric: np.where(self._is_compared, self._values(metric, STRATA), np.nan) for metric in metrics}
@@ -147,6 +158,7 @@ class ComparedMeasurements(Measurements):
         tables = {metric: self._values(metric) for metric in metrics}
         if self._flag_too_few():
             return None
+        self._flag_tied_median(name)
         leaves_out = self._n_compared < len(self._is_compared)
         undefined = False
         for metric, values in tables.items():

@@ -13,6 +13,7 @@ from fairkernel.fairness.gaps import are_apart, critical_multiple
 
 LEVEL = 0.95  # the customary confidence level
 SMALL_CELL = 30  # the customary size below which a rate is too rough to quote
+HARDLY_ANYONE = 0.05  # a share above the median that says little about how the rest were scored
 MANY_STRATA = 5  # by chance alone, the worst of so many gaps is twice a typical one
 
 

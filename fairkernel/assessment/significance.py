@@ -3,12 +3,14 @@
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.assessment.exact import ROUNDING_ERROR
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.estimates import Means, Rates
 
 _LOG_ROUNDING = 1e-14  # what a sum of log-factorials can be off by, as a part of the largest
 _TIE = 1e-14  # tables whose chances differ by this part are equally likely, as in SciPy's `fisher_exact`
 _WHOLE = 1e-6  # an effective count this near to a whole number misses it by rounding only
+TWO_ROWS = 2 - _WHOLE  # the fewest that show a variance
 
 
 def fisher(hits: Array, sizes: Array, other_hits: Array, other_sizes: Array) -> Array:
@@ -78,12 +80,25 @@ def mantel_haenszel(own: Rates, other: Rates) -> Array:
     return np.where(variance > 0, chdtrc(1, statistic), 1.0)
 
 
-def welch(own: Means, other: Means) -> Array:
-    """Welch's test, with the smaller side's degrees of freedom, since the variances may be borrowed."""
+def welch(own: Means, other: Means, shares: Array) -> Array:
+    """Welch's test of the strata's differences, averaged with `shares`. Axes are (stratum, group).
+
+    The degrees of freedom are Satterthwaite's. A side of one row has no test, and gets NaN.
+    """
     from scipy.special import stdtr
 
-    degrees = np.maximum(own.sizes - 1, 1)
-    other_degrees = np.maximum(other.sizes - 1, 1)
-    error = np.sqrt(own.variances / degrees + other.variances / other_degrees)
-    statistic = divide(np.abs(own.values - other.values), error)
-    return np.where(error > 0, 2 * stdtr(np.minimum(degrees, other_degrees), -statistic), 1.0)
+    is_shared = shares > 0
+
+    def summed(terms: Array) -> Array:
+        return np.asarray(np.where(is_shared, terms, 0.0).sum(axis=0))
+
+    degrees = [np.maximum(side.sizes - 1, 1) for side in (own, other)]
+    parts = [shares**2 * side.variances / own_degrees for side, own_degrees in zip((own, other), degrees, strict=True)]
+    variance = summed(parts[0] + parts[1])
+    inverse_degrees = summed(
+        divide(parts[0], variance) ** 2 / degrees[0] + divide(parts[1], variance) ** 2 / degrees[1]
+    )
+    distance = np.abs(summed(shares * (own.values - other.values)))
+    p_values = np.where(variance > 0, 2 * stdtr(1 / inverse_degrees, -divide(distance, np.sqrt(variance))), 0.0)
+    p_values[distance <= ROUNDING_ERROR * summed(shares * np.abs(other.values))] = 1.0
+    return np.where(np.minimum(summed(own.sizes), summed(other.sizes)) < TWO_ROWS, np.nan, p_values)

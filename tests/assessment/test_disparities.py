@@ -120,7 +120,7 @@ def test_weights_count_as_what_they_mean():
     plain = report_of(COUNTS).disparities()
     rows = {"sensitive_features": list("aabbc"), "sample_weight": [12, 8, 15, 5, 5]}
     counted = fk.assess(None, [1, 0, 1, 0, 0], **rows)
-    with pytest.raises(ValueError, match="weights_are"):
+    with pytest.warns(fk.FairnessWarning, match="weights_are"):
         counted.disparities()
     scaled = report_of(COUNTS, sample_weight=np.full(45, 1000.1))
     for table in (counted.disparities(weights_are="frequencies"), scaled.disparities()):
