@@ -1,28 +1,14 @@
-"""Decisions that follow from the scores' ranks: above the median, or among the top."""
+"""The decisions of selecting the highest scores."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from fairkernel.arrays import Array
 from fairkernel.assessment.scores import ScoredRows
-from fairkernel.assessment.sums import Sums, confusion_sums
 from fairkernel.assessment.table import Table
-from fairkernel.data.columns import frozen
 from fairkernel.support.arguments import number, whole_number
 
 _ROUNDING = 1e-12  # a part of the total weight that is this small is left by rounding, and is no tie
-
-
-def _sums_of(rows: ScoredRows, selected: Array) -> Sums:
-    cells = rows.cells
-    labels = frozen(cells.labels.astype(np.int8))
-    return confusion_sums(labels, frozen(selected.view(np.int8)), frozen(cells.slots), cells.weights, cells.layout)
-
-
-def sums_above(rows: ScoredRows, cutoff: float) -> Sums:
-    """The sums of the decisions `score > cutoff`."""
-    return _sums_of(rows, rows.scores.values > cutoff)
 
 
 def top_table(table: Table, rows: ScoredRows, k: int | None, share: float | None) -> Table:
@@ -30,8 +16,8 @@ def top_table(table: Table, rows: ScoredRows, k: int | None, share: float | None
     total = float(table.sums["weight"].sum())
     wanted = _wanted_weight(total, k, share)
     boundary = rows.quantiles(np.array([1 - wanted / total]))[0]
-    without_ties = _sums_of(rows, rows.scores.values > boundary)
-    with_ties = _sums_of(rows, rows.scores.values >= boundary)
+    without_ties = rows.confusions(rows.scores.values > boundary)
+    with_ties = rows.confusions(rows.scores.values >= boundary)
     least = without_ties["weight"][..., 1].sum()
     most = with_ties["weight"][..., 1].sum()
     if wanted - least <= _ROUNDING * total:

@@ -207,7 +207,7 @@ def test_the_figures_of_a_known_table():
     assert row["p_value"] == pytest.approx(fisher_exact([[30, 70], [60, 40]]).pvalue)
     assert row["p_adjusted"] == pytest.approx(3 * row["p_value"])
     assert [group["favourable"] for group in audit.to_dict()["sections"][0]["groups"]] == [30, 60, 55]
-    assert "make 2 comparisons" in Page(audit).text
+    assert "make 3 comparisons" in Page(audit).text
 
 
 @pytest.mark.parametrize(
@@ -247,9 +247,10 @@ def test_an_unfavourable_label_turns_the_comparison_round():
 def test_scores_alone_are_judged_by_the_scoring_rate(rows, is_favourable, weights):
     arguments = {"y_score": rows.score.round(1), "sensitive_features": rows.job, "sample_weight": rows.get(weights)}
     audit = fk.audit(**arguments, positive_is_favourable=is_favourable)
-    above = fk.assess(**arguments).by_group("scoring_rate")
+    oriented = arguments["y_score"] * (1 if is_favourable else -1)
+    better = fk.assess(**arguments | {"y_score": oriented}).by_group("scoring_rate")
     rates = [group["rate"]["value"] for group in audit.to_dict()["sections"][0]["groups"]]
-    np.testing.assert_allclose(rates, above if is_favourable else 1 - above)
+    np.testing.assert_allclose(rates, better)
     assert "Scoring rate" in Page(audit).text
 
 
@@ -335,13 +336,21 @@ def test_an_audit_can_be_pickled_and_keeps_its_own_figures():
         ({"min_share": 2}, ValueError, "min_share"),
         ({"missing_groups": "drop"}, ValueError, "missing_groups"),
         ({"positive_is_favourable": "no"}, TypeError, "True or False"),
-        ({"sample_weight": np.full(N_ROWS, 2)}, ValueError, "weights_are"),
         ({"sensitive_features": np.zeros((N_ROWS, 7), int)}, ValueError, "1 to 6 columns"),
     ],
 )
 def test_bad_settings_are_refused(rows, settings, error, words):
     with pytest.raises(error, match=words):
         fk.audit(y_pred=rows.decision, **{"sensitive_features": rows[["job", "age"]], **settings})
+
+
+def test_whole_weights_are_sampling_weights_with_a_warning(rows):
+    arguments = {"y_pred": rows.decision, "sensitive_features": rows.job, "sample_weight": np.full(N_ROWS, 2)}
+    with pytest.warns(fk.FairnessWarning, match="weights_are"):
+        audit = fk.audit(**arguments)
+    assert audit.to_dict() == fk.audit(**arguments, weights_are="sampling").to_dict()
+    assert "as a sampling weight" in Page(audit).text
+    assert "a weight as a number of rows" in Page(fk.audit(**arguments, weights_are="frequencies")).text
 
 
 @pytest.mark.parametrize("key", ["sex", (), ("job", "job"), 0])

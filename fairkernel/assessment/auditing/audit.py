@@ -11,8 +11,8 @@ from fairkernel.assessment.measurements import checked_share
 from fairkernel.assessment.tabulating import Options
 from fairkernel.data.cells import WEIGHT_MEANINGS
 from fairkernel.data.groups import MISSING_GROUPS
-from fairkernel.data.reading import read_shards
 from fairkernel.data.shards import Shards
+from fairkernel.data.spans import read_with_people
 from fairkernel.support.arguments import choice, number
 
 
@@ -24,6 +24,7 @@ def audit(
     y_score: Any = None,
     sample_weight: Any = None,
     control_features: Any = None,
+    row_ids: Any = None,
     pos_label: Any = None,
     cutoff: float | None = None,
     task: str = "classification",
@@ -39,6 +40,8 @@ def audit(
 
     It compares the share with the favourable outcome: of the decisions, or else of the scores cut at their median,
     or else of the true outcomes. Of several classes it compares each one's share, unless `pos_label` names one.
+    Groups are compared with the one that has the highest rate. If that is too small to test against, they are also
+    compared with the highest that is large enough.
     The row arguments may be Dask collections with the same partitions. They are read once, and for a median about
     three more times.
 
@@ -48,7 +51,7 @@ def audit(
         The outcomes and the decisions.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_attributes)
         One column per attribute, and six at most.
-    y_score, sample_weight, control_features, pos_label, cutoff, task : optional
+    y_score, sample_weight, control_features, row_ids, pos_label, cutoff, task : optional
         As in `assess`.
     missing_groups : str
         "error", or "unknown": a row that lacks an attribute is compared with nobody in the tables that need it.
@@ -61,7 +64,8 @@ def audit(
     weights_are : str
         As in `Report.interval`.
     positive_is_favourable : bool
-        False if the positive label or a high score is bad for the person, as a fraud flag is.
+        False if the positive label or a high score is bad for the person, as a fraud flag is. The adverse rate
+        and its ratio are then stated too.
     title : str
         The page's heading.
 
@@ -90,11 +94,12 @@ def audit(
         "sensitive_features": sensitive_features,
         "control_features": control_features,
         "sample_weight": sample_weight,
+        "row_ids": row_ids,
     }
-    shards = read_shards(measure, columns, settings.options)
+    shards = read_with_people(measure, columns, settings.options)
 
     def with_rows() -> Shards[Joint]:
-        return shards if shards.is_local else read_shards(measure, columns, settings.options, True).repeatable()
+        return shards if shards.is_local else read_with_people(measure, columns, settings.options, True).repeatable()
 
     joints = shards.collect()
-    return Audit(joints, favoured(joints, with_rows), settings)
+    return Audit(joints, favoured(joints, with_rows, settings.positive_is_favourable), settings)

@@ -10,6 +10,7 @@ import numpy as np
 
 from fairkernel.assessment.auditing.reference import position_among
 from fairkernel.assessment.comparing import largest_at
+from fairkernel.assessment.disparities import Contrasts
 from fairkernel.assessment.exact import ROUNDING_ERROR
 from fairkernel.assessment.export import json_keys
 from fairkernel.assessment.render import label_text
@@ -23,7 +24,7 @@ FOUR_FIFTHS = 0.8
 
 _OF_CLASSIFIERS = ("base_rate", "error_rate", "false_positive_rate", "false_negative_rate", "mean_score")
 _OF_REGRESSIONS = ("mean_prediction", "mean_error", "mean_absolute_error")
-_COMPARED_COLUMNS = ("difference", "ratio", "ratio_low", "ratio_high", "p_value")
+_RATIOS = ("ratio", "ratio_low", "ratio_high")
 
 
 def shown_metrics(report: Report) -> list[str]:
@@ -51,16 +52,24 @@ class Section:
     attributes: tuple[Any, ...]
     report: Report
     favoured: Report | None  # its selection rate is the share with the favourable outcome
+    adverse: Report | None  # and with the other one, where that is the positive label
     reference: Any
     level: float
     weights_are: str
 
-    def figures(self) -> Plain:
+    @property
+    def n_pairs(self) -> int:
+        """The comparisons that could be made. References are picked from the data, so Bonferroni's rule counts all."""
+        n_tables = 0 if self.favoured is None else max(len(self.report.classes), 1)
+        return n_tables * math.comb(int(self.report.compared.sum()), 2)
+
+    def figures(self, n_pairs: int) -> Plain:
+        """`n_pairs` is that of the whole audit."""
         with warnings.catch_warnings():
             # What is undefined or has nothing to be compared with is stated among the figures.
             warnings.simplefilter("ignore", FairnessWarning)
             groups = self._groups()
-            comparisons = self._comparisons([group["group"] for group in groups if not group["left_out"]])
+            comparisons = self._comparisons(n_pairs)
         is_absent = self.reference is not None and position_among(self.reference, compared_groups(self.report)) is None
         return {
             "attributes": list(map(label_text, self.attributes)),
@@ -90,6 +99,9 @@ class Section:
                     "metrics": {metric: estimates[position] for metric, estimates in metrics.items()},
                 }
             )
+        if self.adverse is not None:
+            for group, rate in zip(groups, self._estimates(self.adverse, "selection_rate"), strict=True):
+                group |= {"adverse": _part(rate["value"], group["count"]), "adverse_rate": rate}
         return groups
 
     def _estimates(self, report: Report, metric: str) -> list[Plain]:
@@ -100,43 +112,76 @@ class Section:
             for value, (low, high) in zip(values, intervals, strict=True)
         ]
 
-    def _comparisons(self, texts: list[str]) -> list[Plain]:
-        """Against the chosen reference, and always against the highest rate, since a reference could hide a gap."""
-        if self.favoured is None or len(texts) < 2:
+    def _comparisons(self, n_pairs: int) -> list[Plain]:
+        """Against the chosen reference, the highest rate and the highest that can be tested against, where they differ.
+
+        Rules ask for the highest rate, but a few lucky rows can hold it, and then tests against it find nothing.
+        """
+        if self.favoured is None or not self.n_pairs:
             return []
-        comparisons = [_comparison(self._against_highest(self.favoured), texts, is_highest=True)]
-        compared = compared_groups(self.favoured)
-        chosen = None if self.reference is None else position_among(self.reference, compared)
-        if chosen is not None and texts[chosen] != comparisons[0]["reference"]:
-            columns = self._against(self.favoured, compared[chosen], self.level)
-            comparisons.insert(0, _comparison(columns, texts, is_highest=False))
-        return comparisons
+        favoured = self.favoured._contrasts("selection_rate", self.weights_are)
+        adverse = None if self.adverse is None else self.adverse._contrasts("selection_rate", self.weights_are)
+        highest = _highest_within_strata(favoured, self.level)
+        significance = (1 - self.level) / n_pairs
+        testable = _testable(favoured, adverse, highest, significance)
+        surest = favoured.testable(highest, significance, among=favoured.eligible)
+        chosen = None if self.reference is None else position_among(self.reference, self.favoured.groups)
+        # A small group may lead by more than chance, behind a smaller one that leads by luck.
+        references = [highest, testable] if favoured.large[surest] else [highest, testable, surest]
+        if chosen is not None and chosen != highest and favoured.eligible[chosen]:
+            references.insert(0, chosen)
+        texts = list(group_texts(self.favoured).values())
+        return [
+            {
+                "reference": texts[reference],
+                "is_highest": reference == highest,
+                "is_highest_testable": reference == testable,
+                "is_chosen": reference == chosen,
+                "rows": self._rows(favoured, adverse, reference, reference == highest or reference != chosen, n_pairs),
+            }
+            for reference in dict.fromkeys(references)
+        ]
 
-    def _against(self, favoured: Report, reference: Any, level: float) -> Plain:
-        return favoured.disparities("selection_rate", reference, level, weights_are=self.weights_are)
+    def _rows(
+        self, favoured: Contrasts, adverse: Contrasts | None, reference: int, is_picked: bool, n_pairs: int
+    ) -> list[Plain]:
+        """A row for each compared group."""
+        columns, tests = favoured.against(reference, self.level, is_picked=is_picked)
+        columns["p_adjusted"] = np.minimum(columns["p_value"] * n_pairs, 1.0)
+        if adverse is not None:
+            of_adverse, _ = adverse.against(reference, self.level, is_picked=is_picked)
+            columns |= {f"adverse_{name}": of_adverse[name] for name in _RATIOS}
+        texts = list(group_texts(self.report).values())
+        is_large = favoured.large
+        return [
+            {
+                "group": texts[position],
+                **{name: _finite(column[position]) for name, column in columns.items()},
+                "test": tests[position] or None,
+                "is_reference": position == reference,
+                "is_small": not is_large[position],
+                "under_four_fifths": bool(columns["ratio"][position] < FOUR_FIFTHS),
+            }
+            for position in np.flatnonzero(favoured.eligible).tolist()
+        ]
 
-    def _against_highest(self, favoured: Report) -> Plain:
-        """The group that leads over all rows may trail within the strata. Then the one furthest ahead of it leads."""
-        columns = self._against(favoured, None, self.level)
-        leader = largest_at(columns["ratio"])
-        if not columns["ratio"][leader] > 1:
-            return columns
-        # A named reference gets no allowance for having been picked, so Sidak's is made here.
-        n_candidates = int(favoured.compared.sum()) - 1
-        return self._against(favoured, favoured.groups[leader], self.level ** (1 / n_candidates))
+
+def _highest_within_strata(favoured: Contrasts, level: float) -> int:
+    """The group that leads over all rows may trail within the strata. Then the one furthest ahead of it leads."""
+    highest = favoured.highest()
+    assert highest is not None
+    if len(favoured.weights) == 1:
+        return highest
+    ratios = favoured.against(highest, level, is_picked=False)[0]["ratio"]
+    leader = largest_at(ratios)
+    return leader if ratios[leader] > 1 else highest
 
 
-def _comparison(columns: Plain, texts: list[str], is_highest: bool) -> Plain:
-    """The result of `disparities`, as a row for each compared group."""
-    rows = []
-    for text, position in zip(texts, np.flatnonzero(columns["compared"]), strict=True):
-        row: Plain = {"group": text, **{name: _finite(columns[name][position]) for name in _COMPARED_COLUMNS}}
-        row["test"] = columns["test"][position] or None
-        row["is_reference"] = bool(columns["is_reference"][position])
-        row["under_four_fifths"] = bool(columns["ratio"][position] < FOUR_FIFTHS)
-        rows.append(row)
-    reference = next(row["group"] for row in rows if row["is_reference"])
-    return {"reference": reference, "is_highest": is_highest, "rows": rows}
+def _testable(favoured: Contrasts, adverse: Contrasts | None, highest: int, significance: float) -> int:
+    """Adverse rates have no ratio to a group that had no adverse outcome, so it is passed over if a pair remains."""
+    if adverse is not None and (usable := favoured.large & (adverse.rates > 0)).sum() > 1:
+        return favoured.testable(highest, significance, among=usable)
+    return favoured.testable(highest, significance)
 
 
 def _part(rate: float, count: float) -> float:
@@ -145,15 +190,6 @@ def _part(rate: float, count: float) -> float:
     return float(round(part)) if math.isclose(part, round(part), rel_tol=ROUNDING_ERROR) else part
 
 
-def allow_for_number(sections: list[Plain]) -> Plain:
-    """Give each row its `p_adjusted`, and return the counts behind it.
-
-    The highest rate is picked from the data, so Bonferroni's rule must count every pair that could have been tested.
-    """
-    comparisons = [comparison for section in sections for comparison in section["comparisons"]]
-    n_pairs = sum(math.comb(len(comparison["rows"]), 2) for comparison in comparisons if comparison["is_highest"])
-    rows = [row for comparison in comparisons for row in comparison["rows"]]
-    for row in rows:
-        row["p_adjusted"] = None if row["p_value"] is None else min(row["p_value"] * n_pairs, 1.0)
-    tests = [row["test"] for row in rows if row["test"]]
-    return {"n_comparisons": len(tests), "n_pairs": n_pairs, "tests": sorted(set(tests))}
+def tests_used(sections: list[Plain]) -> list[str]:
+    rows = (row for section in sections for comparison in section["comparisons"] for row in comparison["rows"])
+    return sorted({row["test"] for row in rows if row["test"]})

@@ -1,18 +1,25 @@
 """An audit's figures as one HTML page. The template escapes all but the plots, so users' text stays text."""
 
-import math
 from functools import cache
 from typing import Any
 
 import jinja2
 
-from fairkernel.assessment.auditing import plots
+from fairkernel.assessment.auditing import plots, wording
 from fairkernel.assessment.auditing.findings import FOUR_FIFTHS
+from fairkernel.assessment.auditing.wording import (
+    count_text,
+    number_text,
+    p_text,
+    percent_text,
+    ratio_text,
+    score_text,
+)
 
 _HEADINGS = {
-    "base_rate": "Truly positive",
+    "base_rate": "Base rate",
     "selection_rate": "Selection rate",
-    "true_positive_rate": "Recall",
+    "true_positive_rate": "True positive rate",
     "error_rate": "Error rate",
     "false_positive_rate": "False positive rate",
     "false_negative_rate": "False negative rate",
@@ -21,52 +28,26 @@ _HEADINGS = {
     "mean_error": "Mean error",
     "mean_absolute_error": "Mean absolute error",
 }
+_TESTS = {"Fisher": "Fisher's exact test", "Mantel-Haenszel": "the Mantel-Haenszel test"}
 _RATIO_AXES = (1.25, 1.5, 2.0, 3.0)  # on a longer axis, four-fifths could not be told from one
-_SMALLEST_P = 0.001  # below this the exact figure changes nothing
-_MOST_DIGITS = 17  # enough to tell any two floats apart
-
-
-def _on_its_side(value: float, bound: float, digits: int) -> str:
-    """The value with as many digits as it takes not to round it across the bound."""
-    while digits < _MOST_DIGITS and (round(value, digits) < bound) != (value < bound):
-        digits += 1
-    return f"{value:.{digits}f}"
-
-
-def ratio_text(value: float | None) -> str:
-    return "n/a" if value is None else _on_its_side(value, FOUR_FIFTHS, 2)
-
-
-def p_text(value: float | None, significance: float) -> str:
-    if value is None:
-        return "n/a"
-    if value < min(_SMALLEST_P, significance):
-        return f"< {_SMALLEST_P}"
-    return _on_its_side(value, significance, 3)
-
-
-def percent_text(value: float | None) -> str:
-    """Rare events keep two significant digits, and only all or nothing reads as 100% or 0%."""
-    if value is None:
-        return "n/a"
-    margin = min(value, 1 - value)
-    digits = 1 if margin <= 0 else max(1, -1 - math.floor(math.log10(margin)))
-    return f"{value:.{min(digits, _MOST_DIGITS)}%}"
-
-
-def count_text(value: float) -> str:
-    if value < 1 and value:
-        return f"{value:.2g}"
-    return f"{value:,.0f}" if value.is_integer() else f"{value:,.1f}"
-
-
-def number_text(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def _ratio_axis(rows: list[dict[str, Any]]) -> float:
     largest = max((row["ratio"] for row in rows if row["ratio"] is not None), default=1.0)
     return next((end for end in _RATIO_AXES if largest < end), _RATIO_AXES[-1])
+
+
+def _test_name(test: str) -> str:
+    name, space, basis = test.partition(" ")
+    return _TESTS[name] + space + basis
+
+
+def _disagrees(row: dict[str, Any], significance: float) -> bool:
+    """Whether the test and the interval give different answers about a ratio of one."""
+    if row["p_value"] is None or row["ratio_low"] is None:
+        return False
+    includes_one = row["ratio_low"] <= 1 and (row["ratio_high"] is None or row["ratio_high"] >= 1)
+    return bool(includes_one == (row["p_value"] < significance))
 
 
 class _Environment(jinja2.Environment):
@@ -85,10 +66,12 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        ratio=ratio_text, p=p_text, percent=percent_text, amount=count_text, number=number_text, axis=_ratio_axis
+        ratio=ratio_text, p=p_text, percent=percent_text, amount=count_text, number=number_text, score=score_text
     )
+    environment.filters.update(axis=_ratio_axis, test_name=_test_name)
+    environment.tests["disagreeing"] = _disagrees
     environment.filters.update(axis_plot=plots.ratio_axis, ratio_plot=plots.ratio, rate_plot=plots.rate)
-    environment.globals.update(headings=_HEADINGS, four_fifths=FOUR_FIFTHS)
+    environment.globals.update(headings=_HEADINGS, four_fifths=FOUR_FIFTHS, wording=wording)
     return environment.get_template("page.html")
 
 

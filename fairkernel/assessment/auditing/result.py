@@ -8,11 +8,13 @@ from itertools import combinations
 from typing import Any
 
 import fairkernel
+from fairkernel.assessment import sample
 from fairkernel.assessment.auditing.classes import class_figures, class_texts, widest_gaps
 from fairkernel.assessment.auditing.favoured import Favoured, oriented
-from fairkernel.assessment.auditing.findings import Plain, Section, allow_for_number, compared_groups, shown_metrics
+from fairkernel.assessment.auditing.findings import Plain, Section, compared_groups, shown_metrics, tests_used
 from fairkernel.assessment.auditing.joint import Joint
 from fairkernel.assessment.auditing.reference import labels_by_attribute, position_among, reference_of
+from fairkernel.assessment.auditing.summary import summary
 from fairkernel.assessment.render import label_text
 from fairkernel.assessment.report import Report
 from fairkernel.assessment.table import Table
@@ -102,20 +104,7 @@ class Audit:
         return render(self._figures).encode("ascii", "xmlcharrefreplace").decode()
 
     def __repr__(self) -> str:
-        lines = [f"Audit of {self._figures['n_rows']:,} rows"]
-        for section in self._figures["sections"]:
-            of_class = f", class {section['class']}" if "class" in section else ""
-            line = f"{' x '.join(section['attributes'])}{of_class}: {len(section['groups'])} groups"
-            for comparison in section["comparisons"]:
-                n_under = sum(row["under_four_fifths"] for row in comparison["rows"])
-                line += f", {n_under} under four-fifths of {comparison['reference']}"
-            lines.append(line)
-        lines += [
-            f"{' x '.join(gap['attributes'])}: the widest gap in {gap['metric']} is in class {gap['class']}"
-            for gap in self._figures.get("widest_gaps", [])
-            if gap["class"] is not None
-        ]
-        return "\n".join(lines)
+        return summary(self._figures)
 
     def _table(self, shards: list[Joint], names: tuple[Any, ...]) -> Table:
         pos_label = self._settings.options.pos_label
@@ -136,6 +125,7 @@ class Audit:
                 names,
                 self._report(self._shards, names),
                 None if outcome is None else self._favoured(outcome, names),
+                None if outcome is None or settings.positive_is_favourable else self._report(outcome.shards, names),
                 reference_of(self._references, names),
                 settings.level,
                 settings.weights_are,
@@ -143,14 +133,16 @@ class Audit:
             for names in self.keys()
         ]
         first = sections[0]
+        sample.flag_whole_weights(first.report._sums, settings.weights_are)  # the sections are measured in silence
+        n_pairs = sum(section.n_pairs for section in sections)
         of_classes: Plain = {}
         if first.report.classes:
-            figures = [own for section in sections for own in class_figures(section)]
+            figures = [own for section in sections for own in class_figures(section, n_pairs)]
             gaps = [gap for section in sections for gap in widest_gaps(section)]
             of_classes = {"classes": class_texts(first.report), "widest_gaps": gaps}
             of_classes |= {"positive_label": None, "positive_is_favourable": None, "overall_rate": None}
         else:
-            figures = [section.figures() for section in sections]
+            figures = [section.figures(n_pairs) for section in sections]
         tables = [shard.table for shard in self._shards]
         return {
             "title": settings.title,
@@ -159,6 +151,8 @@ class Audit:
             "n_rows": sum(int(table.sums["rows"].sum()) for table in tables),
             "total": first.report.overall("count"),
             "is_weighted": any((table.sums["weight"] != table.sums["rows"]).any() for table in tables),
+            "weights_are_frequencies": sample.are_frequencies(first.report._sums, settings.weights_are),
+            "has_row_ids": "person_counts" in tables[0].sums,
             "controls": list(map(label_text, tables[0].layout.stratum_columns or ())),
             "n_strata": len(first.report.strata),
             "task": settings.options.task,
@@ -166,12 +160,15 @@ class Audit:
             "positive_is_favourable": settings.positive_is_favourable,
             "cutoff": None if settings.options.cutoff is None else str(settings.options.cutoff),
             "median": None if outcome is None else outcome.median,
+            "median_is_favourable": None if outcome is None else outcome.median_is_favourable,
             "rate": None if outcome is None else outcome.rate,
             "overall_rate": None if first.favoured is None else first.favoured.overall("selection_rate"),
             "metrics": shown_metrics(first.report),
             "min_share": settings.min_share,
             "level": settings.level,
-            **allow_for_number(figures),
+            "n_comparisons": n_pairs,
+            "n_pairs": n_pairs,
+            "tests": tests_used(figures),
             "sections": figures,
             **of_classes,
         }
