@@ -56,9 +56,6 @@ def flag_whole_weights(sums: Sums, weights_are: str) -> None:
         warn_of_whole_weights()
 
 
-require_known_weights = flag_whole_weights
-
-
 def cautious_means(cells: Means, overall_mean: float, overall_variance: float) -> Means:
     """The cells' means, with variances that do not let a few equal values look precise."""
     if overall_variance <= _ROUNDING * overall_mean**2:

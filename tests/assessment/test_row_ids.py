@@ -49,6 +49,11 @@ def test_several_classes():
         assert_allclose(repeated.interval(name), once.interval(name))
 
 
+def test_the_top_scores():
+    once, repeated = (fk.assess(**own).top(share=0.25) for own in (scored(), copied(scored())))
+    assert_allclose(repeated.interval("selection_rate"), once.interval("selection_rate"))
+
+
 def test_regression():
     columns = people() | {"y_pred": scored()["y_score"]}
     once, repeated = (fk.assess(**own, task="regression") for own in (columns, copied(columns)))
