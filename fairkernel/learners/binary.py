@@ -14,7 +14,7 @@ from fairkernel.learners.labelled import ONE_CLASS_ONLY, LabelledLearner, compil
 from fairkernel.learners.labelled import sorted_classes as sorted_classes
 from fairkernel.learners.learner import Learner, Part, Steps
 from fairkernel.learners.logistic import fitted_logistic
-from fairkernel.learners.logistic_trainer import LogisticTrainer
+from fairkernel.learners.logistic_trainer import Designs, LogisticTrainer
 from fairkernel.learners.trainer import Trainer
 from fairkernel.linear.objective import SELECTING_COSTS, Objective
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
@@ -79,13 +79,17 @@ class BinaryLearner(LabelledLearner):
 
     def fit_own(self, part: Part) -> CutoffClassifier:
         """The fit that the user would have made on these rows."""
-        trainer = self.trainer(part)
-        fit = trainer.fit_alone if isinstance(trainer, LogisticTrainer) else trainer.fit
-        models = fit(self.own_costs(part.train.layout.cell_shape))
-        if not models:
+        objective = Objective.priced(
+            self.own_costs(part.train.layout.cell_shape), part.train.table.totals, self.mean_weight
+        )
+        if objective is None:
             raise ValueError(ONE_CLASS_ONLY)
-        classifier: CutoffClassifier = models[0]
-        return classifier
+        if self.logistic is not None:
+            coef = Designs.of(part.train).fit_alone(self.logistic, objective)
+            return self.exporter(part.train.columns, part.front)(coef)
+        cells = part.cells
+        last = self.fit_labels(part, cells.labels, None if cells.weights is None else cells.weights.copy())
+        return self.classifier(part.front, last)
 
 
 class _RefittingTrainer:

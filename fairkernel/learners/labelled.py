@@ -16,6 +16,7 @@ from fairkernel.learners.copies import settings_of
 from fairkernel.learners.folds import Fold
 from fairkernel.learners.learner import Learner, Part
 from fairkernel.learners.logistic import logistic_settings
+from fairkernel.learners.routing import demands_weights
 from fairkernel.linear.newton import LogisticSettings
 
 ONE_CLASS_ONLY = "y has one class only in the rows that the estimator is trained on. With few rows, use cv=None."
@@ -83,6 +84,8 @@ class LabelledLearner:
         self, part: Part, labels: Array, weights: Array | None, changes: dict[str, Any] | None = None
     ) -> Any:
         """The last step, fitted to `labels`, which are positions in `outcomes`."""
+        if weights is None and demands_weights(self.learner.last):
+            weights = np.ones(len(labels))
         if self._gets_places:
             return self._fit_places(part, labels, weights, changes)
         try:

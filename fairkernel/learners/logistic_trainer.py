@@ -1,16 +1,18 @@
 """The compiled logistic learner, fitted for one set of costs after another."""
 
 import time
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairkernel.arrays import Array
+from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Cells
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.shards import Shards
+from fairkernel.learners.far_rows import FarRows
 from fairkernel.learners.learner import Part
 from fairkernel.linear.design import Design, choose_shift
 from fairkernel.linear.earlier_fits import EarlierFits
@@ -66,25 +68,74 @@ class Designs(NamedTuple):
     shards: Shards[DesignShard]
     shift: Array
     is_sparse: bool
+    far: FarRows | None
 
     @classmethod
     def of(cls, rows: Rows) -> "Designs":
         matrices = as_matrices(rows)
         shift = common_shift(matrices)
         shards = designs_of(matrices, shift)
-        return cls(shards, shift, any(shards.map(_is_sparse).collect()))
+        return cls(shards, shift, any(shards.map(_is_sparse).collect()), FarRows.among(matrices, shards))
+
+    @property
+    def choices(self) -> list[Shards[DesignShard]]:
+        """All the rows, and then the usual ones if some lie far out."""
+        return [self.shards] if self.far is None else [self.shards, self.far.usual]
+
+    def newton(self, settings: LogisticSettings) -> Newton:
+        return Newton(settings, self.shift, self.is_sparse)
+
+    def best_fit(self, fits: Sequence[Callable[[], Array]], targets: Array, *, is_own: bool) -> Array:
+        """Of one fit on each of the `choices`. The other arguments are as in `FarRows.better_fit`."""
+        with serial_blas():
+            return fits[0]() if self.far is None else self.far.better_fit(fits[0], fits[1], targets, is_own=is_own)
+
+    def fit_alone(self, settings: LogisticSettings, objective: Objective) -> Array:
+        """The weights and intercept for X itself, where no other fit follows that could share a Hessian."""
+
+        def fit(shards: Shards[DesignShard]) -> Array:
+            newton = self.newton(settings)
+            return newton.original(newton.fit(SummedLoss(shards, objective), None, LOSS_PRECISION))
+
+        return self.best_fit([partial(fit, shards) for shards in self.choices], objective.targets, is_own=True)
 
 
 def _scored(shard: DesignShard, coef: Array) -> tuple[Cells, Array]:
-    return shard.cells, shard.design.margins(coef)
+    return shard.cells, shard.design.unshifted_margins(coef)
 
 
 def _measure(scored: tuple[Cells, Array], function: Callable[..., Array], *arguments: Any) -> Array:
     return function(*scored, *arguments)
 
 
+class _Series:
+    """Fits on the same rows. Each starts where the earlier ones suggest."""
+
+    def __init__(self, newton: Newton, shards: Shards[DesignShard], table: CellTable, mean_weight: float) -> None:
+        self._newton = newton
+        self._shards = shards
+        totals = table.totals
+        lightest = totals[totals > 0].min() / totals.sum()
+        n_rows = max(table.n_rows, totals.sum())
+        loosest = _LOOSEST_PRECISION * min(n_rows / (_AMPLE_ROWS_PER_COLUMN * newton.size), 1.0) ** 2
+        self._precision = max(min(_PRECISION_PER_SHARE * float(lightest), loosest), _PLAIN_PRECISION)
+        self._plain_precision = float(np.clip(_PLAIN_PRECISION_IN_ROWS / n_rows, LOSS_PRECISION, _PLAIN_PRECISION))
+        self._earlier = EarlierFits(totals, mean_weight)
+
+    def fit(self, objective: Objective) -> Array:
+        """The weights and intercept for X itself."""
+        loss = SummedLoss(self._shards, objective)
+        if self._earlier:
+            start = self._earlier.predict(objective)
+            parameters = self._newton.fit_roughly(loss, start, self._precision, _LEEWAY_IF_FAR)
+        else:
+            parameters = self._newton.fit_roughly(loss, None, self._plain_precision)
+        self._earlier.add(objective, parameters)
+        return self._newton.original(parameters)
+
+
 class LogisticTrainer:
-    """Each fit starts where the earlier ones suggest. `export` wraps its weights and intercept."""
+    """`export` wraps a fit's weights and intercept."""
 
     log_odds = True
 
@@ -95,57 +146,38 @@ class LogisticTrainer:
         self._export = export
         self._mean_weight = mean_weight
         self._totals = part.train.table.totals
-        designs = Designs.of(part.train)
-        self._shift = designs.shift
-        self.train = designs.shards
-        self.newton = Newton(settings, designs.shift, designs.is_sparse)
-        lightest = self._totals[self._totals > 0].min() / self._totals.sum()
-        n_rows = max(part.train.table.n_rows, self._totals.sum())
-        loosest = _LOOSEST_PRECISION * min(n_rows / (_AMPLE_ROWS_PER_COLUMN * self.newton.size), 1.0) ** 2
-        self._precision = max(min(_PRECISION_PER_SHARE * float(lightest), loosest), _PLAIN_PRECISION)
-        self._plain_precision = float(np.clip(_PLAIN_PRECISION_IN_ROWS / n_rows, LOSS_PRECISION, _PLAIN_PRECISION))
-        self._earlier = EarlierFits(self._totals, mean_weight)
+        self._designs = designs = Designs.of(part.train)
+        self._series = [
+            _Series(designs.newton(settings), shards, part.train.table, mean_weight) for shards in designs.choices
+        ]
+        self._delivered = EarlierFits(self._totals, mean_weight)
         self._scored: Shards[tuple[Cells, Array]] | None = None
         self.fit_seconds: list[float] = []
 
     @cached_property
-    def measured(self) -> Shards[DesignShard]:
+    def _measured(self) -> Shards[DesignShard]:
         is_training = self._part.measured is self._part.train
-        return self.train if is_training else designs_of(self._part.measured, self._shift)
+        return self._designs.shards if is_training else designs_of(self._part.measured, self._designs.shift)
 
     def fit(self, costs: Array) -> list[CutoffClassifier]:
         objective = Objective.priced(costs, self._totals, self._mean_weight)
         if objective is None:
             return []
-        self.parameters = self._solve(objective)
+        self._coef = self._solve(objective)
         self._scored = None
-        return [self._export(self.newton.original(self.parameters))]
-
-    def fit_alone(self, costs: Array) -> list[CutoffClassifier]:
-        """`fit`, where no other follows that could share the cost of a Hessian of all rows."""
-        objective = Objective.priced(costs, self._totals, self._mean_weight)
-        if objective is None:
-            return []
-        with serial_blas():
-            parameters = self.newton.fit(SummedLoss(self.train, objective), None, LOSS_PRECISION)
-        return [self._export(self.newton.original(parameters))]
+        return [self._export(self._coef)]
 
     def _solve(self, objective: Objective) -> Array:
-        if (known := self._earlier.recall(objective)) is not None:
+        if (known := self._delivered.recall(objective)) is not None:
             return known
         started = time.perf_counter()
-        loss = SummedLoss(self.train, objective)
-        with serial_blas():
-            if self._earlier:
-                start = self._earlier.predict(objective)
-                parameters = self.newton.fit_roughly(loss, start, self._precision, _LEEWAY_IF_FAR)
-            else:
-                parameters = self.newton.fit_roughly(loss, None, self._plain_precision)
+        fits = [partial(series.fit, objective) for series in self._series]
+        coef = self._designs.best_fit(fits, objective.targets, is_own=not self._delivered)
         self.fit_seconds.append(time.perf_counter() - started)
-        self._earlier.add(objective, parameters)
-        return parameters
+        self._delivered.add(objective, coef)
+        return coef
 
     def measure(self, function: Callable[..., Array], *arguments: Any) -> Array:
         if self._scored is None:
-            self._scored = self.measured.map(_scored, self.newton.coef(self.parameters))
+            self._scored = self._measured.map(_scored, self._coef)
         return np.asarray(self._scored.total(_measure, function, *arguments))

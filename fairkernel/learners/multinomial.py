@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -63,7 +64,7 @@ class MultinomialFits:
     def __init__(self, settings: LogisticSettings, rows: Rows) -> None:
         self._settings = settings
         self._designs = Designs.of(rows)
-        self._solvers: dict[int, Multinomial] = {}
+        self._solvers: dict[int, list[Multinomial]] = {}  # by the number of classes, one for each choice of rows
 
     def sibling(self) -> "MultinomialFits":
         """Another series of fits, on the same copy of the rows."""
@@ -77,9 +78,16 @@ class MultinomialFits:
         `targets` is (n_cells, k). Some row must teach each class, or its intercept would have no optimum.
         """
         n_classes = targets.shape[1]
-        if n_classes not in self._solvers:
-            self._solvers[n_classes] = Multinomial(self._settings, self._designs.shift, self._designs.is_sparse)
-        coef = self._solvers[n_classes].fit(
-            _SummedSoftmax(self._designs.shards, np.ascontiguousarray(targets)), LOSS_PRECISION
-        )
+        designs = self._designs
+        is_first = n_classes not in self._solvers
+        if is_first:
+            self._solvers[n_classes] = [
+                Multinomial(self._settings, designs.shift, designs.is_sparse) for _ in designs.choices
+            ]
+
+        def fit(solver: Multinomial, shards: Shards[DesignShard]) -> Array:
+            return solver.fit(_SummedSoftmax(shards, np.ascontiguousarray(targets)), LOSS_PRECISION)
+
+        fits = [partial(fit, *pair) for pair in zip(self._solvers[n_classes], designs.choices, strict=True)]
+        coef = designs.best_fit(fits, targets, is_own=is_first)
         return np.diff(coef, axis=0) if n_classes == 2 else coef

@@ -90,6 +90,12 @@ def _names_weights(estimator: Any) -> bool:
     return SAMPLE_WEIGHT in inspect.signature(estimator.fit).parameters
 
 
+def demands_weights(estimator: Any) -> bool:
+    """Whether its `fit` cannot be called without them."""
+    parameter = inspect.signature(estimator.fit).parameters.get(SAMPLE_WEIGHT)
+    return parameter is not None and parameter.default is parameter.empty
+
+
 def _reads_keywords(estimator: Any) -> bool:
     """Whether `fit` has a `**kwargs` that its code looks at. One that it never reads would drop the weights."""
     fit = inspect.unwrap(estimator.fit)

@@ -195,6 +195,10 @@ class Design(Sized):
         check_columns(sum(self.run(lambda span, rows: row_margins(rows, coef, out[span]))))
         return out
 
+    def unshifted_margins(self, coef: Array) -> Array:
+        """For coefficients of X itself."""
+        return self.margins(np.append(coef[:-1], coef[-1] + self.shift @ coef[:-1]))
+
     def total(self, work: Callable[[slice, Rows, Array], int], size: int) -> Array:
         """The sum of the vectors that `work` fills, one per block."""
 

@@ -81,6 +81,11 @@ class Objective:
         """The weights, negative where the learner is not to select."""
         return np.where(self.labels, self.weights, -self.weights)
 
+    @property
+    def targets(self) -> Array:
+        """(n_cells, 2): the weight with which a cell teaches each label."""
+        return np.asarray(np.maximum(np.outer(self.signed_weights, [-1.0, 1.0]), 0.0))
+
     def row_labels(self, cells: Cells) -> Array:
         return np.asarray(self.labels.ravel().astype(np.int8).take(cells.codes))
 

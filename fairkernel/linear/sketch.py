@@ -6,7 +6,7 @@ import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.features import is_sparse
-from fairkernel.linear.design import Design, full_columns
+from fairkernel.linear.design import Design
 
 _GOLDEN_FRACTION = 0.6180339887498949  # its multiples spread evenly, and stand in for random numbers
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # 2 ** 64 times that fraction
@@ -14,6 +14,7 @@ _ROUNDED_BITS = np.uint64(20)  # the last bits of a sum may depend on where its 
 RANGE_ROWS = 128  # enough to judge a column's range
 _FAR = 30.0  # in ranges of a column. One row out there has the curvature of 20,000 ordinary ones
 _TYPICAL_RANK = 0.9  # many columns add up to more than one range, so far is judged against this quantile too
+_RANGE_PER_DISTANCE = 3.0  # the typical distance of a normal column is then about the range of its sample
 _FAR_BEYOND_TYPICAL = 10.0  # which sums of ordinary columns never reach
 
 
@@ -26,7 +27,7 @@ def _direction(n_columns: int) -> Array:
 def row_draws(design: Design) -> Array:
     """(n,): a number from 0 to 1 that depends on the row's values alone, so that samples ignore the order of rows."""
     direction = np.sin(_direction(design.n_columns))  # so that no two sets of 0/1 columns have the same sum
-    keys = design.margins(np.append(direction, direction @ design.shift + np.pi))
+    keys = design.unshifted_margins(np.append(direction, np.pi))
     return np.asarray(((keys.view(np.uint64) >> _ROUNDED_BITS) * _HASH_FACTOR) * 2.0**-64)
 
 
@@ -54,7 +55,7 @@ class UsualRange(NamedTuple):
 
     def far_rows(self, design: Design) -> Array:
         """The positions of rows that lie so far from the rest that one of them could pin a coefficient."""
-        distances = design.margins(np.append(self.direction, self.direction @ design.shift - self.centre))
+        distances = design.unshifted_margins(np.append(self.direction, -self.centre))
         return np.flatnonzero(np.abs(distances) > self.reach)
 
 
@@ -63,12 +64,15 @@ def _ranked(values: Array, share: float) -> float:
 
 
 def _ranges(sample: Any) -> Array:
-    """Of each column. A full one leaves out its highest and lowest value, which may be outliers themselves."""
+    """Of each column, from the entries that differ from its median. The furthest tenth may be outliers themselves."""
+    ranges = np.zeros(sample.shape[1])
+    columns: Array | slice = slice(None)
     if is_sparse(sample):
-        ranges = np.asarray(abs(sample).max(axis=0).toarray().ravel(), float)
-        columns, values = full_columns(sample)  # these may lie far from zero
-        ranges[columns] = _ranges(values)
-        return ranges
+        columns = np.flatnonzero(np.bincount(sample.indices, minlength=len(ranges)) > 1)
+        sample = sample[:, columns].toarray()
     ordered = np.sort(sample.astype(float), axis=0)
-    trim = int(len(ordered) >= RANGE_ROWS)
-    return np.asarray(ordered[-1 - trim] - ordered[trim])
+    distances = np.sort(np.abs(ordered - ordered[len(ordered) // 2]), axis=0)
+    n_different = np.count_nonzero(distances, axis=0)
+    n_beyond = np.ceil((1 - _TYPICAL_RANK) * n_different).astype(int)
+    ranges[columns] = _RANGE_PER_DISTANCE * distances[-1 - n_beyond, np.arange(distances.shape[1])]
+    return ranges

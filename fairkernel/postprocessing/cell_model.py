@@ -22,12 +22,10 @@ from fairkernel.learners.learner import Part
 from fairkernel.learners.logistic import fitted_logistic
 from fairkernel.learners.logistic_trainer import Designs
 from fairkernel.learners.problem import Problem
-from fairkernel.linear.newton import LOSS_PRECISION, LogisticSettings, Newton
+from fairkernel.linear.newton import LogisticSettings
 from fairkernel.linear.objective import Objective
-from fairkernel.linear.summed_loss import SummedLoss
 from fairkernel.rules.cutoff_classifier import CutoffClassifier, Visit, front_and_last
 from fairkernel.rules.offset_classifier import OffsetClassifier
-from fairkernel.support.threads import serial_blas
 
 _MOST_CHANCES = 1 << 28  # rows times cells in a model of the cells, for each shard: 2 GB
 _LEAST_CHANCE = 1e-30  # where a tree rules out a whole label, its groups share that label evenly
@@ -166,10 +164,7 @@ def _logistic_cells(template: Any, settings: LogisticSettings, part: Part, known
             continue
         cell_numbers = np.arange(totals.size)
         objective = Objective(labels=cell_numbers == cell, weights=np.isin(cell_numbers, [largest, cell]) * 1.0)
-        newton = Newton(settings, designs.shift, designs.is_sparse)
-        with serial_blas():
-            parameters = newton.fit(SummedLoss(designs.shards, objective), None, LOSS_PRECISION)
-        coefs[row] = newton.original(parameters)
+        coefs[row] = designs.fit_alone(settings, objective)
     if len(coefs) == 2:  # scikit-learn keeps one row for two classes
         coefs = coefs[1:] - coefs[:1]
     return fitted_logistic(template, coefs, part.train.columns, np.arange(len(known_cells)))

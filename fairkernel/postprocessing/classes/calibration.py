@@ -15,6 +15,7 @@ from fairkernel.support.threads import map_blocks, row_blocks
 
 _PRIOR_ROWS = 1.0  # the pull toward the scores as they are, which keeps a tiny or separable part's scaling finite
 _WIDEST_SPREAD = 5.0  # logits whose standard deviation is larger are in another unit, and are shrunk to it first
+_FURTHEST_SPREAD = 10.0  # times the geometric mean over the rows, which outliers hardly move
 _LARGEST_STEP = 2.0  # in logits; Newton's method overshoots from overconfident scores
 _SETTLED = 2e-3  # of log loss per row: a step that gains less leaves about its square to gain
 _MOST_STEPS = 30
@@ -37,7 +38,12 @@ def calibrated(logits: Array, parts: Array, scalings: Array) -> Array:
 def fit_scalings(logits: PlacedRows) -> Array:
     """The scalings of least log loss, by Newton's method in all parts at once."""
     n_cells = logits.cells_per_part
-    spread = float(np.sqrt(max(logits.total(_variance), 0.0)))
+    variances, logarithms, largest = zip(*logits.map(_spreads).collect(), strict=True)
+    most_variance = _FURTHEST_SPREAD**2 * np.exp(sum(logarithms))
+    if max(largest) > most_variance:  # one such row on the wrong side would hold the factor at 0
+        logits = logits.with_values(_pulled_in, most_variance)
+        variances, _, _ = zip(*logits.map(_spreads).collect(), strict=True)
+    spread = float(np.sqrt(max(sum(variances), 0.0)))
     units = np.append(np.ones(n_cells), max(spread, 1.0))  # how far each parameter moves a logit
     start = np.append(np.zeros(n_cells), _WIDEST_SPREAD / max(spread, _WIDEST_SPREAD))
     prior = _PRIOR_ROWS / logits.n_rows * units**2
@@ -58,11 +64,20 @@ def fit_scalings(logits: PlacedRows) -> Array:
     return scalings
 
 
-def _variance(logits: Array, placed: Placed) -> float:
-    """These rows' share of the mean variance of the logits within a row."""
+def _row_variances(logits: Array) -> Array:
     n_cells = logits.shape[1]
-    variances = np.einsum("ij,ij->i", logits, logits) / n_cells - (np.einsum("ij->i", logits) / n_cells) ** 2
-    return float(variances @ placed.weights)
+    return np.asarray(np.einsum("ij,ij->i", logits, logits) / n_cells - (np.einsum("ij->i", logits) / n_cells) ** 2)
+
+
+def _spreads(logits: Array, placed: Placed) -> tuple[float, float, float]:
+    """Of the logits within a row: these rows' shares of the mean variance and of its mean logarithm, and the most."""
+    variances = _row_variances(logits)
+    logarithms = np.log(np.maximum(variances, 1.0))
+    return float(variances @ placed.weights), float(logarithms @ placed.weights), float(variances.max())
+
+
+def _pulled_in(logits: Array, parts: Array, most_variance: float) -> Array:
+    return np.asarray(logits * np.sqrt(most_variance / np.maximum(_row_variances(logits), most_variance))[:, None])
 
 
 def _derivatives(logits: Array, placed: Placed, scalings: Array) -> Array:
