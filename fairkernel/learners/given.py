@@ -8,11 +8,14 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.learners.classes import method_for_classes
 from fairkernel.rules.cutoff_classifier import CutoffClassifier, front_and_last
+from fairkernel.rules.native_boosters import BOOSTER, booster_classes, is_native_booster
 from fairkernel.rules.offset_classifier import OffsetClassifier
 from fairkernel.support.errors import listing
 
 
 def given_method(model: Any) -> str:
+    if is_native_booster(model):
+        return BOOSTER
     return next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), "predict")
 
 
@@ -23,17 +26,20 @@ def given_scorer(model: Any, outcomes: Array) -> tuple[CutoffClassifier, float]:
     """
     method = given_method(model)
     negative, positive = outcomes.tolist()
-    classes = list(getattr(model, "classes_", [0, 1]))
+    own = model_classes(model)
+    classes = own or [0, 1]
     if set(classes) not in ({negative, positive}, {0, 1}):
         raise ValueError(
             f"The fitted estimator's classes, {listing(list(map(str, classes)))}, are not the labels of y."
         )
-    is_backwards = hasattr(model, "classes_") and classes == [positive, negative]
+    is_backwards = own == [positive, negative]
     labels = (classes[0], classes[1]) if method == "predict" else (0, 1)
     return CutoffClassifier(model, method, 0.0, labels), -1.0 if is_backwards else 1.0
 
 
 def model_classes(model: Any) -> list[Any] | None:
+    if is_native_booster(model):
+        return booster_classes(model)
     classes = getattr(model, "classes_", None)
     return None if classes is None else list(np.asarray(classes).tolist())
 

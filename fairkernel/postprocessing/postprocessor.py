@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 
 from fairkernel.arrays import Array
@@ -37,6 +38,7 @@ from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.rules.draws import Chances, Judged, decide
 from fairkernel.rules.given_cutoffs import GivenCutoffs
 from fairkernel.rules.lottery import study_lottery
+from fairkernel.rules.native_boosters import is_native_booster
 from fairkernel.rules.row_sample import sample_rows
 from fairkernel.support.arguments import flag, seed
 from fairkernel.support.errors import warn
@@ -54,7 +56,8 @@ class FairPostprocessor(ConstrainedClassifier):
         None is L2 logistic regression. With "precomputed", X is the score itself. For several classes it has a
         column of probabilities or log-odds for each, in sorted order or named by the labels.
     prefit : bool
-        The estimator is fitted already, as a `FrozenEstimator` is. Give `fit` rows that it has not seen.
+        The estimator is fitted already, as a `FrozenEstimator` is. Give `fit` rows that it has not seen. It may also
+        be LightGBM's or XGBoost's own `Booster`.
     cv : "auto", float, int, splitter or None
         The rows that the cut-offs are chosen and measured on, as `validation` in `ExponentiatedGradient`. With
         several folds, each fold's model is kept and they vote, so the model delivered is the one measured.
@@ -225,7 +228,11 @@ class FairPostprocessor(ConstrainedClassifier):
         if isinstance(self.estimator, str) or (is_prefit and self.estimator is None):
             return None
         if is_prefit:
-            return Learner(FrozenEstimator(self.estimator), None, fit_params)
+            # A model from outside scikit-learn, such as a Booster, has no settings that could be read.
+            described = self.estimator if hasattr(self.estimator, "__sklearn_tags__") else DummyClassifier()
+            return Learner(FrozenEstimator(described), None, fit_params)
+        if is_native_booster(self.estimator):
+            raise TypeError("A Booster is fitted already, so it needs prefit=True.")
         return Learner(or_logistic(self.estimator), model_seed, fit_params)
 
     def _solve(self, arguments: RowArguments, learner: Learner | None, model_seed: int) -> PostResult:

@@ -11,6 +11,7 @@ from fairkernel.data.columns import frozen, row_count
 from fairkernel.data.features import rows_for, spare_copy
 from fairkernel.data.fitted_columns import fitted_columns
 from fairkernel.linear.design import numeric_matrix, visit_margins
+from fairkernel.rules.native_boosters import BOOSTER, booster_scores
 from fairkernel.support.stored import State, Stored
 
 Visit = Callable[[int, slice, Array], Any]  # gets a scorer's position, a block of the rows, and their scores
@@ -26,7 +27,8 @@ class CutoffClassifier(Stored):
     learner : fitted estimator or None
         Without one, every score is 0.
     method : str
-        The learner's method that gives the score, or "linear" for its `coef_` and `intercept_`.
+        The learner's method that gives the score, "linear" for its `coef_` and `intercept_`, or "booster" for the
+        predictions of LightGBM's or XGBoost's own `Booster`.
     cutoff : float
         Rows that score above it are selected.
     labels : tuple
@@ -70,7 +72,7 @@ class CutoffClassifier(Stored):
         return self.as_probabilities(self.scores(X))
 
     def as_probabilities(self, scores: Array) -> Array:
-        return scores if self.method == "predict_proba" else np.asarray(expit(scores))
+        return scores if self.method in ("predict_proba", BOOSTER) else np.asarray(expit(scores))
 
     def predict(self, X: Any) -> Array:
         """1 for each selected row, else 0."""
@@ -135,7 +137,11 @@ def front_and_last(learner: Any) -> tuple[list[Any], Any]:
 
 
 def _learner_scores(scorer: CutoffClassifier, features: Any) -> Array:
-    output = np.asarray(getattr(scorer.last_step, scorer.method)(rows_for(scorer.last_step, features)))
+    last = scorer.last_step
+    if scorer.method == BOOSTER:
+        output = booster_scores(last, features, as_log_odds=False)
+    else:
+        output = np.asarray(getattr(last, scorer.method)(rows_for(last, features)))
     if scorer.method == "predict":
         scores = _prediction_scores(output.reshape(len(output)), scorer.labels)
     elif output.ndim == 2 and output.shape[1] > 1:

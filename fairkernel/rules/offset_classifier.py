@@ -11,6 +11,7 @@ from fairkernel.data.features import rows_for
 from fairkernel.data.fitted_columns import fitted_columns
 from fairkernel.linear.design import numeric_matrix, visit_margins
 from fairkernel.rules.cutoff_classifier import LARGEST_SCORE, checked_scores, front_and_last, transformed
+from fairkernel.rules.native_boosters import BOOSTER, booster_scores
 from fairkernel.support.stored import Stored
 
 _SHARES = ("predict_proba", "predict")  # the methods whose scores add up to 1 in each row
@@ -24,7 +25,8 @@ class OffsetClassifier(Stored):
     learner : fitted estimator or None
         Without one, every score is 0.
     method : str
-        The learner's method that gives the scores, or "linear" for its `coef_` and `intercept_`.
+        The learner's method that gives the scores, "linear" for its `coef_` and `intercept_`, or "booster" for the
+        log-odds of LightGBM's or XGBoost's own `Booster`.
     offsets : array of shape (n_classes,)
         In the sorted order of the classes.
     labels : tuple
@@ -78,7 +80,10 @@ def _learner_scores(model: OffsetClassifier, features: Any, labels: list[Any]) -
     features = rows_for(last, features)
     if model.method == "predict":
         return _one_hot(np.asarray(last.predict(features)), labels)
-    output = _margins(last, features) if model.method == "linear" else getattr(last, model.method)(features)
+    if model.method == BOOSTER:
+        output = booster_scores(last, features, as_log_odds=True)
+    else:
+        output = _margins(last, features) if model.method == "linear" else getattr(last, model.method)(features)
     scores = checked_scores(np.asarray(output, float).reshape(len(output), -1), model.method)
     if scores.shape[1] == 1 and len(labels) == 2:  # the log-odds of the second
         scores = np.column_stack([-scores / 2, scores / 2])
