@@ -130,7 +130,7 @@ class ExponentiatedGradient(MetaEstimatorMixin, Estimator):
     status_ : str
         "converged", "max_iter" or "infeasible".
     best_gap_ : float
-        The optimality gap. It is not a gap between groups.
+        The `optimality_gap_` of `model_`: an estimate, and no bound. It is not a gap between groups.
     best_iter_, last_iter_ : int
         Both are the number of the last iteration, counting from 0.
     n_oracle_calls_ : int

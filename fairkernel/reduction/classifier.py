@@ -154,7 +154,9 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         have the axes (`strata_`, `groups_`, label) and are positive where the learner is taught to select. With
         several classes they have a first axis, the chosen class, and are highest for the class that is taught most.
     optimality_gap_ : float
-        An estimate of the error that a longer search could save. It is not a gap between groups.
+        An estimate of the error that a longer search could save. It is no bound, since a learner is not an
+        exact optimiser, and it is never finer than a step between the learner's classifiers. So with few rows, or a
+        learner without scores, a converged fit's may be above `precision`. It is not a gap between groups.
     n_fits_, bound_ : int, float
         The learner's fits, and the bound that was used.
     """

@@ -16,7 +16,7 @@ from fairkernel.reduction.driver import Driver, Solve, Solved
 from fairkernel.reduction.oracles import CutoffOracle
 from fairkernel.reduction.pool import CONSTANT, Pool
 from fairkernel.reduction.result import Member, Units
-from fairkernel.reduction.search import Settings, Solution
+from fairkernel.reduction.search import ROUNDING, Settings, Solution
 from fairkernel.reduction.single import seek_single
 from fairkernel.reduction.tidy import with_least_lottery
 
@@ -82,6 +82,21 @@ class DecisionTask:
             budget = 0 if settings.classic else more_fits
             return seek_single(self.oracle, pool, constraints, solution, budget, settings.precision)
         return solution if settings.classic else with_least_lottery(solution, pool, constraints, settings.precision)
+
+    def resolution(self, pool: Pool) -> float:
+        """A learner minimises a smooth loss and not the mistakes, so it can miss by a step between its classifiers.
+
+        Other cut-offs on its scores try the steps next to each fit, which leaves one row's decision. If each fit gives
+        one classifier only, the step is the least by which any two have differed.
+        """
+        total = self.measured.totals.sum()
+        one_row = float(self.measured.squares.sum() / total**2)
+        in_order = pool.means[self.constraints.errors(pool.means).argsort()]
+        steps = np.abs(np.diff(in_order, axis=0)) @ self.constraints.totals.ravel() / total
+        steps = steps[steps > ROUNDING]
+        has_other_cutoffs = len(steps) >= len(pool.asked) + len(self.constraints.constant_means())
+        was_asked_to_move = len(pool.asked) > 1
+        return max(one_row, float(steps.min())) if was_asked_to_move and not has_other_cutoffs else one_row
 
     def members(self, solution: Solution) -> list[Member]:
         return self.oracle.members(solution)

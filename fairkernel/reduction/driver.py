@@ -49,6 +49,9 @@ class Task(Protocol):
     def finish(self, solved: Solved, pool: Pool, settings: Settings, more_fits: int) -> Solution:
         """The solution to deliver. `more_fits` bounds the iterations, those made so far included."""
 
+    def resolution(self, pool: Pool) -> float:
+        """The error by which the learner may miss its best answer unnoticed."""
+
     def members(self, solution: Solution) -> list[Member]: ...
 
     def violation_interval(self, solved: Solved) -> tuple[float, float]: ...
@@ -116,7 +119,7 @@ class Driver:
         return np.asarray(self._pool.means[self._task.constraints.errors(self._pool.means).argmin()])
 
     def result(self, solved: Solved, *, was_stopped: bool = False) -> FitResult:
-        solution = solved.solution
+        solution = replace(solved.solution, gap=self._stated_gap(solved.solution))
         units = self._task.units
         return FitResult(
             members=self._task.members(solution),
@@ -133,6 +136,10 @@ class Driver:
             means=solution.means,
             plain_means=self.plain_means,
         )
+
+    def _stated_gap(self, solution: Solution) -> float:
+        """The search's gap takes each answer of the learner for its best, so it is no finer than those are exact."""
+        return max(solution.gap, min(self._task.resolution(self._pool), solution.error))
 
     def _turn_to(self, constraints: Constraints) -> None:
         if constraints.limits is not self._limits:

@@ -122,6 +122,9 @@ class LossTask:
     def finish(self, solved: Solved, pool: Pool, settings: Settings, more_fits: int) -> Solution:
         return solved.solution
 
+    def resolution(self, pool: Pool) -> float:
+        return 0.0  # a loss changes smoothly with the model
+
     def members(self, solution: Solution) -> list[Member]:
         members = []
         for (call, _), weight in zip(solution.members, solution.weights.tolist(), strict=True):
