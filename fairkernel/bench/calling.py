@@ -1,7 +1,7 @@
 """How the groups reach other people's estimators and functions."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from inspect import Parameter, signature
 from typing import Any
 
@@ -10,7 +10,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from fairkernel.arrays import Array
-from fairkernel.learners.copies import estimators_within
+from fairkernel.learners.arguments import bare_name
+from fairkernel.learners.copies import estimators_within, settings_of
 
 _KEYWORD = "sensitive_features"
 _WRAPPER_LIBRARIES = "sklearn", "imblearn"
@@ -48,6 +49,29 @@ def _group_parameter(function: Callable[..., Any], n_before: int) -> Parameter |
         parameter for parameter in later if parameter.kind in _POSITIONAL and parameter.default is Parameter.empty
     ]
     return next(iter(named + required), None)
+
+
+def takes_groups(function: Callable[..., Any]) -> bool:
+    """After X."""
+    return _group_parameter(function, 1) is not None
+
+
+def speaks_of_columns(estimator: Any) -> bool:
+    """Whether a fairness setting in it, or one that a search tries, needs the columns that the groups come from."""
+    for name, value in _settings_tried(estimator):
+        if bare_name(name) == "intersectional" and not value:
+            return True
+        if bare_name(name) == "reference" and not isinstance(value, str | None):  # text is a joined label
+            return True
+    return False
+
+
+def _settings_tried(estimator: Any) -> Iterator[tuple[str, Any]]:
+    for name, value in settings_of(estimator).items():
+        yield name, value
+        if bare_name(name) in ("param_grid", "param_distributions"):
+            for grid in [value] if isinstance(value, Mapping) else value:
+                yield from ((key, each) for key, tried in grid.items() if isinstance(tried, Iterable) for each in tried)
 
 
 def call_with_groups(function: Callable[..., Any], *arguments: Any, groups: Array) -> Any:

@@ -15,6 +15,7 @@ _COLUMNS = {
     "error": ("error", ".4f"),
     "auc": ("AUC", ".4f"),
 }
+_ANSWERS = {True: "yes", False: "no", None: "n/a"}
 _LONGEST_NOTE = 300  # characters; the records hold the whole text
 
 
@@ -53,11 +54,11 @@ def displays(summary: list[Record], records: list[Record], settings: Record, int
     columns = _COLUMNS | {name: (f"{name.replace('_', ' ')} gap", ".4f") for name in settings["criteria"]}
     tables = []
     for problem in dict.fromkeys(row["problem"] for row in summary):
-        lines = [[label_text(problem), "splits", *(heading for heading, _ in columns.values())]]
+        lines = [[label_text(problem), "splits", *(heading for heading, _ in columns.values()), "needs groups"]]
         for row in summary:
             if row["problem"] == problem:
                 figures = (_figure(row, name, form) for name, (_, form) in columns.items())
-                lines.append([label_text(row["method"]), str(row["splits"]), *figures])
+                lines.append([label_text(row["method"]), str(row["splits"]), *figures, _ANSWERS[row["needs_groups"]]])
         own = [record for record in records if record["problem"] == problem]
         tables.append(Display(lines, _notes(own) + _undefined_gaps(own, settings["criteria"])))
     tables = tables or [Display([["No results."]], [])]

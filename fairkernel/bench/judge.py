@@ -24,6 +24,7 @@ class Rows:
     X: Any
     y: Array  # (n_rows,): 1 for the positive label and 0 for the other
     groups: Array  # (n_rows,)
+    sensitive_features: Any = None  # the groups as the user gave them, in one column or several
 
 
 class Fitted(NamedTuple):
@@ -32,6 +33,7 @@ class Fitted(NamedTuple):
     chances: Callable[[Rows], Array]  # (n_rows,): of a positive decision
     n_fits: int | None = None
     scores: Callable[[Rows], Array] | None = None  # (n_rows,): they rank the rows by risk, which chances do not
+    needs_groups: bool | None = None  # at prediction
 
 
 def error(rows: Rows, chances: Array) -> float:

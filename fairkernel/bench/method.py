@@ -5,7 +5,7 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from fairkernel.bench.calling import call_with_groups, fitter
+from fairkernel.bench.calling import call_with_groups, fitter, speaks_of_columns
 from fairkernel.bench.judge import Fitted, Rows
 from fairkernel.bench.problem import checked_name
 from fairkernel.bench.reading import count_fits, read_model
@@ -40,9 +40,14 @@ class Method:
         self.estimator = estimator
         self.family = name if family is None else family
 
+    def given(self, rows: Rows) -> Rows:
+        # Its own copy of the rows, with the groups in the form that its settings speak of.
+        groups = rows.sensitive_features if speaks_of_columns(self.estimator) else rows.groups
+        return deepcopy(Rows(rows.X, rows.y, groups))
+
     def prepared(self, train: Rows, seed: int) -> Callable[[], Any]:
         # The call to time. It has its own copy of the rows and of the estimator, so it can spoil neither.
-        rows = deepcopy(train)
+        rows = self.given(train)
         if not hasattr(self.estimator, "fit"):
             return partial(call_with_groups, self.estimator, rows.X, rows.y, groups=rows.groups)
         model = fresh_copy(self.estimator)

@@ -34,6 +34,7 @@ class Problem:
         The outcomes. Methods get them as 1 for the positive label and 0 otherwise.
     sensitive_features : array-like of shape (n_rows,) or (n_rows, n_columns)
         Each row's group. Methods get one array of labels; several columns give intersections, as "Female / Black".
+        One whose `intersectional` or `reference` speaks of the columns gets them as they are given here.
     pos_label : object, optional
         The positive label. Labels other than 0/1, -1/1 and booleans need it. Of more than two, it stands against
         the rest.
@@ -55,7 +56,7 @@ class Problem:
             raise ValueError("sensitive_features holds one group only, so there is no gap to measure.")
         if labels.min() == labels.max():
             raise ValueError("y holds one class only, so there is nothing to learn.")
-        self._rows = Rows(X, labels, self.groups[group_codes])
+        self._rows = Rows(X, labels, self.groups[group_codes], sensitive_features)
 
     @classmethod
     def adult(cls, sensitive: str | Sequence[str] = "sex") -> "Problem":
@@ -92,7 +93,10 @@ class Problem:
 
     def _take(self, mask: Any) -> Rows:
         chosen = np.flatnonzero(mask)
-        return Rows(take_rows(self._rows.X, chosen), self._rows.y[chosen], self._rows.groups[chosen])
+        rows = self._rows
+        return Rows(
+            take_rows(rows.X, chosen), rows.y[chosen], rows.groups[chosen], take_rows(rows.sensitive_features, chosen)
+        )
 
     def __repr__(self) -> str:
         return f"<Problem {self.name!r}: {len(self._rows.y):,} rows, {len(self.groups)} groups>"

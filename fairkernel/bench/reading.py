@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from fairkernel.arrays import Array
-from fairkernel.bench.calling import call_with_groups, definer_of, library_of, predicts_as_wrapper
+from fairkernel.bench.calling import call_with_groups, definer_of, library_of, predicts_as_wrapper, takes_groups
 from fairkernel.bench.judge import Fitted, Rows
 from fairkernel.data.columns import library
 from fairkernel.learners.copies import estimators_within
@@ -100,7 +100,7 @@ def _reader(function: Callable[..., Any], transformers: list[Any], source: str) 
             _require_order(rows.X, index, source)  # it may have been sorted in place
         if has_both_labels and np.shape(output)[1:] == (2,):
             output = np.asarray(output)[:, 1]
-        return _one_per_row(output, len(rows.groups), source)
+        return _one_per_row(output, len(rows.y), source)
 
     return read
 
@@ -133,10 +133,14 @@ def read_model(model: Any, n_fits: int | None) -> Fitted:
     if deciding is None:
         if not callable(model):
             raise TypeError(f"A method must give a model with predict, or a function; got a {type(model).__name__}.")
-        return Fitted(_decider(model, [], "The function"), n_fits)
+        return Fitted(_decider(model, [], "The function"), n_fits, needs_groups=takes_groups(model))
+    is_blind = isinstance(final, FairPostprocessor) and not final.use_groups  # it takes the groups, and ignores them
+    needs_groups = takes_groups(getattr(final, deciding)) and not is_blind
+    needs_groups |= any(takes_groups(transformer.transform) for transformer in transformers)
     # AIF360's reduction wraps Fairlearn's, and its predict_proba is the chance of a decision.
     if hasattr(getattr(final, "model_", None), "_pmf_predict") and library_of(final) == "aif360":
-        return Fitted(_decider(final.predict_proba, transformers, "predict_proba"), final.model_.n_oracle_calls_)
+        chances = _decider(final.predict_proba, transformers, "predict_proba")
+        return Fitted(chances, final.model_.n_oracle_calls_, needs_groups=needs_groups)
     scoring = next((name for name in ("decision_function", "predict_proba") if hasattr(final, name)), None)
     scores = None if scoring is None else _reader(getattr(final, scoring), transformers, scoring)
-    return Fitted(_decider(getattr(final, deciding), transformers, deciding), n_fits, scores)
+    return Fitted(_decider(getattr(final, deciding), transformers, deciding), n_fits, scores, needs_groups)

@@ -29,7 +29,8 @@ class Results:
     ----------
     records : list of dict
         One for each problem, split and method, with `seconds`, `peak_mb`, `fits`, `error`, `auc`, each criterion's gap,
-        and the text of any `failure` and first `warning`. What is not known is None.
+        whether the method `needs_groups` at prediction, and the text of any `failure` and first `warning`. What is not
+        known is None.
     settings : dict
         The arguments of `run`.
     environment : dict
@@ -57,7 +58,8 @@ class Results:
                 values = [record[name] for record in own if record[name] is not None]
                 row[name] = statistics.fmean(values) if values else None
                 row[f"{name}_sd"] = statistics.stdev(values) if len(values) > 1 else None
-            rows.append(row)
+            known = [record["needs_groups"] for record in own if record.get("needs_groups") is not None]
+            rows.append(row | {"needs_groups": any(known) if known else None})
         return rows
 
     def to_frame(self, backend: str = "pandas", *, summary: bool = False) -> Any:
@@ -69,7 +71,7 @@ class Results:
         columns: dict[str, Any] = {}
         for name in column_names(rows):
             values = [row[name] for row in rows]
-            columns[name] = values if name in (*_TEXTS, *_COUNTS) else np.array(values, float)
+            columns[name] = values if name in (*_TEXTS, *_COUNTS, "needs_groups") else np.array(values, float)
         return narwhals.from_dict(columns, backend=backend).to_native()  # type: ignore[arg-type]
 
     def to_json(self, path: str | os.PathLike[str] | None = None) -> str:

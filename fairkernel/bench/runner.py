@@ -3,7 +3,6 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -98,7 +97,7 @@ class _Contest:
         return cls(problem, settings, measurable)
 
     def records(self, methods: list[Method], bar: Any) -> Iterator[Record]:
-        blank = dict.fromkeys([*MEASURES, *self.settings.criteria, "failure", "warning"])
+        blank = dict.fromkeys([*MEASURES, *self.settings.criteria, "needs_groups", "failure", "warning"])
         for split in range(self.settings.n_splits):
             split_seed = self.settings.seed_of(split)
             train, test = self.problem.split(self.settings.test_share, split_seed)
@@ -114,17 +113,18 @@ class _Contest:
             method.prepared(train, split_seed)()
         model, seconds, peak_mb = measure.once(method.prepared(train, split_seed))
         fitted = method.read(model)
-        figures = self._judged(fitted, test)
+        figures = self._judged(method, fitted, test)
         if peak_mb is None and is_first:
             peak_mb = measure.traced_peak_mb(method.prepared(train, split_seed))
         self.warm.add(method.name)
-        return {"seconds": seconds, "peak_mb": peak_mb, "fits": fitted.n_fits, **figures}
+        costs = {"seconds": seconds, "peak_mb": peak_mb, "fits": fitted.n_fits}
+        return costs | figures | {"needs_groups": fitted.needs_groups}
 
-    def _judged(self, fitted: Fitted, test: Rows) -> Record:
-        chances = fitted.chances(deepcopy(test))
+    def _judged(self, method: Method, fitted: Fitted, test: Rows) -> Record:
+        chances = fitted.chances(method.given(test))
         figures = {"error": judge.error(test, chances)}
         if fitted.scores is not None:
-            figures["auc"] = judge.auc(test, fitted.scores(deepcopy(test)))
+            figures["auc"] = judge.auc(test, fitted.scores(method.given(test)))
         return figures | {name: judge.gap(name, test, chances, self.settings.compare) for name in self.criteria}
 
 
