@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import sklearn
@@ -13,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import estimator_checks_generator, parametrize_with_checks
 
 import fairkernel as fk
+from tests.helpers import ROOT
 from tests.reference import moments as naive
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairkernel.FairnessWarning")
@@ -85,24 +88,30 @@ class Postprocessor(WithGroups, fk.FairPostprocessor):
         return super().predict(X, sensitive_features=groups_of(X))
 
 
-def expected_failures(estimator):
-    failures = {"check_supervised_y_2d": "A one-column y is accepted like any other container, without a warning."}
-    if isinstance(estimator, OneModel):
-        failures["check_classifiers_train"] = "The risk is cut at cutoff_, as in FixedThresholdClassifier, not at 0.5."
-        for form in ("dense", "sparse"):
-            failures[f"check_sample_weight_equivalence_on_{form}_data"] = "The risk is smoothed by the effective rows."
-    if isinstance(estimator, Postprocessor):
-        for form in ("dense", "sparse"):
-            failures[f"check_sample_weight_equivalence_on_{form}_data"] = "Bands of several classes count rows."
-    return failures
+CHECKED = [OneModel(), Reduction(), Regressor(max_loss=1e9), Reweigher(), Sampler(), Postprocessor()]
 
 
-@parametrize_with_checks(
-    [OneModel(), Reduction(), Regressor(max_loss=1e9), Reweigher(), Sampler(), Postprocessor()],
-    expected_failed_checks=expected_failures,
-)
-def test_estimator_checks(estimator, check):
+def documented_failures():
+    """The reason for each (class, check) in the docs' table."""
+    lines = (ROOT / "docs" / "integrations.md").read_text().splitlines()
+    rows = (line.replace("`", "").strip("| ").split(" | ") for line in lines if line.startswith("| `check_"))
+    return {pair: why for checks, kinds, why in rows for pair in product(kinds.split(", "), checks.split(", "))}
+
+
+def names_of(estimator, check):
+    return type(estimator).__bases__[-1].__name__, check.func.__name__
+
+
+@parametrize_with_checks(CHECKED)
+def test_estimator_checks(estimator, check, request):
+    if why := documented_failures().get(names_of(estimator, check)):
+        request.applymarker(pytest.mark.xfail(reason=why, strict=True))
     check(estimator)
+
+
+def test_the_docs_list_only_checks_that_are_run():
+    run = {names_of(*pair) for estimator in CHECKED for pair in estimator_checks_generator(estimator)}
+    assert documented_failures().keys() <= run
 
 
 class BinaryPostprocessor(Postprocessor):
@@ -135,8 +144,8 @@ def test_a_row_keeps_its_group(blobs, rng):
 def test_the_constraint_binds_in_the_checks(blobs, kind):
     free = kind(tolerance=1.0).fit(*blobs)
     bound = kind().fit(*blobs)
-    assert free.violation_ > 3 * bound.tolerance
-    assert bound.violation_ == pytest.approx(bound.tolerance, abs=1e-6)
+    assert free.violation_ > 0.03
+    assert bound.violation_ == pytest.approx(0.01, abs=1e-6)
 
 
 def test_the_sampler_and_the_reweigher_have_work_to_do_in_the_checks(blobs):
