@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -149,9 +150,10 @@ def test_bagging_follows_the_seed(booster, biased):
 def stopping(form, X, y):
     settings = {"n_estimators": 400, "learning_rate": 0.3}
     fit = {"eval_set": [(X, y)]}
+    by_name = {"eval_X": X, "eval_y": y} if "eval_X" in signature(light().fit).parameters else fit  # from LightGBM 4.7
     return {
         "setting": (light(early_stopping_rounds=5, **settings), fit),
-        "callback": (light(**settings), {"eval_X": X, "eval_y": y, "callbacks": [lightgbm.early_stopping(5)]}),
+        "callback": (light(**settings), by_name | {"callbacks": [lightgbm.early_stopping(5)]}),
         "xgboost": (extreme(early_stopping_rounds=5, **settings), fit | {"verbose": False}),
         "xgboost callback": (extreme(callbacks=[xgboost.callback.EarlyStopping(rounds=5)], **settings), fit),
     }[form]

@@ -15,6 +15,7 @@ from fairkernel.data.dask.tasks import (
     Uneven,
     sent_once,
 )
+from fairkernel.support.versions import require_supported
 
 
 def any_dask(*values: Any) -> bool:
@@ -32,6 +33,7 @@ def _title(name: str, key: Any) -> str:
 
 def collections_among(arguments: dict[str, Any]) -> dict[str, Any]:
     """The arguments that are given, with each entry of a dict of columns under a title of its own."""
+    require_supported("dask")  # all work on Dask starts here
     collections = {}
     for name, value in arguments.items():
         if is_mapping(value) and value:
