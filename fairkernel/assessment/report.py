@@ -69,6 +69,7 @@ class Report(OutputViews, IntervalViews, Disparities, ScoreViews):
         """
         values = self._values(metric, STRATA)
         self._flag_undefined(metric, np.isnan(values), within_strata=False)
+        self._flag_tied_median(metric)
         return np.asarray(values[0].copy())
 
     def by_stratum(self, metric: MetricLike) -> Array:

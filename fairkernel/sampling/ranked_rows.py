@@ -91,6 +91,7 @@ class RankedRows:
         tables = {number: summary.table for number, summary in summaries.items()}
         first, *others = summaries.values()
         total = sum((other.table for other in others), first.table)
+        total.warn_of_measurements()
         if to_check := [summary.to_check for summary in summaries.values() if summary.to_check is not None]:
             check_scores(to_check, total.layout)
         return cls(shards, for_passes, tables, total, first.first_label, first.has_class_scores, labels, seed)

@@ -65,6 +65,7 @@ def reweigh(
     }
     shards = read_shards(_read, columns, pos_label, labels_of_all(y, pos_label), for_per_row=True)
     table: CellTable = shards.total(_table)
+    table.warn_of_measurements()
     expected = expected_sizes(table.totals, strength)
     require_rows(table.totals, expected, table.layout)
     return shards.per_row(_weights, table.layout, table.means(expected))

@@ -69,6 +69,8 @@ def test_measurements_on_dask_in_a_repair_and_as_strata():
         fk.assess(array.from_array(TRUTH, 20), sensitive_features=array.from_array(AGES, 20))
     with pytest.warns(fk.FairnessWarning, match="Bin it"):
         fk.ScoreRepair().fit(SCORES, sensitive_features=AGES)
+    with pytest.warns(fk.FairnessWarning, match="Bin it"):
+        fk.massage(TRUTH, TRUTH + SCORES, sensitive_features=AGES)
     with pytest.warns(fk.FairnessWarning, match="control_features.*Bin it"):
         fk.assess(TRUTH, sensitive_features=SEX, control_features=AGES)
 
