@@ -16,12 +16,14 @@ from fairkernel.data.columns import frozen
 from fairkernel.data.features import stacked_rows
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.shards import Shards
+from fairkernel.linear.design import strided_sample
 from fairkernel.linear.sketch import RANGE_ROWS, UsualRange, drawn_rows, row_draws
 from fairkernel.linear.summed_loss import DesignShard
 
 Fit = Callable[[], Array]  # gives the weights and intercept for X itself: one row, or a row for each class
 
 _CANDIDATE_ROWS = 8 * RANGE_ROWS  # so that the sample is full even if rows repeat
+_FAR = 10.0  # in ranges of a column, so that -99 counts in a standardised one. A false alarm costs only a fit
 _NEGLIGIBLE = 0.005  # of the Brier score. That is about the search's default precision
 
 
@@ -33,9 +35,13 @@ class FarRows(NamedTuple):
     @classmethod
     def among(cls, matrices: Rows, designs: Shards[DesignShard]) -> "FarRows | None":
         """None if there are none. Neither the rows' order nor their repeats change the answer."""
+        # A sample by position is much quicker to draw, and with half the reach it rules most data out.
+        roughly = UsualRange.of(stacked_rows(matrices.shards.map(_strided).collect()), _FAR)
+        if not designs.map(_far_positions, roughly._replace(reaches=roughly.reaches / 2)).total(len):
+            return None
         draws, samples = zip(*matrices.shards.map(_lowest_draws, designs).collect(), strict=True)
         _, firsts = np.unique(np.concatenate(draws), return_index=True)
-        usual_range = UsualRange.of(stacked_rows(list(samples))[firsts[:RANGE_ROWS]])
+        usual_range = UsualRange.of(stacked_rows(list(samples))[firsts[:RANGE_ROWS]], _FAR)
         positions = designs.map(_far_positions, usual_range).keep()
         return cls(positions, designs, designs.map(_without, positions)) if positions.total(len) else None
 
@@ -51,6 +57,10 @@ class FarRows(NamedTuple):
         with_them = fit_whole()
         their_score, _ = self.whole.total(_brier_scores, self.positions, targets, with_them)
         return with_them if their_score <= (1 + _NEGLIGIBLE) * score else without
+
+
+def _strided(shard: Shard) -> Any:
+    return strided_sample(shard.X)
 
 
 def _lowest_draws(shard: Shard, rows: DesignShard) -> tuple[Array, Any]:

@@ -66,7 +66,7 @@ def _transposed(block: Array) -> Array:
     return frozen(columns)
 
 
-def _sample(matrix: Any) -> Any:
+def strided_sample(matrix: Any) -> Any:
     stride = max(matrix.shape[0] // _SAMPLE_ROWS, 1) | 1  # odd, so that alternating rows do not fool it
     return matrix[::stride].astype(np.float64)
 
@@ -86,7 +86,9 @@ def choose_shift(matrix: Any) -> Array:
     if matrix.shape[0] < 2:
         return shift
     # A sparse column with gaps reaches zero, so it is not far from it.
-    columns, sample = full_columns(_sample(matrix)) if is_sparse(matrix) else (slice(None), _sample(matrix))
+    columns, sample = (
+        full_columns(strided_sample(matrix)) if is_sparse(matrix) else (slice(None), strided_sample(matrix))
+    )
     if not np.isfinite(sample).all():
         raise not_finite()
     ordered = np.sort(sample, axis=0)
@@ -127,7 +129,7 @@ class Design(Sized):
             self.blocks = self._csr_blocks(_shifted(matrix, self.shift) if self.shift.any() else matrix)
             return
 
-        density = float(np.mean(_sample(matrix) != self.shift))
+        density = float(np.mean(strided_sample(matrix) != self.shift))
         self.sparse = self.n_rows > _SAMPLE_ROWS and _sparse_enough(density, matrix)
         if self.sparse:
             self.blocks = self._blocks(matrix.size * density, lambda span: self._compress(matrix[span]))

@@ -37,30 +37,38 @@ def drawn_rows(draws: Array, n_rows: int) -> Array:
 
 
 class UsualRange(NamedTuple):
-    """Where the rows of a sample lie along the direction, with each column in units of its own range."""
+    """Where the rows of a sample lie along two directions, with each column in units of its own range.
 
-    direction: Array
-    centre: float
-    reach: float
+    The first has both signs, so that correlated columns do not add up. The second has one, so that the same code in
+    several columns does not cancel.
+    """
+
+    directions: Array  # (2, d)
+    centres: Array
+    reaches: Array
 
     @classmethod
-    def of(cls, sample: Any) -> "UsualRange":
+    def of(cls, sample: Any, far: float = _FAR) -> "UsualRange":
         with np.errstate(invalid="ignore", over="ignore"):  # the solver refuses values that are not finite
             ranges = _ranges(sample)
-            direction = _direction(sample.shape[1]) / np.where(ranges > 0, ranges, np.inf)
-            keys = sample @ direction
-            centre = _ranked(keys, 0.5)
-            typical = _ranked(np.abs(keys - centre), _TYPICAL_RANK)
-        return cls(direction, centre, max(_FAR, _FAR_BEYOND_TYPICAL * typical))
+            signed = _direction(sample.shape[1]) / np.where(ranges > 0, ranges, np.inf)
+            directions = np.array([signed, np.abs(signed)])
+            keys = sample @ directions.T
+            centres = _ranked(keys, 0.5)
+            typical = _ranked(np.abs(keys - centres), _TYPICAL_RANK)
+        return cls(directions, centres, np.maximum(far, _FAR_BEYOND_TYPICAL * typical))
 
     def far_rows(self, design: Design) -> Array:
         """The positions of rows that lie so far from the rest that one of them could pin a coefficient."""
-        distances = design.unshifted_margins(np.append(self.direction, -self.centre))
-        return np.flatnonzero(np.abs(distances) > self.reach)
+        is_far = np.zeros(design.n_rows, bool)
+        for direction, centre, reach in zip(*self, strict=True):
+            distances = design.unshifted_margins(np.append(direction, -centre))
+            is_far |= np.abs(distances, out=distances) > reach
+        return np.flatnonzero(is_far)
 
 
-def _ranked(values: Array, share: float) -> float:
-    return float(np.sort(values)[int(share * len(values))])
+def _ranked(values: Array, share: float) -> Array:
+    return np.asarray(np.sort(values, axis=0)[int(share * len(values))])
 
 
 def _ranges(sample: Any) -> Array:

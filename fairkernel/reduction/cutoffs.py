@@ -18,7 +18,7 @@ _OFF_NATURAL = 1e-4  # of a step: tied rows can score exactly the natural cut-of
 _SPREADS = 3.0  # how far the grid reaches to each side, in standard deviations or in reaches of the bulk
 _BULK = 0.75  # the share of the weight that outliers cannot be
 _WORTH_ZOOMING = 0.4  # a narrower grid is measured only if it is under this share of the width
-_MOST_ZOOMS = 12  # each narrows the grid up to 30 times
+_MOST_ZOOMS = 40  # each narrows the grid up to 30 times, so they get past the largest float32
 
 
 class Grid(NamedTuple):
