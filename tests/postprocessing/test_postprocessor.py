@@ -29,7 +29,7 @@ CRITERIA = [
 def test_the_result_is_the_optimum_over_all_cutoffs(rng, criterion, compare, ratio):
     scores, groups, weights = rng.integers(4, size=80), rng.integers(3, size=80), rng.uniform(0.2, 2, 80)
     y = (rng.random(80) < (scores + groups + 1) / 7).astype(int)
-    model = fk.FairPostprocessor("precomputed", criterion, 0.03, compare=compare, ratio=ratio).fit(
+    model = fk.FairPostprocessor("precomputed", criterion, None if ratio else 0.03, compare=compare, ratio=ratio).fit(
         scores, y, sensitive_features=groups, sample_weight=weights
     )
     chances, limit = model.decision_proba(scores, sensitive_features=groups), 0 if ratio else 0.03

@@ -49,7 +49,7 @@ def test_every_criterion_is_met_with_weights_and_strata(four_groups, rng, criter
         four_groups,
         {"sample_weight": weights, "control_features": strata},
         constraint=criterion,
-        tolerance=0.02,
+        tolerance=None if ratio else 0.02,
         compare=compare,
         ratio=ratio,
     )
