@@ -8,12 +8,13 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.columns import is_frame, library
+from fairkernel.support.versions import require_supported
 
 _TWO_ROWS = np.array([[0.0], [1.0]])
 _TWO_LABELS = np.array([0.0, 1.0])
@@ -21,9 +22,12 @@ _REPORTED = re.compile(r"^\[(\w+): (.*)\]$", re.MULTILINE)
 
 
 def booster_library(estimator: Any) -> str | None:
-    """The library that the estimator's class, or a base of it, comes from."""
-    modules = (kind.__module__.partition(".")[0] for kind in type(estimator).__mro__)
-    return next((module for module in modules if module in ("lightgbm", "xgboost")), None)
+    """The library that the estimator's class, or a base of it, comes from. One that is too old is an error."""
+    for kind in type(estimator).__mro__:
+        if (module := kind.__module__.partition(".")[0]) in ("lightgbm", "xgboost"):
+            require_supported(module)
+            return module
+    return None
 
 
 def lightgbm_given(settings: dict[str, Any], *names: str) -> dict[str, Any]:
@@ -67,21 +71,21 @@ def lightgbm_probe(
     booster.reset_parameter({"verbosity": lightgbm_setting(settings, "verbosity", 1)})
 
 
-class XGBoostSettings(NamedTuple):
-    learning_rate: float
-    base_score: float
-
-
-def xgboost_resolved(settings: dict[str, Any], label_weights: Array) -> XGBoostSettings:
-    """Unless `base_score` is given, XGBoost estimates it from the total weights of the two labels."""
+def xgboost_learning_rate(settings: dict[str, Any]) -> float:
     import xgboost
 
-    names = "eta", "learning_rate", "base_score", "scale_pos_weight"
-    params = {name: settings.get(name) for name in names} | {"objective": "binary:logistic", "nthread": 1}
+    booster = xgboost.Booster({name: settings.get(name) for name in ("eta", "learning_rate")} | {"num_feature": 1})
+    return float(json.loads(booster.save_config())["learner"]["gradient_booster"]["tree_train_param"]["eta"])
+
+
+def xgboost_base_score(settings: dict[str, Any], label_weights: Array) -> float:
+    """Unless it is given, XGBoost estimates it from the total weights of the two labels."""
+    import xgboost
+
+    params = {name: settings.get(name) for name in ("base_score", "scale_pos_weight")}
     rows = xgboost.DMatrix(_TWO_ROWS, _TWO_LABELS, weight=label_weights, nthread=1)
-    reported = json.loads(xgboost.train(params, rows, 1).save_config())["learner"]
-    learning_rate = reported["gradient_booster"]["tree_train_param"]["eta"]
-    return XGBoostSettings(float(learning_rate), float(reported["learner_model_param"]["base_score"].strip("[]")))
+    booster = xgboost.train(params | {"objective": "binary:logistic", "nthread": 1}, rows, 1)
+    return float(json.loads(booster.save_config())["learner"]["learner_model_param"]["base_score"].strip("[]"))
 
 
 def with_shared_levels(*frames: Any) -> tuple[Any, ...]:

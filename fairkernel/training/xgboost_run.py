@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from fairkernel.arrays import Array
-from fairkernel.learners.boosters import with_shared_levels, xgboost_resolved
+from fairkernel.learners.boosters import with_shared_levels, xgboost_base_score, xgboost_learning_rate
 from fairkernel.learners.copies import fresh_copy
 from fairkernel.learners.learner import Learner
 from fairkernel.training.booster_run import BoosterRun, Schedule
@@ -45,7 +45,7 @@ class XGBoostRun:
         self._settings = settings = last.get_params()
         schedule = Schedule(
             n_rounds=last.get_num_boosting_rounds(),
-            learning_rate=xgboost_resolved(settings, np.ones(2)).learning_rate,
+            learning_rate=xgboost_learning_rate(settings),
             is_monotone=settings["monotone_constraints"] is not None,
             start=self._start,
         )
@@ -102,7 +102,7 @@ class XGBoostRun:
     def _start(self, label_costs: Array, label_totals: Array) -> float:
         """The costs hold `scale_pos_weight` already, and XGBoost applies it again."""
         tilt = float(self._settings["scale_pos_weight"] or 1)
-        chance = xgboost_resolved(self._settings, label_costs / [1, tilt]).base_score
+        chance = xgboost_base_score(self._settings, label_costs / [1, tilt])
         return float(logit(np.clip(chance, _LEAST_CHANCE, 1 - _LEAST_CHANCE)))
 
     def _best_round(self, kept: int) -> dict[str, str]:
