@@ -7,6 +7,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.data.features import take_rows
 from fairkernel.data.scored import ScoredRows
+from fairkernel.learners.boosters import booster_library
 from fairkernel.learners.learner import Learner
 from fairkernel.training.finish import ROUNDING
 from fairkernel.training.job import Job, Trained
@@ -14,7 +15,7 @@ from fairkernel.training.lightgbm_run import LightGBMRun
 from fairkernel.training.log_odds import last_class_log_odds
 from fairkernel.training.xgboost_run import XGBoostRun
 
-_LIBRARIES: dict[tuple[str, str], type[LightGBMRun | XGBoostRun]] = {
+_LIBRARIES: dict[tuple[str | None, str], type[LightGBMRun | XGBoostRun]] = {
     ("lightgbm", "LGBMClassifier"): LightGBMRun,
     ("xgboost", "XGBClassifier"): XGBoostRun,
 }
@@ -22,8 +23,7 @@ _DOUBTFUL = 1e-4  # a margin this small could change its sign in the library's o
 
 
 def _library_of(learner: Learner) -> type[LightGBMRun | XGBoostRun] | None:
-    kind = type(learner.last)
-    return _LIBRARIES.get((kind.__module__.partition(".")[0], kind.__name__))
+    return _LIBRARIES.get((booster_library(learner.last), type(learner.last).__name__))
 
 
 def is_booster(learner: Learner) -> bool:
