@@ -5,10 +5,9 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.fairness.constant import beats_a_constant, warn_if_constant
 from fairkernel.fairness.constraints import Constraints
-from fairkernel.fairness.criteria import ERROR, FALSE_POSITIVE
+from fairkernel.fairness.criteria import ERROR, FALSE_POSITIVE, TRUE_POSITIVE
 from fairkernel.fairness.feasibility import meets_bounds
 from fairkernel.fairness.limits import Comparison
-from fairkernel.fairness.parity import constant_error
 from fairkernel.fairness.rates import RateKey
 from fairkernel.support.errors import listing, warn
 
@@ -17,15 +16,14 @@ _RARE = 0.2  # a tolerance as large as higher rates is slack on purpose
 _REAL_LOSS = 0.01  # a smaller change in a group's rate harms too few to call levelling down
 _REAL_SHARE = 0.2  # and so does a smaller share of the rate or its complement: cut-offs of equal error differ by that
 _TOKEN_GAIN = 0.1  # of the largest loss: a smaller gain leaves no group better off to speak of
+_FEWER_MISTAKES = {ERROR: -1, FALSE_POSITIVE: -1, TRUE_POSITIVE: 1}  # the direction in which each rate improves
 
 
 def remark_on(means: Array, plain_means: Array, constraints: Constraints) -> None:
     """`plain_means` are the cell means of the best classifier without the constraint."""
-    totals = constraints.totals if len(constraints.outputs) == 1 else constraints.totals[0]
-    is_useful = beats_a_constant(float(constraints.errors(plain_means)), constant_error(constraints))
     # Where a bound rules out the plain model, it explains a loss or a constant as well as parity or the costs do.
     plain_is_allowed = meets_bounds(constraints, plain_means)
-    if warn_if_constant(constraints.objective.decisions_among(means), totals, is_useful, plain_is_allowed):
+    if warn_if_constant(means, constraints, beats_a_constant(plain_means, constraints), plain_is_allowed):
         return
     for limit, span in constraints.spans:
         if not isinstance(limit, Comparison):
@@ -56,15 +54,19 @@ def _warn_of_small_rates(subject: str, values: Array, tolerance: float, advice: 
 
 
 def _warn_if_levelled_down(rates: Array, plain_rates: Array, keys: list[RateKey]) -> None:
-    lower_is_better = np.array([key.kind.family in (ERROR, FALSE_POSITIVE) for key in keys])
-    gains = np.where(lower_is_better, plain_rates - rates, rates - plain_rates)
+    """Only mistakes count as a loss: whether it is good to be selected is not known."""
+    directions = np.array([_FEWER_MISTAKES.get(key.kind.family, 0) for key in keys])
+    if not directions.all():
+        return
+    gains = directions * (rates - plain_rates)
     worst = int(gains.argmin())
     loss = -gains[worst]
     is_real = loss > max(_REAL_LOSS, _REAL_SHARE * min(plain_rates[worst], 1 - plain_rates[worst]))
     if is_real and gains.max() < _TOKEN_GAIN * loss:
         names = listing(list(dict.fromkeys(key.kind.family.name for key in keys)))
+        how = "with no group better off" if keys[worst].kind.family == ERROR else "only by adding mistakes"
         warn(
-            f"Parity in {names} was reached with no group better off: one group's {keys[worst].kind.name} "
-            f"went from {plain_rates[worst]:.3f} to {rates[worst]:.3f}, and no group gained. "
+            f"Parity in {names} was reached {how}: one group's {keys[worst].kind.name} "
+            f"went from {plain_rates[worst]:.3f} to {rates[worst]:.3f}, and no group's mistakes fell. "
             "Consider another criterion, or better data for the group that the model serves worst."
         )

@@ -15,8 +15,14 @@ from fairkernel.fairness.criteria import Rate, rates_of
 from fairkernel.fairness.error_costs import read_error_costs
 from fairkernel.fairness.limits import AgainstGroup, Bound, Comparison
 from fairkernel.fairness.ranges import Range, read_ranges
-from fairkernel.fairness.rates import RateBuilder
-from fairkernel.fairness.screening import name_absent_reference, name_thin_groups, name_thin_rates
+from fairkernel.fairness.rates import RateBuilder, RateKey
+from fairkernel.fairness.screening import (
+    name_absent_reference,
+    name_skipped,
+    name_thin_groups,
+    name_thin_rates,
+    rates_of_few_rows,
+)
 from fairkernel.fairness.views import View, reference_positions, views_of
 from fairkernel.support.arguments import flag, number
 
@@ -55,6 +61,8 @@ class Parity:
     reference: Any = None
     cost_matrix: Any = None  # the setting `error_costs`
     classes: tuple[Any, ...] | None = None  # set by `ClassParity`
+    skippable: frozenset[Rate] = frozenset()  # the kinds of rate that are not limited where only a few rows have them
+    skipped: frozenset[RateKey] = frozenset()  # set by `without_few_rows`
 
     @property
     def error_costs(self) -> Array:
@@ -167,6 +175,10 @@ class Parity:
         )
         (comparison,) = constraints.limits
         assert isinstance(comparison, Comparison)
+        if self.skipped:
+            kinds = list(dict.fromkeys(key.kind for key in comparison.rates.keys))
+            rates = self._builder(table, constraints.outputs).by_group(kinds, [view.positions for view in views])
+            comparison = replace(comparison, rates=rates)
         wording = f"constraint={self.constraint!r}"
         if self.reference is not None:
             if self.compare != "pairwise":
@@ -177,12 +189,28 @@ class Parity:
         return replace(constraints, limits=(replace(comparison, wording=wording),))
 
     def _bounds(self, table: CellTable, views: list[View], outputs: tuple[str, ...]) -> list[Bound]:
-        builder = RateBuilder(table.totals, table.squares, outputs)
+        builder = self._builder(table, outputs)
         positions = [view.positions for view in views]
         bounds = [each.on(builder.overall([each.kind]), is_overall=True) for each in self._overall_ranges]
         for each in self._group_ranges:
             bounds.append(each.on(builder.by_group([each.kind], positions, compared=False), is_overall=False))
         return bounds
+
+    def _builder(self, table: CellTable, outputs: tuple[str, ...]) -> RateBuilder:
+        return RateBuilder(table.totals, table.squares, outputs, self.skipped)
+
+    def without_few_rows(self, table: CellTable) -> "Parity":
+        """Without the rates of a few rows, whose noise would decide for everyone. Some comparison must remain."""
+        limits = self.constraints(table).limits
+        by_group = [limit.rates for limit in limits if not (isinstance(limit, Bound) and limit.is_overall)]
+        keys = [key for rates in by_group for key in rates_of_few_rows(rates) if key.kind.family in self.skippable]
+        if not keys:
+            return self
+        eased = replace(self, skipped=frozenset(keys))
+        if len(eased.constraints(table).spans) < len(self.constraints(table).spans):
+            return self
+        name_skipped([view.layout for view in self._views(table.layout)], keys)
+        return eased
 
     def rate_sizes(self, table: CellTable) -> Array:
         """The effective rows behind each constrained rate."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -131,11 +131,14 @@ class RateBuilder:
         The weight and the summed squared weight in each cell.
     outputs : tuple of str
         The classifier's outputs, each of which has a mean in every cell.
+    skipped : set of RateKey
+        Rates of groups that are treated as if they had no rows.
     """
 
     totals: Array
     squares: Array
     outputs: tuple[str, ...] = ("decision",)
+    skipped: frozenset[RateKey] = frozenset()
 
     def by_group(
         self, kinds: Sequence[Rate], views: Sequence[Array] | None = None, *, compared: bool = True
@@ -163,7 +166,8 @@ class RateBuilder:
         n_strata, n_groups, _ = self.totals.shape
         one_stratum = np.zeros(n_strata, np.int64)
         one_group = np.zeros(n_groups, np.int64)
-        return self._assembled([self._sums(kind, 0, one_stratum, one_group, fewest=1) for kind in kinds])
+        whole = replace(self, skipped=frozenset())
+        return self._assembled([whole._sums(kind, 0, one_stratum, one_group, fewest=1) for kind in kinds])
 
     def _sums(self, kind: Rate, view_number: int, strata: Array, view: Array, fewest: int) -> _RateSums:
         """`strata` and `view` coarsen the table's first two axes. Events with under `fewest` rates are dropped."""
@@ -177,6 +181,9 @@ class RateBuilder:
 
         bases = coarsened(kind.base(totals))
         defined = bases.reshape(n_strata, n_groups) > 0
+        for key in self.skipped:
+            if key.kind == kind and key.view == view_number:
+                defined[key.stratum, key.group] = False
         defined &= defined.sum(axis=1, keepdims=True) >= fewest
         kept = np.flatnonzero(defined)
         kept_strata, kept_groups = np.divmod(kept, n_groups)

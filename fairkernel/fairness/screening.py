@@ -1,15 +1,37 @@
 """Warnings, before any fitting, about groups that a constraint cannot serve."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from fairkernel.arrays import Array
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.groups import ONE_CLASS, TWO_CLASSES, Layout
 from fairkernel.fairness.criteria import Rate
+from fairkernel.fairness.rates import RateKey, RateSet
 from fairkernel.support.errors import listing, warn
 
 _ALWAYS_THIN = 30  # rows, under any tolerance: the usual least size for a normal approximation
 _NEVER_THIN = 100  # rows, or a tolerance near 0 would name every group
+_FEW_ROWS = 10  # behind a rate: one of them moves it by over 0.1
+_FEW_SHARE = 0.02  # of all rows. Many tiny groups that are more than this together are still limited
+
+
+def rates_of_few_rows(rates: RateSet) -> list[RateKey]:
+    """The rates that rest on a few rows, for each kind and view in which all such rates together are a small share."""
+    by_kind = defaultdict(list)
+    for place in np.flatnonzero(rates.sizes < _FEW_ROWS):
+        by_kind[rates.keys[place].kind, rates.keys[place].view].append(place)
+    minor = (places for places in by_kind.values() if rates.masses[places].sum() < _FEW_SHARE)
+    return [rates.keys[place] for places in minor for place in places]
+
+
+def name_skipped(views: list[Layout], keys: list[RateKey]) -> None:
+    names = dict.fromkeys(f"the {key.kind.rows} of {views[key.view].describe(key.stratum, key.group)}" for key in keys)
+    warn(
+        f"A rate of fewer than {_FEW_ROWS} rows is too noisy to learn from, so {listing(list(names))} are left "
+        "unconstrained, and violation_ leaves them out. Merge small groups, or collect more rows."
+    )
 
 
 def name_thin_groups(

@@ -16,6 +16,7 @@ from fairkernel.data.feature_names import FeatureColumns
 from fairkernel.data.fitted_columns import fitted_columns, record_columns
 from fairkernel.data.per_row import map_rows, without_lazy_rows
 from fairkernel.fairness.constraints import default_tolerance
+from fairkernel.fairness.criteria import LINEAR_RATES, MEAN_SCORE, Rate
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import sorted_classes
 from fairkernel.learners.learner import is_pairwise
@@ -166,4 +167,11 @@ class ConstrainedClassifier(Classifier):
             group_limits=self.group_limits,
             reference=self.reference,
             cost_matrix=getattr(self, "error_costs", None),  # only the estimators of several classes take it
+            skippable=self._skippable_rates(),
         )
+
+    def _skippable_rates(self) -> frozenset[Rate]:
+        """The default aims at new rows. A split of the user's own, and `confidence`, hold every rate to its limit."""
+        split = self.cv if hasattr(self, "cv") else self.validation
+        is_default = isinstance(split, str) and self.confidence is None
+        return frozenset([*LINEAR_RATES.values(), MEAN_SCORE] if is_default else [])

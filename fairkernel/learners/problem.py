@@ -60,6 +60,7 @@ def checked_parity(parity: Parity, rows: Rows, class_weights: Array | None = Non
     else:
         parity = parity.with_pair_of_costs(rows.outcomes, sorted_classes(rows.outcomes))
     priced = parity.priced(np.ones(rows.layout.n_classes) if class_weights is None else class_weights, rows.table)
+    priced = priced.without_few_rows(rows.table)
     require_possible(priced.constraints(rows.table))
     priced.screen(rows.table)
     return priced

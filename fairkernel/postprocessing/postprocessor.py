@@ -1,6 +1,7 @@
 """Fair decisions from a score."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from fairkernel.data.groups import Layout
 from fairkernel.data.per_row import map_rows, row_numbers
 from fairkernel.data.rows import Reading, RowArguments, read_rows
 from fairkernel.fairness.capacity import INTERVAL_LEVEL, LEVEL_ON_FITTED_ROWS, Fitting
+from fairkernel.fairness.criteria import SELECTION
 from fairkernel.fairness.feasibility import missed_bounds
 from fairkernel.fairness.notes import remark_on
 from fairkernel.learners.base import ROUTED, ConstrainedClassifier, or_logistic
@@ -238,6 +240,8 @@ class FairPostprocessor(ConstrainedClassifier):
     def _solve(self, arguments: RowArguments, learner: Learner | None, model_seed: int) -> PostResult:
         parity = self._parity()
         use_groups = flag("use_groups", self.use_groups)
+        if use_groups:  # a group's own cut-off gives it any selection rate, at no cost to the others
+            parity = replace(parity, skippable=parity.skippable - {SELECTION})
         if parity.of_scores:
             raise ValueError(
                 "Cut-offs do not change the score, so they cannot meet mean_score_parity. Use ExponentiatedGradient."

@@ -17,7 +17,7 @@ from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import divide
 from fairkernel.fairness.notes import remark_on
 from fairkernel.fairness.one_model import for_one_model
-from fairkernel.fairness.parity import Parity, constant_error
+from fairkernel.fairness.parity import Parity
 from fairkernel.learners.base import or_logistic
 from fairkernel.learners.binary import blas_for
 from fairkernel.learners.copies import fresh_copy
@@ -154,10 +154,9 @@ class MixtureCurve:
             )
         # Only the loosest point speaks for the whole curve; each model says its own.
         loosest = self._axis.tightest_first(list(self._searched))[-1]
-        constraints = self._task.constraints
-        is_useful = beats_a_constant(float(constraints.errors(self._driver.plain_means)), constant_error(constraints))
-        totals = self._setup.measured.totals
-        warn_if_constant(constraints.objective.decisions_among(self._searched[loosest].means), totals, is_useful)
+        constraints = self._constraints_at(loosest)
+        is_useful = beats_a_constant(self._driver.plain_means, constraints)
+        warn_if_constant(self._searched[loosest].means, constraints, is_useful)
 
     def _constraints_at(self, value: float) -> Constraints:
         if self._axis.name == "tolerance":  # the limits stay the same, and so the pool's prices hold

@@ -63,7 +63,7 @@ class Run:
     def remark(self) -> None:
         """Warn of a result that may not be what its user hopes."""
         if self.trained.plain_means is None:
-            warn_if_constant(self.means, self.constraints.totals, bool(np.any(self.trained.history[-1]["multipliers"])))
+            warn_if_constant(self.means, self.constraints, bool(np.any(self.trained.history[-1]["multipliers"])))
         else:
             remark_on(self.means, self.trained.plain_means, self.constraints)
 

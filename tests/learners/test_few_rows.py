@@ -71,3 +71,34 @@ def test_a_rare_class_leaves_the_figures_as_they_were(kind, rng, n_rare):
     )
     assert rare.measured_on_ == usual.measured_on_ != "training"
     assert rare.error_ == pytest.approx(usual.error_, abs=0.05)
+
+
+BY_DEFAULT = {
+    "one model": fk.FairClassifier,
+    "reduction": fk.ExponentiatedGradient,
+    "postprocessor": fk.FairPostprocessor,
+    "blind postprocessor": partial(fk.FairPostprocessor, use_groups=False),
+}
+
+
+@pytest.mark.parametrize("method", BY_DEFAULT)
+@settings(max_examples=6)
+@given(rng=generators, n_rows=st.integers(1, 9), criterion=st.sampled_from(["demographic_parity", "equalized_odds"]))
+def test_a_tiny_group_leaves_the_fit_as_it_was(biased, method, rng, n_rows, criterion):
+    X, y, groups = biased
+    with_tiny = groups.copy()
+    with_tiny[rng.choice(len(y), n_rows, replace=False)] = 2
+    usual, tiny = (BY_DEFAULT[method](None, criterion).fit(X, y, sensitive_features=g) for g in (groups, with_tiny))
+    assert tiny.status_ == "converged"
+    assert tiny.error_ == pytest.approx(usual.error_, abs=0.015)
+
+
+def test_a_tiny_group_is_named_or_limited(biased):
+    X, y, groups = biased
+    groups = np.where(np.arange(len(y)) < 3, 2, groups)
+    with pytest.warns(fk.FairnessWarning, match="the rows of group 2 are left unconstrained, and violation_ leaves"):
+        fk.ExponentiatedGradient().fit(X, y, sensitive_features=groups)
+    chances = fk.ExponentiatedGradient(validation=None).fit(X, y, sensitive_features=groups).decision_proba(X)
+    assert abs(chances[:3].mean() - chances[3:].mean()) <= 0.01 + 1e-9
+    only_two = fk.ExponentiatedGradient().fit(X, y, sensitive_features=groups == 2)
+    assert only_two.violation_interval_[1] > 0.1
