@@ -88,16 +88,14 @@ def xgboost_base_score(settings: dict[str, Any], label_weights: Array) -> float:
     return float(json.loads(booster.save_config())["learner"]["learner_model_param"]["base_score"].strip("[]"))
 
 
-def with_shared_levels(*frames: Any) -> tuple[Any, ...]:
-    """Parts of one X, of which each lists the levels of all.
+def with_all_levels(estimator: Any, X: Any) -> Any:
+    """X in a form of which any part lists the levels of the whole.
 
     A polars Categorical tells XGBoost only of the levels in its rows, and XGBoost refuses any other later on.
     """
-    if library(frames[0]) != "polars" or not is_frame(frames[0]):
-        return frames
+    if booster_library(estimator) != "xgboost" or library(X) != "polars" or not is_frame(X):
+        return X
     import polars
 
-    names = [name for name, dtype in frames[0].schema.items() if dtype == polars.Categorical]
-    columns = (polars.concat([frame[name].cast(polars.String) for frame in frames]) for name in names)
-    enums = {column.name: polars.Enum(column.drop_nulls().unique(maintain_order=True)) for column in columns}
-    return tuple(frame.cast(enums) for frame in frames)
+    columns = [X[name].cast(polars.String) for name, dtype in X.schema.items() if dtype == polars.Categorical]
+    return X.cast({column.name: polars.Enum(column.drop_nulls().unique(maintain_order=True)) for column in columns})

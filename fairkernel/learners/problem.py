@@ -12,6 +12,7 @@ from fairkernel.fairness.class_parity import ClassParity
 from fairkernel.fairness.feasibility import require_possible
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.binary import BinaryLearner, is_bare_logistic, sorted_classes
+from fairkernel.learners.boosters import with_all_levels
 from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.evaluation import evaluated_against_rest
 from fairkernel.learners.learner import Learner
@@ -47,7 +48,8 @@ def read_for(
         missing_groups=missing_groups,
         for_per_row=for_per_row,
     )
-    rows = read_rows(arguments._replace(sample_weight=learner.row_weights(arguments.sample_weight)), reading)
+    X = with_all_levels(learner.last, arguments.X)
+    rows = read_rows(arguments._replace(X=X, sample_weight=learner.row_weights(arguments.sample_weight)), reading)
     learner.params = evaluated_against_rest(learner.params, arguments.y, rows, pos_label)
     return rows
 

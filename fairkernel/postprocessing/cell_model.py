@@ -15,6 +15,7 @@ from fairkernel.data.columns import frozen
 from fairkernel.data.scored import ScoredRows
 from fairkernel.learners.arguments import bare_name, is_about_evaluation
 from fairkernel.learners.binary import BinaryLearner
+from fairkernel.learners.boosters import booster_library, lightgbm_given
 from fairkernel.learners.class_weights import NEUTRAL_SETTINGS
 from fairkernel.learners.classes import ClassLearner
 from fairkernel.learners.copies import settings_of
@@ -135,6 +136,8 @@ def _without_labels(estimator: Any) -> dict[str, Any]:
     is_booster = type(estimator).__module__.startswith(("lightgbm", "xgboost", "catboost"))
     names = [name for name in _LABEL_SETTINGS if is_booster or name != "metric"]  # elsewhere it is a distance
     settings = settings_of(estimator)
+    if booster_library(estimator) == "lightgbm":
+        names += lightgbm_given(settings, *names)  # under their aliases too
     return {name: None for name, value in settings.items() if bare_name(name) in names and value is not None}
 
 
@@ -142,7 +145,8 @@ def _rounds_kept(fitted: Any) -> dict[str, Any]:
     """An evaluation set has no groups, so the model of the cells gets as many rounds as that of the labels kept."""
     library = type(fitted).__module__.partition(".")[0]
     if library == "lightgbm":
-        return {"n_estimators": fitted.best_iteration_ or fitted.n_estimators}
+        names = lightgbm_given(fitted.get_params(), "num_iterations")
+        return dict.fromkeys(names, fitted.best_iteration_) if fitted.best_iteration_ else {}
     if library == "xgboost" and hasattr(fitted, "best_iteration"):
         return {"n_estimators": fitted.best_iteration + 1, "callbacks": None}
     if library == "catboost":

@@ -3,7 +3,6 @@
 import copy
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import wraps
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from fairkernel.arrays import Array
-from fairkernel.learners.boosters import with_shared_levels, xgboost_base_score, xgboost_learning_rate
+from fairkernel.learners.boosters import xgboost_base_score, xgboost_learning_rate
 from fairkernel.learners.copies import fresh_copy
 from fairkernel.learners.learner import Learner
 from fairkernel.training.booster_run import BoosterRun, Schedule
@@ -53,7 +52,6 @@ class XGBoostRun:
         self._callbacks = copy.deepcopy(list(settings["callbacks"] or []))
         if settings["early_stopping_rounds"]:
             self._callbacks.append(xgboost.callback.EarlyStopping(rounds=settings["early_stopping_rounds"]))
-        self._X, self._measured_X = with_shared_levels(job.part.X, job.part.measured.whole().X)
         self._held = self._measured_matrix() if self.run.holds_out else None
         self._booster: Any = None
         self._fitted: Any = None
@@ -78,7 +76,7 @@ class XGBoostRun:
             "early_stopping_rounds": None,
             "eval_metric": _on_scores(self._settings["eval_metric"]),
         }
-        part = replace(self._job.part, train=self._job.part.train.with_features(self._X))
+        part = self._job.part
         learner = self._job.learner
         self._fitted = learner.fit_labels(part, part.cells.labels, part.cells.weights, learner.switch_off | changes)
 
@@ -117,7 +115,7 @@ class XGBoostRun:
 
     def _measured_matrix(self) -> Any:
         settings = {name: self._settings[name] for name in ("missing", "enable_categorical", "feature_types")}
-        return self._library.DMatrix(self._measured_X, nthread=self._settings["n_jobs"], **settings)
+        return self._library.DMatrix(self._job.part.measured.whole().X, nthread=self._settings["n_jobs"], **settings)
 
     def _held_scores(self) -> Array | None:
         """XGBoost caches a matrix's scores, so only the newest trees are run."""

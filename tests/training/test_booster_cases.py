@@ -112,3 +112,19 @@ def test_pred_early_stop_never_breaks_the_limits(biased):
     assert model.status_ == "converged"
     assert gap(model.estimator_.predict(X), groups) == pytest.approx(model.violation_)
     assert model.estimator_.get_params()["pred_early_stop"] is False
+
+
+@recodes
+@pytest.mark.parametrize("method", [fk.ExponentiatedGradient, fk.FairPostprocessor])
+def test_rare_levels_of_polars_are_known_to_every_fold(method, biased, levels):
+    X, y, groups = biased
+    frame = with_levels("polars", X, np.where(np.arange(len(y)) < 20, np.arange(len(y)).astype(str), levels))
+    model = method(extreme(enable_categorical=True, n_estimators=2), tolerance=1.0)
+    assert model.fit(frame, y, sensitive_features=groups).violation_ < 1
+
+
+def test_the_model_of_the_groups_drops_aliases_of_settings_on_labels(biased):
+    X, y, groups = biased
+    learner = light(num_iterations=5, n_iter_no_change=2, metrics="auc", application="binary")
+    model = fk.FairPostprocessor(learner, use_groups=False)
+    assert model.fit(X, y, sensitive_features=groups, eval_set=[(X[:300], y[:300])]).violation_ < 0.011
