@@ -16,6 +16,7 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.features import rows_for
 from fairkernel.data.rows import Rows, Shard
 from fairkernel.learners.arguments import FitParams, bare_name, for_rows, one_set_of_weights, refuse_offsets
+from fairkernel.learners.boosters import booster_library
 from fairkernel.learners.copies import changed_copy, fresh_copy, is_frozen, make_repeatable, settings_of
 from fairkernel.learners.folds import Fold
 from fairkernel.learners.front import Front
@@ -81,6 +82,7 @@ class Learner:
     ) -> None:
         if isinstance(estimator, type) or not hasattr(estimator, "fit"):
             raise TypeError(f"estimator must be an object with fit and predict; got {estimator!r}.")
+        booster_library(estimator)  # refuses an old version before scikit-learn stumbles on it
         self.is_frozen = is_frozen(estimator)
         self._as_column = as_column or (lambda values: values)
         self.params = dict(fit_params or {})

@@ -225,7 +225,7 @@ class Validation:
     def _auto_folds(self, rows: Rows, rate_sizes: RateSizes) -> list[Fold]:
         """As many of the folds as it takes to measure the thinnest rate well. Each costs a fit per iteration."""
         people = count_people(rows)
-        has_labels_in_every_fold = np.count_nonzero(people > 1) >= min(np.count_nonzero(people), 2)
+        has_labels_in_every_fold = (people > 1).sum() >= min((people > 0).sum(), 2)
         if people.sum() < MIN_ROWS_TO_SPLIT or not has_labels_in_every_fold:
             warn(
                 f"With under {MIN_ROWS_TO_SPLIT} distinct rows, or with all but a few in one class, none are held out. "
