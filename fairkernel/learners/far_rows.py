@@ -23,7 +23,6 @@ from fairkernel.linear.summed_loss import DesignShard
 Fit = Callable[[], Array]  # gives the weights and intercept for X itself: one row, or a row for each class
 
 _CANDIDATE_ROWS = 8 * RANGE_ROWS  # so that the sample is full even if rows repeat
-_FAR = 10.0  # in ranges of a column, so that -99 counts in a standardised one. A false alarm costs only a fit
 _NEGLIGIBLE = 0.005  # of the Brier score. That is about the search's default precision
 
 
@@ -36,12 +35,12 @@ class FarRows(NamedTuple):
     def among(cls, matrices: Rows, designs: Shards[DesignShard]) -> "FarRows | None":
         """None if there are none. Neither the rows' order nor their repeats change the answer."""
         # A sample by position is much quicker to draw, and with half the reach it rules most data out.
-        roughly = UsualRange.of(stacked_rows(matrices.shards.map(_strided).collect()), _FAR)
+        roughly = UsualRange.of(stacked_rows(matrices.shards.map(_strided).collect()))
         if not designs.map(_far_positions, roughly._replace(reaches=roughly.reaches / 2)).total(len):
             return None
         draws, samples = zip(*matrices.shards.map(_lowest_draws, designs).collect(), strict=True)
         _, firsts = np.unique(np.concatenate(draws), return_index=True)
-        usual_range = UsualRange.of(stacked_rows(list(samples))[firsts[:RANGE_ROWS]], _FAR)
+        usual_range = UsualRange.of(stacked_rows(list(samples))[firsts[:RANGE_ROWS]])
         positions = designs.map(_far_positions, usual_range).keep()
         return cls(positions, designs, designs.map(_without, positions)) if positions.total(len) else None
 

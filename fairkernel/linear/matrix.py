@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.columns import is_sparse, row_count
+from fairkernel.data.columns import as_array, is_sparse, row_count
 from fairkernel.data.features import canonical_csr
 
 
@@ -26,7 +26,7 @@ def numeric_matrix(X: Any, name: str = "X") -> Any:
     elif hasattr(X, "dtypes"):
         matrix = _frame_values(X)
     else:
-        matrix = np.asarray(X)
+        matrix = as_array(X)
     if matrix.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
     if matrix.dtype.kind not in "biuf":

@@ -12,7 +12,7 @@ _GOLDEN_FRACTION = 0.6180339887498949  # its multiples spread evenly, and stand 
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # 2 ** 64 times that fraction
 _ROUNDED_BITS = np.uint64(20)  # the last bits of a sum may depend on where its row lies in a block
 RANGE_ROWS = 128  # enough to judge a column's range
-_FAR = 30.0  # in ranges of a column. One row out there has the curvature of 20,000 ordinary ones
+_FAR = 10.0  # in ranges of a column, so that -99 counts in a standardised one. A false alarm costs only a fit
 _TYPICAL_RANK = 0.9  # many columns add up to more than one range, so far is judged against this quantile too
 _RANGE_PER_DISTANCE = 3.0  # the typical distance of a normal column is then about the range of its sample
 _FAR_BEYOND_TYPICAL = 10.0  # which sums of ordinary columns never reach
@@ -48,7 +48,7 @@ class UsualRange(NamedTuple):
     reaches: Array
 
     @classmethod
-    def of(cls, sample: Any, far: float = _FAR) -> "UsualRange":
+    def of(cls, sample: Any) -> "UsualRange":
         with np.errstate(invalid="ignore", over="ignore"):  # the solver refuses values that are not finite
             ranges = _ranges(sample)
             signed = _direction(sample.shape[1]) / np.where(ranges > 0, ranges, np.inf)
@@ -56,7 +56,7 @@ class UsualRange(NamedTuple):
             keys = sample @ directions.T
             centres = _ranked(keys, 0.5)
             typical = _ranked(np.abs(keys - centres), _TYPICAL_RANK)
-        return cls(directions, centres, np.maximum(far, _FAR_BEYOND_TYPICAL * typical))
+        return cls(directions, centres, np.maximum(_FAR, _FAR_BEYOND_TYPICAL * typical))
 
     def far_rows(self, design: Design) -> Array:
         """The positions of rows that lie so far from the rest that one of them could pin a coefficient."""

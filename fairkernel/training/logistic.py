@@ -1,5 +1,6 @@
 """Logistic regression trained under limits."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.scored import ScoredRows
+from fairkernel.data.shards import Shards
 from fairkernel.fairness.confidence import solve_confidently
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.learners.learner import Learner
@@ -66,6 +68,7 @@ def train_logistic(job: Job) -> Trained:
 class _WarmStart(NamedTuple):
     plain: Array
     fair: Array
+    left_out: Shards[Array] | None
 
 
 class _Run:
@@ -85,19 +88,36 @@ class _Run:
         self._rows = TrainingRows(matrices, self._train)
         self._reached = np.empty(0)  # where the latest search ended
         self._newton = Newton(settings, shift, self._rows.sparse)
-        self._plain_problem = self._problem_at(cutoff=0.0)
         self._history: list[Step] = []
         self._stopped_at: Iterate | None = None
         warm: _WarmStart | None = job.warm_start
         self._start = None if warm is None else warm.fair
-        self._keep_plain(self._fit(self._plain_problem, None) if warm is None else warm.plain)
+        plain, self._left_out = self._first_fit() if warm is None else (warm.plain, warm.left_out)
+        self._keep_plain(plain)
+
+    def _first_fit(self) -> tuple[Array, Shards[Array] | None]:
+        """A loose plain fit, and the far rows if it is better without them."""
+        objective = _cost_weighted(self._job, cutoff=0.0)
+        far = self._rows.far
+        if far is None:
+            return self._newton.fit(self._rows.loss(objective), None, _START_PRECISION), None
+
+        @cache
+        def fit(with_far: bool) -> tuple[Array, Array]:
+            loss = self._rows.loss(objective, None if with_far else far.positions)
+            parameters = self._newton.fit(loss, None, _START_PRECISION)
+            return parameters, self._newton.original(parameters)
+
+        best = far.better_fit(lambda: fit(True)[1], lambda: fit(False)[1], objective.targets, is_own=False)
+        with_far = best is not fit(False)[1]
+        return fit(with_far)[0], None if with_far else far.positions
 
     def _problem_at(self, cutoff: float) -> LinearProblem:
         """With the labels weighted so that the loss itself puts the boundary at about these plain log-odds.
 
-        Far rows are left out of the loss, though they count in the rates and in the error like any other.
+        Far rows that are left out of the loss still count in the rates and in the error like any other.
         """
-        loss = self._rows.usual_loss(_cost_weighted(self._job, cutoff))
+        loss = self._rows.loss(_cost_weighted(self._job, cutoff), self._left_out)
         return LinearProblem(self._newton.objective(loss), loss, self._train, self._measured)
 
     def _fit(self, problem: LinearProblem, start: Array | None) -> Array:
@@ -119,7 +139,7 @@ class _Run:
             self._record(plain, np.zeros((2, len(constraints))))
             return plain
         cutoff = bounded_cutoff(constraints, self._plain_margins)
-        problem = self._problem_at(cutoff) if cutoff else self._plain_problem
+        problem = self._problem_at(cutoff)
         if self._start is None:
             self._start = self._start_at(cutoff, problem, constraints) if cutoff else self._tempered_plain()
         best = self._search(problem, constraints, self._start)
@@ -154,8 +174,8 @@ class _Run:
         """Only a plain fit that may be delivered is solved exactly, and on all rows."""
         if constraints.worst_excess(self.plain_means) > 0:
             return False
-        loss = self._rows.whole_loss(_cost_weighted(self._job, cutoff=0.0))
-        start = None if self._rows.leaves_rows_out else self._plain  # their loss there may be huge
+        loss = self._rows.loss(_cost_weighted(self._job, cutoff=0.0))
+        start = self._plain if self._left_out is None else None  # their loss there may be huge
         exact = self._newton.fit(loss, start, LOSS_PRECISION)
         if constraints.worst_excess(self._margins(exact).selected_shares()) > 0:
             return False
@@ -178,7 +198,7 @@ class _Run:
         model = job.learner.exporter(job.part.train.columns, [])(coef).learner
         if isinstance(model, Pipeline):
             model = model[-1]
-        warm_start = _WarmStart(self._plain, parameters)
+        warm_start = _WarmStart(self._plain, parameters, self._left_out)
         return Trained(model, margins.rescored(np.add, nudge), constraints, self._history, self.plain_means, warm_start)
 
 

@@ -5,18 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.features import stacked_rows
-from fairkernel.data.rows import Rows, Shard
+from fairkernel.data.rows import Rows
 from fairkernel.data.shards import Shards
+from fairkernel.learners.far_rows import FarRows
 from fairkernel.linear.boundary import BoundaryLoss, CellDesign
 from fairkernel.linear.design import Design
 from fairkernel.linear.objective import Objective
-from fairkernel.linear.sketch import RANGE_ROWS, UsualRange, drawn_rows, row_draws
-from fairkernel.linear.summed_loss import SummedLoss
+from fairkernel.linear.sketch import drawn_rows, row_draws
+from fairkernel.linear.summed_loss import DesignShard, SummedLoss
 from fairkernel.training.sharded import Margins, ShardedDesign
 
 _WIDTH_SAMPLE = 1024  # rows that show the size of the margins
-_MOST_LEFT_OUT = 0.03  # of a label's weight: what the other rows can well do without
 
 
 class _Drawn(NamedTuple):
@@ -40,23 +39,11 @@ class TrainingRows:
         self.sparse: bool = any(are_sparse)
         draws = np.sort(np.concatenate(lowest))[:_WIDTH_SAMPLE]
         self._highest_draw = draws[-1]
-        samples = matrices.shards.map(_sampled_values, self._drawn, draws[:RANGE_ROWS][-1]).collect()
-        self._far = self._drawn.map(_far_rows, UsualRange.of(stacked_rows(samples)[:RANGE_ROWS])).keep()
-        self._far_totals = self._drawn.total(_totals_at, self._far)
-        # Far rows that hold much of one label are signal, as very large frauds can be.
-        is_minor = self._far_totals.sum(axis=(0, 1)) <= _MOST_LEFT_OUT * design.table.class_totals
-        self.leaves_rows_out = bool(self._far_totals.any() and is_minor.all())
+        self.far = FarRows.among(matrices, design.shards.map(_design_shard))
 
-    def whole_loss(self, objective: Objective) -> "ShardedLoss":
-        return self._loss(objective, None, self._totals)
-
-    def usual_loss(self, objective: Objective) -> "ShardedLoss":
-        """Without the rows that lie so far out that one of them could pin a coefficient."""
-        if not self.leaves_rows_out:
-            return self.whole_loss(objective)
-        return self._loss(objective, self._far, self._totals - self._far_totals)
-
-    def _loss(self, objective: Objective, left_out: Shards[Array] | None, totals: Array) -> "ShardedLoss":
+    def loss(self, objective: Objective, left_out: Shards[Array] | None = None) -> "ShardedLoss":
+        """Of the rows' own labels, and without the rows at these positions."""
+        totals = self._totals if left_out is None else self._totals - self._drawn.total(_totals_at, left_out)
         losses = self._drawn.map(_loss, objective, left_out, self._highest_draw)
         return ShardedLoss(losses, float((objective.weights * totals).sum()), self.sparse)
 
@@ -112,12 +99,8 @@ def _summary(shard: _Drawn) -> tuple[bool, Array]:
     return shard.rows.design.sparse, shard.draws[shard.lowest]
 
 
-def _sampled_values(shard: Shard, drawn: _Drawn, highest_draw: float) -> Any:
-    return shard.X[drawn.sample(highest_draw)[:RANGE_ROWS]]
-
-
-def _far_rows(shard: _Drawn, usual: UsualRange) -> Array:
-    return usual.far_rows(shard.rows.design)
+def _design_shard(rows: CellDesign) -> DesignShard:
+    return DesignShard(rows.design, rows.cells)
 
 
 def _totals_at(shard: _Drawn, positions: Array) -> Array:

@@ -159,3 +159,10 @@ def test_pos_label_is_one_label(call, pos_label):
     for y in (TRUTH, TRUTH + SEX):
         with pytest.raises(TypeError, match="pos_label must be one label"):
             CALLS[call](y, SCORES, SEX, pos_label=pos_label)
+
+
+def test_x_may_be_a_tensor(biased):
+    X, y, groups = biased
+    model = fk.FairClassifier().fit(Tensor(X, has_gradient=True), y, sensitive_features=groups)
+    expected = fk.FairClassifier().fit(X, y, sensitive_features=groups).decision_function(X)
+    assert_allclose(model.decision_function(Tensor(X, is_bfloat16=True)), expected, atol=1e-5)

@@ -2,7 +2,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import assume, example, given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
@@ -49,9 +49,9 @@ def clean_error(name, n_classes):
 @example(name="reduction", n_classes=2, wrap=np.asarray, n_added=1, label=0, columns=[1], code=3e38)
 @example(name="reduction", n_classes=2, wrap=np.asarray, n_added=8, label=1, columns=[1], code=-99)
 @example(name="one model", n_classes=2, wrap=np.asarray, n_added=2, label=1, columns=[1, 2], code=-999)
+@example(name="one model", n_classes=2, wrap=np.asarray, n_added=8, label=1, columns=[1], code=-99)
 @example(name="cut-offs", n_classes=3, wrap=np.asarray, n_added=3, label=0, columns=[0], code=-999_999)
 def test_a_few_far_rows_change_a_fit_only_a_little(name, n_classes, wrap, n_added, label, columns, code):
-    assume(name != "one model" or code != -99)  # it drops far rows without a trial, so only those much further out
     n_classes = 2 if name == "one model" else n_classes
     y = LABELS[n_classes]
     rows = np.r_[: len(y), np.flatnonzero(y == label)[:n_added]]

@@ -97,7 +97,7 @@ def _edges(distinct: Array, counts: Array, kind: str) -> list[float]:
 
     gaps = []
     is_common = counts >= _COMMON_SHARE * counts.sum()
-    for position in np.flatnonzero(is_common):
+    for position in np.flatnonzero(is_common).tolist():
         value = distinct[position]
         gaps += [(value, after(value)), (distinct[max(position - 1, 0)], value)]
     reached = np.where(is_common, 0, counts).cumsum()
