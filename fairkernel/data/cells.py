@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,9 @@ class Cells(Sized):
     are_frequencies: bool = False  # a weight counts observed rows, and is not a sampling weight
     # (n,): the summed `row_shares` of each row's person, where some of their rows may lie in other shards.
     person_totals: Array | None = None
+    # (n,): in `sums` and `bins`, a row counts this much in its slot's positive cell, and the rest in the negative one.
+    # Over all rows they leave each cell's total as it is.
+    risks: Array | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -84,13 +87,13 @@ class Cells(Sized):
     @cached_property
     def totals(self) -> Array:
         """The weight in each cell."""
-        return self.counts.astype(float) if self.weights is None else self.sums(None)
+        return self.counts.astype(float) if self.weights is None else self._counted_sums(None)
 
     @cached_property
     def squares(self) -> Array:
         """Each cell's summed squared weight, from which standard errors follow. A person's rows vary as one."""
         weights = self._person_weights()
-        return self.totals if weights is None else self.sums(weights)
+        return self.totals if weights is None else self._counted_sums(weights)
 
     def noise_sums(self, values: Array) -> Array:
         """The sum of the values in each cell, with each row weighted as in `squares`."""
@@ -109,8 +112,24 @@ class Cells(Sized):
             return None if self.are_frequencies else self.weights
         return np.bincount(self.people, self.row_shares).take(self.people)
 
+    @property
+    def layers(self) -> list["Cells"]:
+        """The same rows once or twice, with one cell for each row, so that a kernel's sums over the layers add up."""
+        return [self] if self.risks is None else self._by_label
+
+    @cached_property
+    def _by_label(self) -> list["Cells"]:
+        assert self.risks is not None
+        weights = 1.0 if self.weights is None else self.weights
+        negative = Cells(frozen(self.codes & ~1), frozen(weights * (1 - self.risks)), self.layout)
+        positive = Cells(frozen(self.codes | 1), frozen(weights * self.risks), self.layout)
+        return [negative, positive]
+
     def sums(self, values: Array | None) -> Array:
         """The weighted sum of the values in each cell."""
+        return reduce(np.add, (layer._counted_sums(values) for layer in self.layers))
+
+    def _counted_sums(self, values: Array | None) -> Array:
         column = None if values is None else frozen(values.astype(float, copy=False))
         return sum_blocks(cell_sums, (self.codes, column, self.weights), shape=(self.size,))[0].reshape(self.shape)
 
@@ -120,6 +139,9 @@ class Cells(Sized):
 
     def bins(self, scores: Array, cutoffs: Array) -> Array:
         """The weight of each cell between each two of the ascending cut-offs. (size, k + 1)."""
+        return reduce(np.add, (layer._counted_bins(scores, cutoffs) for layer in self.layers))
+
+    def _counted_bins(self, scores: Array, cutoffs: Array) -> Array:
         columns = self.codes, frozen(scores), self.weights
         bins, refused = sum_blocks(cutoff_sums, columns, frozen(cutoffs), shape=(self.size, len(cutoffs) + 1))
         checked(-refused)
@@ -146,7 +168,9 @@ class Cells(Sized):
         weights = None if self.weights is None else frozen(self.weights[rows])
         people = None if self.people is None else self.people[rows]
         totals = None if self.person_totals is None else self.person_totals[rows]
-        return replace(self, codes=frozen(self.codes[rows]), weights=weights, people=people, person_totals=totals)
+        risks = None if self.risks is None else self.risks[rows]
+        codes = frozen(self.codes[rows])
+        return replace(self, codes=codes, weights=weights, people=people, person_totals=totals, risks=risks)
 
     def placed_in(self, layout: Layout) -> "Cells":
         """The same rows in a layout that holds all of their groups and strata."""

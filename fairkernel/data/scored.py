@@ -30,6 +30,10 @@ class ScoredShard(NamedTuple):
         }
         return cls(replace(first.cells, **columns), np.concatenate([part.scores for part in parts]))
 
+    def by_layer(self) -> "ScoredShard":
+        """With a row that is spread over two cells as two weighted rows."""
+        return self.joined([ScoredShard(layer, self.scores) for layer in self.cells.layers])
+
 
 @dataclass(frozen=True)
 class ScoredRows:
@@ -58,6 +62,10 @@ class ScoredRows:
         """The same rows with the scores `function(scores, *arguments)`."""
         return ScoredRows(self.shards.map(_rescored, function, *arguments), self.table)
 
+    def counted(self) -> "ScoredRows":
+        """The same rows, each in the cell of its own label and not spread by its risk."""
+        return ScoredRows(self.shards.map(_counted), self.table)
+
     def selected_shares(self) -> Array:
         """(n_cells,): the share of each cell's weight whose score is above 0."""
         return self.table.means(self.total(_selected)).ravel()
@@ -82,6 +90,10 @@ def _apply(shard: ScoredShard, function: Callable[..., Any], *arguments: Any) ->
 
 def _rescored(shard: ScoredShard, function: Callable[..., Array], *arguments: Any) -> ScoredShard:
     return ScoredShard(shard.cells, function(shard.scores, *arguments))
+
+
+def _counted(shard: ScoredShard) -> ScoredShard:
+    return ScoredShard(replace(shard.cells, risks=None), shard.scores)
 
 
 def _selected(cells: Cells, scores: Array) -> Array:

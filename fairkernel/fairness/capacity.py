@@ -15,9 +15,9 @@ ROWS_PER_PARAMETER = 10
 # A weight for each row lets a fit follow single rows. With fewer rows than this, simulated gaps on new rows lay up to
 # two standard errors above the measured ones.
 _ROWS_PER_PARAMETER_OF_ROW_WEIGHTS = 300
-# Up to here, one model from all rows was in simulation as fair on new rows as one that met its limits on a held-out
-# quarter, with 0.01 to 0.03 less error. Beyond it, the flattery outweighs that quarter's extra noise.
-_MOST_FLATTERY = 0.7
+_FLATTERY_SCALE = 1.3  # enough for simulated groups that X hardly shows, which are the worst case
+# A model that has learned from all rows looks worse than it is by their risks, and better by their labels.
+COUNTED_SHARE = 1 / 3  # of a row's own label in a rate from risks, at which the two about cancel
 
 INTERVAL_LEVEL = 0.95  # of `violation_interval_`
 # A fit to the limits still flatters its own rows by about one standard error. This level reaches that much further.
@@ -30,7 +30,12 @@ class Fitting(Enum):
     PLAIN = auto()  # they are fitted without regard to it, or the interval allows for each of them
     MIXTURE = auto()  # each member is fitted to the limits' prices
     ONE_MODEL = auto()  # they meet the limits by themselves
+    ONE_RUN = auto()  # the same, in one training run, which can also learn from risks
     ROW_WEIGHTS = auto()  # each row's weight is chosen to meet the limits
+
+    @property
+    def is_one_model(self) -> bool:
+        return self in (Fitting.ONE_MODEL, Fitting.ONE_RUN)
 
 
 def effective_rows(totals: Array, squares: Array) -> Array:
@@ -61,19 +66,15 @@ class Evidence:
         n_pairs = max(len(self.rate_sizes) / 2, 1)
         behind_rates = n_pairs * self.rate_sizes.min(initial=np.inf)
         behind_error = len(self.class_sizes) * self.class_sizes.min()
-        return float(n_parameters / np.sqrt(min(behind_rates, behind_error)))
+        return float(_FLATTERY_SCALE * n_parameters / np.sqrt(min(behind_rates, behind_error)))
 
     def cannot_overfit(self, n_parameters: float, fitting: Fitting) -> bool:
         """d parameters can move a figure of n rows by about d / n, which must stay near its noise of 1 / sqrt(n)."""
-        if fitting is Fitting.ONE_MODEL and self.flattery(n_parameters) > _MOST_FLATTERY:
-            return False
         rows_per_parameter = {
             Fitting.PLAIN: ROWS_PER_PARAMETER,
-            Fitting.MIXTURE: max(ROWS_PER_PARAMETER, n_parameters / 2),
-            Fitting.ONE_MODEL: ROWS_PER_PARAMETER,
             Fitting.ROW_WEIGHTS: max(_ROWS_PER_PARAMETER_OF_ROW_WEIGHTS, n_parameters),
-        }
-        return self.thinnest_cell >= rows_per_parameter[fitting] * n_parameters
+        }.get(fitting, max(ROWS_PER_PARAMETER, n_parameters / 2))
+        return self.thinnest_cell >= rows_per_parameter * n_parameters
 
 
 @dataclass(frozen=True)

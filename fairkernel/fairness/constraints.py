@@ -11,7 +11,7 @@ import numpy as np
 from fairkernel.arrays import Array
 from fairkernel.fairness.cell_objective import CellObjective
 from fairkernel.fairness.class_rates import ClassRate, class_rates
-from fairkernel.fairness.criteria import rates_of
+from fairkernel.fairness.criteria import SELECTION, rates_of
 from fairkernel.fairness.error_costs import costs_by_true_class, read_error_costs
 from fairkernel.fairness.limits import AgainstEveryone, Bound, Comparison, Limit, LossBound, Pairwise
 from fairkernel.fairness.rates import RateBuilder, RateKey, RateSet, mean_losses
@@ -196,6 +196,11 @@ class Constraints:
     @property
     def keys(self) -> list[RateKey]:
         return self.rate_set.keys
+
+    @property
+    def uses_labels(self) -> bool:
+        """Whether any rate depends on the rows' labels, as all but the selection rate do."""
+        return any(key.kind.family != SELECTION for key in self.keys)
 
     def rates(self, means: Array) -> Array:
         """(..., m + n_events): the rates, and then each event's overall rate."""

@@ -63,6 +63,7 @@ class Parity:
     classes: tuple[Any, ...] | None = None  # set by `ClassParity`
     skippable: frozenset[Rate] = frozenset()  # the kinds of rate that are not limited where only a few rows have them
     skipped: frozenset[RateKey] = frozenset()  # set by `without_few_rows`
+    compares_few_rows: bool = False  # the same, if nothing would be left to compare without such rates
 
     @property
     def error_costs(self) -> Array:
@@ -200,14 +201,17 @@ class Parity:
         return RateBuilder(table.totals, table.squares, outputs, self.skipped)
 
     def without_few_rows(self, table: CellTable) -> "Parity":
-        """Without the rates of a few rows, whose noise would decide for everyone. Some comparison must remain."""
+        """Without the rates of a few rows, whose noise would decide for everyone. Every limit must keep some rate."""
         limits = self.constraints(table).limits
         by_group = [limit.rates for limit in limits if not (isinstance(limit, Bound) and limit.is_overall)]
         keys = [key for rates in by_group for key in rates_of_few_rows(rates) if key.kind.family in self.skippable]
         if not keys:
             return self
         eased = replace(self, skipped=frozenset(keys))
-        if len(eased.constraints(table).spans) < len(self.constraints(table).spans):
+        left = eased.constraints(table)
+        if self.constraint is not None and len(limits[0].rates) and not len(left.limits[0].rates):
+            return replace(self, compares_few_rows=True)
+        if len(left.spans) < len(self.constraints(table).spans):
             return self
         name_skipped([view.layout for view in self._views(table.layout)], keys)
         return eased

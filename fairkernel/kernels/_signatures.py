@@ -171,6 +171,7 @@ _CALLS: list[tuple[Any, ...]] = [
     ),
     (boosting.boundary_sums, CODES, FROZEN_VECTOR, WEIGHTS, float64, float64, float64, MATRIX),
     (boosting.priced_gradients, CODES, SINGLES, WEIGHTS, VECTOR, VECTOR, float64, SINGLES, SINGLES),
+    (boosting.spread_gradients, _own(float32, 2), SINGLES, WEIGHTS, VECTOR, VECTOR, float64, SINGLES, SINGLES),
     (boosting.balance_sides, MATRIX, VECTOR, INT64S, MATRIX),
     (boosting.crossing_sums, INT32S, VECTOR, VECTOR, MATRIX, VECTOR, CUBE),
     (curves.roc_points, VECTOR, VECTOR, none, none, float64, float64, MATRIX),

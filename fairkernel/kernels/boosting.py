@@ -7,7 +7,7 @@ A row is selected if its margin, the log-odds less any cut-off, is above 0. `cod
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.kernels._compile import inner, kernel
+from fairkernel.kernels._compile import inner, kernel, simd_kernel
 
 SELECTED = 0
 RAMPED = 1
@@ -74,15 +74,55 @@ def priced_gradients(
             refused += 1
             continue
         weight = 1.0 if weights is None else weights[i]
-        chance = chances[i]
-        cost = costs[cell]
-        plain_cost = plain_costs[cell]
-        gradient = abs(cost) * chance + min(cost, 0.0)
-        plain_gradient = abs(plain_cost) * chance + min(plain_cost, 0.0)
-        curvature = max(abs(cost), abs(plain_cost)) * chance * (1 - chance)
+        priced = abs(costs[cell]), min(costs[cell], 0.0)
+        plain = abs(plain_costs[cell]), min(plain_costs[cell], 0.0)
+        gradient, curvature = _derivatives(chances[i], priced, plain, per_step)
         gradients[i] = weight * gradient
-        curvatures[i] = weight * max(curvature, abs(gradient - plain_gradient) * per_step, _LEAST_CURVATURE)
+        curvatures[i] = weight * curvature
     return refused
+
+
+@simd_kernel
+def spread_gradients(
+    shares: Array,
+    chances: Array,
+    weights: Array | None,
+    costs: Array,
+    plain_costs: Array,
+    longest_step: float,
+    gradients: Array,
+    curvatures: Array,
+) -> int:
+    """As `priced_gradients`, for rows that lie in every cell by their `shares` (n, n_cells)."""
+    n, n_cells = shares.shape
+    if len(chances) != n or len(gradients) != n or len(curvatures) != n:
+        return -1
+    if len(costs) != n_cells or len(plain_costs) != n_cells or (weights is not None and len(weights) != n):
+        return -1
+    per_step = 1.0 / longest_step
+    for i in range(n):
+        size = gain = plain_size = plain_gain = 0.0
+        for cell in range(n_cells):
+            size += shares[i, cell] * abs(costs[cell])
+            gain += shares[i, cell] * min(costs[cell], 0.0)
+            plain_size += shares[i, cell] * abs(plain_costs[cell])
+            plain_gain += shares[i, cell] * min(plain_costs[cell], 0.0)
+        weight = 1.0 if weights is None else weights[i]
+        gradient, curvature = _derivatives(chances[i], (size, gain), (plain_size, plain_gain), per_step)
+        gradients[i] = weight * gradient
+        curvatures[i] = weight * curvature
+    return 0
+
+
+@inner
+def _derivatives(
+    chance: float, priced: tuple[float, float], plain: tuple[float, float], per_step: float
+) -> tuple[float, float]:
+    """Each pair is a row's weight in the loss, and minus the part of it that is on the label 1."""
+    gradient = priced[0] * chance + priced[1]
+    plain_gradient = plain[0] * chance + plain[1]
+    curvature = max(priced[0], plain[0]) * chance * (1 - chance)
+    return gradient, max(curvature, abs(gradient - plain_gradient) * per_step, _LEAST_CURVATURE)
 
 
 @kernel

@@ -45,6 +45,11 @@ def score_method(learner: Learner, *, probabilities: bool = False) -> str:
 class BinaryLearner(LabelledLearner):
     """Labels are 1 for positive, and `class_weights` are of the negative and the positive label."""
 
+    @property
+    def is_backwards(self) -> bool:
+        """Whether the positive label is the first in sorted order. A learner's own scores rise toward the last."""
+        return not self._places[1]
+
     def _places_of(self, y: Any) -> Array:
         labels = np.asarray(one_column(y, "the evaluation labels"))
         seen = set(labels.tolist())

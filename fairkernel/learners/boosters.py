@@ -6,14 +6,14 @@ A library is imported only once a learner has come from it.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from fairkernel.arrays import Array
-from fairkernel.data.columns import is_frame, library
+from fairkernel.data.columns import is_frame, is_sparse, library
 from fairkernel.support.versions import require_supported
 
 _TWO_ROWS = np.array([[0.0], [1.0]])
@@ -28,6 +28,13 @@ def booster_library(estimator: Any) -> str | None:
             require_supported(module)
             return module
     return None
+
+
+def lightgbm_features(X: Any) -> Any:
+    """X as LightGBM's own `Dataset` takes it."""
+    if is_sparse(X):
+        return X.tocsr()
+    return X if hasattr(X, "columns") else np.asarray(X, None if isinstance(X, np.ndarray) else float)
 
 
 def lightgbm_given(settings: dict[str, Any], *names: str) -> dict[str, Any]:
@@ -69,6 +76,18 @@ def lightgbm_probe(
     booster = lightgbm.Booster(fixed | params, lightgbm.Dataset(X, labels, params=fixed, **columns))
     yield booster
     booster.reset_parameter({"verbosity": lightgbm_setting(settings, "verbosity", 1)})
+
+
+def shown_to_metric(evaluate: Callable[[Any], Any]) -> Array:
+    """LightGBM keeps its rows' predictions up to date, and shows them only to a metric."""
+    seen = []
+
+    def look(predictions: Array, rows: Any) -> list[Any]:
+        seen.append(predictions.copy())
+        return []
+
+    evaluate(look)
+    return seen[0]
 
 
 def xgboost_learning_rate(settings: dict[str, Any]) -> float:

@@ -130,12 +130,16 @@ class Learner:
         return not self._front
 
     @property
+    def front_ignores_targets(self) -> bool:
+        return all(ignores_targets(step) for _, step in self._front)
+
+    @property
     def takes_weights(self) -> bool:
         return self._route is not None
 
     def n_parameters(self, n_columns: int, n_classes: int = 2) -> float:
         """With this many columns before the last step. Infinite unless its size is known."""
-        if self._is_pairwise or not all(ignores_targets(step) for _, step in self._front):
+        if self._is_pairwise or not self.front_ignores_targets:
             return math.inf
         return n_parameters(self.last, n_columns, n_classes)
 

@@ -1,6 +1,6 @@
 """A classifier's `fit` arguments, read and checked: the rows, the learner, and what is asked of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -73,13 +73,16 @@ class Problem:
     learner: BinaryLearner | ClassLearner
     parity: Parity
     plan: Plan
+    seed: int
 
     @classmethod
     def of(cls, learner: Learner, method: str, rows: Rows, parity: Parity, validation: Validation) -> "Problem":
         """`method` is the learner's method that gives the scores."""
         labelled = (ClassLearner if rows.layout.has_several_classes else BinaryLearner)(learner, rows, method)
         parity = checked_parity(parity, rows, labelled.class_weights)
-        return cls(labelled, parity, validation.plan(learner, rows, labelled.target, parity.rate_sizes))
+        validation = replace(validation, rates_use_labels=parity.constraints(rows.table).uses_labels)
+        plan = validation.plan(learner, rows, labelled.target, parity.rate_sizes)
+        return cls(labelled, parity, plan, validation.seed)
 
     @property
     def binary(self) -> BinaryLearner:

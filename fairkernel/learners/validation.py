@@ -17,8 +17,10 @@ from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.scored import ScoredRows, ScoredShard
 from fairkernel.data.spans import find_repeats, with_repeats
 from fairkernel.fairness.capacity import (
+    COUNTED_SHARE,
     INTERVAL_LEVEL,
     LEVEL_ON_FITTED_ROWS,
+    ROWS_PER_PARAMETER,
     Evidence,
     Fitting,
     Optimism,
@@ -35,6 +37,7 @@ RateSizes = Callable[[CellTable], Array]  # the effective rows behind each const
 AUTO_FOLDS = 4  # each model then learns from three quarters of the rows
 MIN_ROWS_TO_SPLIT = 50  # fewer leave a fold too little to learn from or to measure
 _ENOUGH_MEASURED = 2500  # rows behind a rate bring its standard error to .01, the default tolerance
+_MOST_MODELLED_GROUPS = 32  # times strata. The chance of each, given X, takes ten small trees
 
 
 def with_people(rows: Rows, *, thorough: bool = True) -> Rows:
@@ -95,6 +98,8 @@ class Plan:
     folds: list[Fold]
     make_part: Callable[[Fold | None], Part]
     flattery: float = 0.0  # of one model on its own rows: see `Evidence.flattery`
+    # Only where rates are to be estimated from each row's risk: the plan that counts them, if the risks prove wrong.
+    by_counts: "Callable[[], Plan] | None" = None
 
     def parts(self) -> Iterator[Part]:
         """One at a time, since each holds a copy of its rows."""
@@ -110,6 +115,8 @@ class Plan:
 
     @property
     def measured_on(self) -> str:
+        if self.by_counts is not None:
+            return "risks"
         return {0: "training", 1: "holdout"}.get(len(self.folds), "cross-validation")
 
     @property
@@ -175,6 +182,7 @@ class Validation:
     has_ids: bool = False
     fitting: Fitting = Fitting.PLAIN
     guaranteed: bool = False  # margins rest on the measured rows, so there should be as many as possible
+    rates_use_labels: bool = True
 
     @property
     def is_auto(self) -> bool:
@@ -185,20 +193,23 @@ class Validation:
         if self.setting is None:
             if self.guaranteed or self.has_ids:
                 rows = with_people(rows, thorough=False)
-            if self.fitting is Fitting.ONE_MODEL and has_known_size:
+            if self.fitting.is_one_model and has_known_size:
                 evidence = Evidence.of(rows.table, rate_sizes(rows.table))
                 return self._on_all_rows(_Whole.of(learner, rows, target), evidence)
             return _plan(learner, rows, target, [])
         # Margins allow for sampling noise alone, so they would not hold on rows that were fitted to the limits.
         needs_new_rows = self.guaranteed and self.fitting is not Fitting.PLAIN
-        if self.is_auto and not needs_new_rows and has_known_size:
-            rows = with_people(rows, thorough=False)
-            unsplit = self._unsplit_if_safe(learner, rows, target, rate_sizes)
-            if unsplit is not None:
-                return unsplit
+        if self.is_auto and not needs_new_rows and (has_known_size or self.fitting is Fitting.ONE_RUN):
+            rows = with_people(rows, thorough=not has_known_size)
+            unsplit = self._for_one_run if self.fitting is Fitting.ONE_RUN else self._unsplit_if_safe
+            if (plan := unsplit(learner, rows, target, rate_sizes)) is not None:
+                return plan
+        return self._held_out(learner, rows, target, rate_sizes)
+
+    def _held_out(self, learner: Learner, rows: Rows, target: Target, rate_sizes: RateSizes) -> Plan:
         rows = with_people(rows)
         folds = self._auto_folds(rows, rate_sizes) if self.is_auto else self._split(self.setting, rows)
-        if len(folds) > 1 and self.fitting is Fitting.ONE_MODEL:
+        if len(folds) > 1 and self.fitting.is_one_model:
             raise ValueError(f"One model is delivered, so {self.name} must be a single split and not several folds.")
         plan = _plan(learner, rows, target, folds)
         name_unmeasured_groups(rows.table, plan.measured)
@@ -215,8 +226,29 @@ class Validation:
             return None
         return self._on_all_rows(whole, evidence)
 
+    def _for_one_run(self, learner: Learner, rows: Rows, target: Target, rate_sizes: RateSizes) -> Plan | None:
+        """A plan on all the rows, with rates from risks where counts would be noisy. None holds rows out."""
+        evidence = Evidence.of(rows.table, rate_sizes(rows.table))
+        people = count_people(rows)
+        if people.sum() < MIN_ROWS_TO_SPLIT or people.min() < ROWS_PER_PARAMETER or not learner.front_ignores_targets:
+            return None
+        is_thick = evidence.rate_sizes.min(initial=people.sum()) >= _ENOUGH_MEASURED * AUTO_FOLDS
+        if learner.n_parameters(0) == math.inf:
+            if is_thick or np.count_nonzero(rows.table.totals.sum(axis=-1)) > _MOST_MODELLED_GROUPS:
+                return None
+            return replace(
+                _plan(learner, rows, target, []), by_counts=lambda: self._held_out(learner, rows, target, rate_sizes)
+            )
+        whole = _Whole.of(learner, rows, target)
+        if people.sum() < ROWS_PER_PARAMETER * whole.n_parameters:
+            return None
+        counted = self._on_all_rows(whole, evidence)
+        if is_thick or not self.rates_use_labels:
+            return counted
+        return replace(counted, flattery=COUNTED_SHARE * counted.flattery, by_counts=lambda: counted)
+
     def _on_all_rows(self, whole: _Whole, evidence: Evidence) -> Plan:
-        flattery = evidence.flattery(whole.n_parameters) if self.fitting is Fitting.ONE_MODEL else 0.0
+        flattery = evidence.flattery(whole.n_parameters) if self.fitting.is_one_model else 0.0
         return Plan(whole.part.held, [], lambda _: whole.part, flattery)
 
     def _split(self, setting: Any, rows: Rows) -> list[Fold]:
@@ -233,7 +265,7 @@ class Validation:
             )
             return []
         folds = self._split(AUTO_FOLDS, rows)
-        if self.fitting is Fitting.ONE_MODEL:
+        if self.fitting.is_one_model:
             return folds[:1]
         if self.guaranteed:
             return folds

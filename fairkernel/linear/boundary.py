@@ -2,6 +2,8 @@
 
 import copy
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -34,7 +36,10 @@ class CellDesign:
     def __init__(self, design: Design, cells: Cells) -> None:
         self.design = design
         self.cells = cells
-        self._weights = frozen(np.ones(len(cells)) if cells.weights is None else cells.weights)
+        self._layers = [
+            (layer.codes, frozen(np.ones(len(cells)) if layer.weights is None else layer.weights))
+            for layer in cells.layers
+        ]
 
     def selected(self, margins: Array) -> Array:
         """(k,): the weight in each cell with a margin above 0."""
@@ -42,26 +47,29 @@ class CellDesign:
 
     def band(self, margins: Array, widths: Array) -> Band:
         """Rows count as near if their margin is within their cell's width of 0."""
+        return reduce(add, (self._band(margins, codes, weights, widths) for codes, weights in self._layers))
+
+    def _band(self, margins: Array, all_codes: Array, weights: Array, widths: Array) -> Band:
         from scipy.sparse import csr_array, vstack
 
         at_once = max(_LARGEST_DENSE_TABLE // (self.design.n_columns + 1), 1)
         if len(widths) <= at_once:
-            return self._dense_band(margins, self.cells.codes, widths)
+            return self._dense_band(margins, all_codes, weights, widths)
         parts = []
         for first in range(0, len(widths), at_once):
             own_widths = widths[first : first + at_once]
-            codes = self.cells.codes - first
+            codes = all_codes - first
             codes[(codes < 0) | (codes >= at_once)] = len(own_widths)  # a spare cell, in which no row is near
-            part = self._dense_band(margins, frozen(codes), np.append(own_widths, 0.0))
+            part = self._dense_band(margins, frozen(codes), weights, np.append(own_widths, 0.0))
             parts.append((part.selected[:-1], part.counts[:-1], csr_array(part.slopes[:-1])))
         all_selected, all_counts, all_slopes = zip(*parts, strict=True)
         return Band(np.concatenate(all_selected), np.concatenate(all_counts), csr_array(vstack(all_slopes)))
 
-    def _dense_band(self, margins: Array, codes: Array, widths: Array) -> Band:
+    def _dense_band(self, margins: Array, codes: Array, weights: Array, widths: Array) -> Band:
         slopes = np.zeros((len(widths), self.design.n_columns + 1))
         tallies = np.zeros((2, len(widths)))
         for span, rows in self.design.blocks:  # few rows are read, so a table for each thread would not pay
-            check_columns(boundary_sums(rows, margins[span], codes[span], self._weights[span], widths, slopes, tallies))
+            check_columns(boundary_sums(rows, margins[span], codes[span], weights[span], widths, slopes, tallies))
         return Band(tallies[0], tallies[1], slopes)
 
     def gains(self, margins: Array, changes: Array, n_points: int) -> Array:
@@ -70,8 +78,9 @@ class CellDesign:
         moves = changes[crossing]
         points = np.minimum((-n_points * margins[crossing] / moves).astype(np.int64), n_points - 1)
         n_cells = self.cells.size
-        places = points * n_cells + self.cells.codes[crossing]
-        gains = np.bincount(places, np.copysign(self._weights[crossing], moves), n_points * n_cells)
+        gains = np.zeros(n_points * n_cells)
+        for codes, weights in self._layers:
+            gains += np.bincount(points * n_cells + codes[crossing], np.copysign(weights[crossing], moves), len(gains))
         return gains.reshape(n_points, n_cells).cumsum(axis=0)
 
 

@@ -274,7 +274,7 @@ class FairPostprocessor(ConstrainedClassifier):
         validation = Validation(self.cv, "cv", model_seed, has_ids, fitting, guaranteed=parity.confidence is not None)
         problem = Problem.of(learner, score_method(learner, probabilities=not use_groups), rows, parity, validation)
         if use_groups:
-            return self._by_slot(from_folds(problem))
+            return self._by_slot(from_folds(problem, may_use_risks=validation.is_auto and not validation.guaranteed))
         return fit_one_table(problem) if rows.layout.has_several_classes else fit_plug_in(problem)
 
     def _by_slot(self, scored: Scored) -> PostResult:

@@ -26,6 +26,7 @@ from fairkernel.learners.problem import Problem, checked_parity
 from fairkernel.learners.validation import with_people
 from fairkernel.postprocessing import score_tables
 from fairkernel.postprocessing.form import ClassColumn
+from fairkernel.postprocessing.risk_curves import with_risks
 from fairkernel.postprocessing.score_tables import TableFormat, fitted_scorer, model_logits
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 
@@ -172,11 +173,14 @@ def _from_one_class(model: Any, rows: Rows, y: Any, parity: Parity) -> Scored:
     return _given(rows, ClassColumn(scorer, column).scores, [scorer], parity)._replace(column=column)
 
 
-def from_folds(problem: Problem) -> Scored:
+def from_folds(problem: Problem, *, may_use_risks: bool) -> Scored:
     plan = problem.plan
     scorers: list[Any]
     if problem.rows.layout.has_several_classes:
         scorers, measured = plan.scored(problem.several.fit_own, model_logits)
     else:
         scorers, measured = plan.scored(problem.binary.fit_own, CutoffClassifier.scores)
+        constraints = problem.parity.constraints(plan.measured)
+        if may_use_risks and plan.folds and constraints.uses_labels and plan.measured.class_totals.all():
+            measured = with_risks(measured, constraints.sizes, are_chances=problem.binary.method == "predict_proba")
     return Scored(measured, scorers, plan.shares, problem.parity, plan.rows, plan.measured_on)

@@ -1,6 +1,7 @@
 """The exponentiated-gradient reduction for classifiers."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -142,7 +143,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
     violation_interval_ : (float, float)
         A 95% interval for the largest gap in the population.
     measured_on_ : str
-        "training", "holdout" or "cross-validation".
+        "training", "holdout" or "cross-validation". With `randomized=False` also "risks", as in `FairClassifier`.
     error_costs_ : (float, float) or array of shape (n_classes, n_classes)
         The costs that were used: of a false positive and a false negative, or by the true and the chosen class.
     lottery_share_ : float
@@ -274,7 +275,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         with thread_limit(self.n_jobs), blas_for(learner), Progress(self.verbose, self.callback) as progress:
             problem = self._problem(arguments, learner, parity, model_seed)
             setup = Setup.of(problem, model_seed)
-            engine = self._engine(problem)
+            engine = self._engine(learner, problem.rows, parity)
             if engine is None:
                 task = self._task(problem)
                 progress.note(f"Constraining {len(task.constraints)} rates, measured on {setup.measured_on} rows.")
@@ -283,7 +284,8 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
                     rule_of(result), sample_rows(problem.rows, model_seed), result.constraints, model_seed
                 )
             else:
-                result = fit_in_one_run(problem, engine, progress)
+                result, plan = fit_in_one_run(problem, engine, progress)
+                setup = Setup.of(replace(problem, plan=plan), model_seed)
                 lottery = Lottery(0.0, None)
         self._store(setup, result, lottery)
         if self.randomized:
@@ -300,14 +302,6 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         learner.require_refits()
         learner.require_weights()
         method = score_method(learner, probabilities=parity.of_scores or cutoff not in (None, EVEN_ODDS))
-        validation = Validation(
-            self.validation,
-            "validation",
-            model_seed,
-            has_ids=arguments.row_ids is not None,
-            fitting=Fitting.MIXTURE if randomized else Fitting.ONE_MODEL,
-            guaranteed=parity.confidence is not None,
-        )
         rows = read_for(
             learner,
             arguments,
@@ -319,6 +313,15 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         )
         if rows.layout.has_several_classes:
             self._require_fit_for_classes(rows)
+        fitting = Fitting.ONE_MODEL if self._engine(learner, rows, parity) is None else Fitting.ONE_RUN
+        validation = Validation(
+            self.validation,
+            "validation",
+            model_seed,
+            has_ids=arguments.row_ids is not None,
+            fitting=Fitting.MIXTURE if randomized else fitting,
+            guaranteed=parity.confidence is not None,
+        )
         return Problem.of(learner, method, rows, parity, validation)
 
     def _require_fit_for_classes(self, rows: Rows) -> None:
@@ -342,12 +345,12 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         trainer = FoldTrainer([learner.trainer(part) for part in plan.parts()])
         return CutoffOracle(trainer, plan.measured, plan.shares, cutoff, problem.parity.of_scores)
 
-    def _engine(self, problem: Problem) -> Engine | None:
+    def _engine(self, learner: Learner, rows: Rows, parity: Parity) -> Engine | None:
         """FairClassifier's training, if one model is wanted and nothing asks for the search in particular."""
-        if self.randomized or self._fixed_cutoff(problem.parity) is not None:
+        if self.randomized or self._fixed_cutoff(parity) is not None:
             return None
-        has_both_labels = not problem.rows.layout.has_several_classes and problem.rows.table.class_totals.all()
-        return engine_for(problem.learner.learner) if has_both_labels else None
+        has_both_labels = not rows.layout.has_several_classes and rows.table.class_totals.all()
+        return engine_for(learner) if has_both_labels else None
 
     def _fixed_cutoff(self, parity: Parity) -> float | None:
         """None leaves the choice to the search."""

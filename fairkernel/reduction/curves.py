@@ -12,6 +12,7 @@ from fairkernel.assessment.assess import assess
 from fairkernel.data.cell_table import CellTable
 from fairkernel.data.cells import Cells
 from fairkernel.data.rows import RowArguments
+from fairkernel.data.scored import ScoredShard
 from fairkernel.fairness.constant import beats_a_constant, warn_if_constant
 from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import divide
@@ -21,7 +22,8 @@ from fairkernel.fairness.parity import Parity
 from fairkernel.learners.base import or_logistic
 from fairkernel.learners.binary import blas_for
 from fairkernel.learners.copies import fresh_copy
-from fairkernel.learners.learner import Learner
+from fairkernel.learners.learner import Learner, Part
+from fairkernel.learners.problem import Problem
 from fairkernel.reduction.class_oracle import ClassOracle
 from fairkernel.reduction.classifier import ExponentiatedGradient, Setup, rule_of
 from fairkernel.reduction.driver import Solved
@@ -35,6 +37,7 @@ from fairkernel.support.arguments import number, seed
 from fairkernel.support.errors import listing, warn
 from fairkernel.training.classifier import FairClassifier
 from fairkernel.training.log_odds import last_class_log_odds
+from fairkernel.training.runs import Run
 
 
 class Point(NamedTuple):
@@ -209,9 +212,25 @@ class MixtureCurve:
 
 
 def _auc(cells: Cells, margins: Array) -> float:
+    cells, scores = ScoredShard(cells, margins).by_layer()
     everyone = np.zeros(len(cells), np.int8)
-    report = assess(cells.labels, y_score=margins, sensitive_features=everyone, sample_weight=cells.weights)
+    report = assess(cells.labels, y_score=scores, sensitive_features=everyone, sample_weight=cells.weights)
     return float(report.overall("auc"))
+
+
+def _plain_point(problem: Problem, run: Run, part: Part) -> Point:
+    """The plain model learns its rows' own labels, so its rates are always counted."""
+    plan = run.plan
+    if plan.by_counts is not None:
+        plan = plan.by_counts()
+        (part,) = plan.parts()
+    plain = problem.binary.fit_own(part)
+    measured = part.measured.whole()
+    log_odds = last_class_log_odds(plain.last_step, measured.X)
+    margins = -log_odds if plain.is_backwards else log_odds
+    constraints = run.parity.constraints(plan.measured)
+    point = _point(measured.cells.selected_shares(margins), constraints, plan.measured, run.parity, "plain")
+    return point._replace(auc=_auc(measured.cells, margins))
 
 
 class SingleCurve:
@@ -239,14 +258,9 @@ class SingleCurve:
             if len(self._points) == 1:
                 run.remark()
 
-        plain = problem.binary.fit_own(runner.part)
-        log_odds = last_class_log_odds(plain.last_step, runner.part.measured.whole().X)
-        margins = -log_odds if plain.is_backwards else log_odds
-        means = run.cells.selected_shares(margins)
-        point = _point(means, run.constraints, run.cells.table, run.parity, "plain")
-        self.plain = point._replace(auc=_auc(run.cells, margins))
+        self.plain = _plain_point(problem, run, runner.part)
         self.n_fits = len(self._models) + 1
-        self.measured_on = problem.plan.measured_on
+        self.measured_on = run.plan.measured_on
         if unmet := [value for value, point in self._points.items() if point.status != "converged"]:
             warn(f"The constraint was not met for the {axis.name}s {unmet}.")
 

@@ -3,6 +3,7 @@
 import math
 
 from fairkernel.learners.problem import Problem
+from fairkernel.learners.validation import Plan
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.result import FitResult, Member, Units
 from fairkernel.reduction.search import Record
@@ -11,7 +12,8 @@ from fairkernel.training.job import Step
 from fairkernel.training.runs import Runner
 
 
-def fit_in_one_run(problem: Problem, engine: Engine, progress: Progress) -> FitResult:
+def fit_in_one_run(problem: Problem, engine: Engine, progress: Progress) -> tuple[FitResult, Plan]:
+    """The plan is the one that the run followed in the end."""
     units = Units(error=problem.parity.cost_scale)
     constraints = problem.parity.constraints(problem.plan.measured)
 
@@ -24,12 +26,12 @@ def fit_in_one_run(problem: Problem, engine: Engine, progress: Progress) -> FitR
 
     run = Runner(problem, engine).run(problem.parity, report if progress.is_watched else None)
     run.require_bounds_met()
-    return FitResult(
+    result = FitResult(
         members=[Member(run.classifier, 1.0, run.classifier.cutoff)],
         status=run.status,
         error=run.error,
         violation=run.constraints.violation(run.means),
-        violation_interval=problem.plan.optimism.violation_interval(run.constraints, run.means),
+        violation_interval=run.violation_interval,
         optimality_gap=math.nan,
         bound=math.nan,
         history=[units.convert(as_record(step)) for step in run.trained.history],
@@ -39,3 +41,4 @@ def fit_in_one_run(problem: Problem, engine: Engine, progress: Progress) -> FitR
         means=run.means,
         plain_means=run.means if run.trained.plain_means is None else run.trained.plain_means,
     )
+    return result, run.plan

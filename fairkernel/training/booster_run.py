@@ -13,8 +13,16 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.columns import frozen
 from fairkernel.fairness.confidence import solve_confidently
 from fairkernel.fairness.constraints import Constraints
-from fairkernel.kernels.boosting import IN_BAND, N_SUMS, ON_RAMP, RAMPED, SELECTED, boundary_sums, priced_gradients
-from fairkernel.learners.binary import sorted_classes
+from fairkernel.kernels.boosting import (
+    IN_BAND,
+    N_SUMS,
+    ON_RAMP,
+    RAMPED,
+    SELECTED,
+    boundary_sums,
+    priced_gradients,
+    spread_gradients,
+)
 from fairkernel.support.threads import map_blocks, row_blocks, sum_blocks
 from fairkernel.training.finish import ROUNDING, Candidate, finish
 from fairkernel.training.job import Job, Step
@@ -68,8 +76,7 @@ class BoosterRun:
     def __init__(self, job: Job, schedule: Schedule) -> None:
         self.job = job
         self.schedule = schedule
-        outcomes = job.learner.outcomes
-        self.sign = 1.0 if sorted_classes(outcomes)[1] == outcomes[1] else -1.0
+        self.sign = -1.0 if job.learner.is_backwards else 1.0
         self.holds_out = job.part.measured.whole().X is not job.part.X
         self.most_rounds = schedule.n_rounds + _EXTRA_ROUNDS + 1  # a round's scores are seen as the next one begins
         self.history: list[Step] = []
@@ -81,7 +88,10 @@ class BoosterRun:
         # Slow learners change little in a round, so their multipliers move once in several, and further.
         self._stride = min(int(_FASTEST_PACE / self._pace), _LONGEST_STRIDE)
         step_pace = self._pace * self._stride
-        self.multipliers = Multipliers(job.constraints, step_pace, job.warm_start, holds_out=self.holds_out)
+        from_risks = job.cell_chances is not None
+        self.multipliers = Multipliers(
+            job.constraints, step_pace, job.warm_start, holds_out=self.holds_out, from_risks=from_risks
+        )
         self._train: Cells = job.part.cells
         self._measured: Cells = job.part.measured.whole().cells
         totals = self._measured.totals.ravel()
@@ -189,11 +199,12 @@ class BoosterRun:
         self._n_rounds = n_rounds
 
     def _read(self, iteration: int) -> Reading:
-        cells = self._measured
         ramp = max(_WIDEST_RAMP * _RAMP_NARROWING ** (iteration * self._pace), _NARROWEST_RAMP)
-        columns = cells.codes, frozen(self._margins), cells.weights
         cutoff = float(self.multipliers.cutoff)
-        sums, _ = sum_blocks(boundary_sums, columns, cutoff, ramp, _BAND, shape=(cells.size, N_SUMS))
+        sums = np.zeros((self._measured.size, N_SUMS))
+        for layer in self._measured.layers:
+            columns = layer.codes, frozen(self._margins), layer.weights
+            sums += sum_blocks(boundary_sums, columns, cutoff, ramp, _BAND, shape=sums.shape)[0]
         means = sums.T * self._per_weight
         return Reading(means[SELECTED], means[RAMPED], means[ON_RAMP] / ramp, means[IN_BAND] / _BAND)
 
@@ -204,12 +215,14 @@ class BoosterRun:
         cells = self._train
         costs = self._costs
         plain_costs = self.sign * self._cost_scale * self.multipliers.plain_costs
+        spread = self.job.cell_chances
+        gradients, places = (priced_gradients, cells.codes) if spread is None else (spread_gradients, spread)
 
         def fill(rows: slice) -> None:
             chances = _expit(scores[rows], self._chances[rows])
             weights = None if cells.weights is None else cells.weights[rows]
             outputs = self._gradients[rows], self._curvatures[rows]
-            priced_gradients(cells.codes[rows], chances, weights, costs, plain_costs, _LONGEST_LEAF_STEP, *outputs)
+            gradients(places[rows], chances, weights, costs, plain_costs, _LONGEST_LEAF_STEP, *outputs)
 
         map_blocks(fill, row_blocks(len(cells)))
 

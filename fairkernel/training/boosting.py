@@ -52,6 +52,7 @@ def train_booster(job: Job) -> Trained:
         else:
             model.set_params(pred_early_stop=False)
     measured = ScoredRows.in_memory(rows.cells, _as_the_model_decides(margins, training, model))
+    vars(training).clear()  # the library's hooks refer back to it, which would keep the rows until a collection
     return Trained(model, measured, constraints, run.history, None, run.multipliers.shifts)
 
 

@@ -66,11 +66,16 @@ def _bins_by_label(cells: Cells, margins: Array, edges: Array) -> Array:
     return np.asarray(cells.bins(margins, edges).reshape(-1, 2, _N_BINS).sum(axis=0))
 
 
+def bin_centres(margins: ScoredRows) -> Array:
+    """Of even bins over the bulk of the log-odds."""
+    largest, sums = zip(*margins.shards.map(_sizes).collect(), strict=True)
+    reach = min(max(largest), _BIN_REACH * (sum(sums) / margins.table.n_rows)) or 1.0
+    return np.linspace(-reach, reach, _N_BINS)
+
+
 def _binned(margins: ScoredRows) -> _Bins:
     table = margins.table
-    largest, sums = zip(*margins.shards.map(_sizes).collect(), strict=True)
-    reach = min(max(largest), _BIN_REACH * (sum(sums) / table.n_rows)) or 1.0
-    centres = np.linspace(-reach, reach, _N_BINS)
+    centres = bin_centres(margins)
     by_label = margins.total(_bins_by_label, (centres[1:] + centres[:-1]) / 2)
     by_label = by_label * (table.totals.sum() / table.squares.sum())
     shares = by_label.sum(axis=0) / by_label.sum()

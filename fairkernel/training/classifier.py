@@ -44,8 +44,9 @@ class FairClassifier(ConstrainedClassifier):
     constraint : str, list of str or None
         Any criterion on decisions, which is all but "mean_score_parity".
     validation : "auto", float, splitter or None
-        The rows that the limits are met and measured on. "auto" holds a quarter out unless the learner is too
-        small to overfit the thinnest cell. A splitter must give one split. None uses the training rows.
+        How the rates are measured. "auto" trains on all rows, and estimates the rates from each row's risk where
+        counting them would be noisy. A share, or a splitter of one split, counts them on held-out rows. None counts
+        them on the training rows.
 
     Attributes
     ----------
@@ -56,6 +57,9 @@ class FairClassifier(ConstrainedClassifier):
         The calibrated risk of the positive label above which a row gets that label.
     status_ : str
         "converged" if the decisions on the measured rows meet every limit, and otherwise "infeasible".
+    measured_on_ : str
+        "risks", "holdout" or "training". With "risks", `error_`, `violation_` and `rates_` are estimates for the
+        population, and not counts on any rows.
     history_ : list of dict
         The `error`, `violation` and `multipliers` at each step of the multipliers.
     calibration_ : array of shape (2, n_knots)
@@ -165,14 +169,14 @@ class FairClassifier(ConstrainedClassifier):
             "validation",
             model_seed,
             has_ids,
-            Fitting.ONE_MODEL,
+            Fitting.ONE_RUN,
             guaranteed=parity.confidence is not None,
         )
         return Runner(Problem.of(learner, score_method(learner), rows, parity, validation), engine)
 
     def _store(self, problem: Problem, run: Run) -> None:
         calibration = calibrate(run.trained.measured)
-        interval = problem.plan.optimism.violation_interval(run.constraints, run.means)
+        interval = run.violation_interval
         scale = run.parity.cost_scale
 
         self._record_columns(problem.rows.columns)
@@ -188,7 +192,7 @@ class FairClassifier(ConstrainedClassifier):
         self.violation_ = run.constraints.violation(run.means)
         self.rates_ = run.constraints.overall_rates(run.means)
         self.violation_interval_ = interval
-        self.measured_on_ = problem.plan.measured_on
+        self.measured_on_ = run.plan.measured_on
         self.history_ = [step | {"error": step["error"] * scale} for step in run.trained.history]
         self.n_iter_ = len(self.history_)
 

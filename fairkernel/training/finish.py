@@ -109,10 +109,13 @@ class _Search:
         rows = np.flatnonzero(distances < _REACH)
         if len(rows) > _MOST_ROWS:
             rows = np.sort(np.argpartition(distances, _MOST_ROWS)[:_MOST_ROWS])
-        self._codes = self._cells.codes[rows]
-        self._weights = np.ones(len(rows)) if self._cells.weights is None else self._cells.weights[rows]
-        self._margins = present.margins[rows]
-        self._features = self._columns(rows).T @ self._to_changes.T
+        layers = self._cells.take(rows).layers
+        self._codes = np.concatenate([layer.codes for layer in layers])
+        self._weights = np.concatenate(
+            [np.ones(len(rows)) if each.weights is None else each.weights for each in layers]
+        )
+        self._margins = np.tile(present.margins[rows], len(layers))
+        self._features = np.tile(self._columns(rows).T @ self._to_changes.T, (len(layers), 1))
         self._means = present.means
 
     def _step(self) -> bool:

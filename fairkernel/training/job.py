@@ -34,6 +34,7 @@ class Job:
     confidence: float | None = None
     warm_start: Any = None  # from a run on the same part under nearby limits
     report: Callable[[Step], bool] = _carry_on  # gets each step, and stops the run by returning true
+    cell_chances: Array | None = None  # (n, n_cells), given X. A booster learns these in place of each row's own cell
 
 
 class Trained(NamedTuple):

@@ -3,13 +3,19 @@
 import math
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
 from fairkernel.arrays import Array
-from fairkernel.learners.boosters import lightgbm_given, lightgbm_resolved, lightgbm_setting
+from fairkernel.learners.boosters import (
+    lightgbm_features,
+    lightgbm_given,
+    lightgbm_resolved,
+    lightgbm_setting,
+    shown_to_metric,
+)
 from fairkernel.learners.copies import fresh_copy
 from fairkernel.learners.evaluation import TrainingSet
 from fairkernel.learners.learner import Learner
@@ -132,11 +138,9 @@ class LightGBMRun:
             callbacks.append(stopper)
         return sorted(callbacks, key=lambda callback: getattr(callback, "order", -1))
 
-    def _held_features(self) -> Any:
-        X = self._job.part.measured.whole().X
-        if issparse(X):
-            return X.tocsr()
-        return X if hasattr(X, "columns") else np.asarray(X, None if isinstance(X, np.ndarray) else float)
+    @property
+    def _measured_X(self) -> Any:
+        return lightgbm_features(self._job.part.measured.whole().X)
 
     def _before_round(self, env: Any) -> None:
         if env.iteration == env.begin_iteration:
@@ -147,7 +151,7 @@ class LightGBMRun:
                 labels = self._job.part.measured.whole().cells.labels
                 labels = labels if self.run.sign > 0 else 1 - labels
                 train_set = env.model.train_set
-                self._held = train_set.create_valid(self._held_features(), labels, params=train_set.params)
+                self._held = train_set.create_valid(self._measured_X, labels, params=train_set.params)
                 env.model.add_valid(self._held, _HELD)
         self._call_back(env, before=True)
 
@@ -180,21 +184,13 @@ class LightGBMRun:
             self.run.stop_early(min(stop.best_iteration + 1, env.model.current_iteration()), self._scores_after)
 
     def _scores_after(self, n_rounds: int) -> Array:
-        scores = self._booster.predict(self._held_features(), raw_score=True, num_iteration=n_rounds)
+        scores = self._booster.predict(self._measured_X, raw_score=True, num_iteration=n_rounds)
         return np.asarray(scores + self.run.start)
 
     def _held_scores(self) -> Array | None:
-        """LightGBM keeps an evaluation set's scores up to date, and shows them only to a metric."""
         if self._held is None:
             return None
-        seen = []
-
-        def look(scores: Array, rows: Any) -> list[Any]:
-            seen.append(scores + self.run.start)
-            return []
-
-        self._booster.eval(self._held, _HELD, look)
-        return seen[0]
+        return shown_to_metric(partial(self._booster.eval, self._held, _HELD)) + self.run.start
 
 
 def _binary_model(text: str, scales: Array, shift: float) -> str:

@@ -9,6 +9,7 @@ from fairkernel.fairness.constraints import Constraints
 from fairkernel.fairness.criteria import ERROR
 from fairkernel.fairness.limits import Bound
 from fairkernel.kernels.boosting import balance_sides
+from fairkernel.training.operating_point import bound_sides
 from fairkernel.training.room import room_within_margins
 
 # Excesses are turned into the shift of log-odds that would remove them. Scores answer with a lag, so the running sum
@@ -21,6 +22,7 @@ _LARGEST_HELD_OUT_SHIFT = 3.0  # part of a held-out gap is noise, which no multi
 _SLOPE_RANGE = 0.03, 0.5  # of a rate per unit of log-odds; outside it the estimate is noise, or about to change
 _INSET_SHARE = 0.2  # of its room: how far inside a limit to aim, so that the last round's noise seldom breaks it
 _LARGEST_INSET = 0.002  # a wide limit is no noisier than a narrow one
+_DEPTH_FROM_RISKS = 3.5  # on a comparison's inset. Thin rates err by more than their room, so its middle is safest
 _LONGEST_CUTOFF_STEP = 0.5  # in log-odds; the slopes say little about scores further off
 _LARGEST_CUTOFF = 12.0  # a chance of 6e-6: only a bound that cannot hold leads further
 _LEAST_COST = 1e-3  # of the larger cost; a mistake that is free would leave its multipliers no unit
@@ -74,7 +76,9 @@ class Multipliers:
     cut-off answers for such bounds, at once and however far they are from the plain model.
     """
 
-    def __init__(self, constraints: Constraints, pace: float, start: Array | None, *, holds_out: bool) -> None:
+    def __init__(
+        self, constraints: Constraints, pace: float, start: Array | None, *, holds_out: bool, from_risks: bool
+    ) -> None:
         self.cutoff = 0.0
         self.values = np.zeros((2, len(constraints)))  # in the units of the constraints
         self.has_acted = False
@@ -85,6 +89,7 @@ class Multipliers:
         self._is_priced = ~(self._pools == 1).any(axis=0)
         self._trust = constraints.sizes / (constraints.sizes + _THIN_ROWS)
         self._largest_shift = _LARGEST_HELD_OUT_SHIFT if holds_out else _LARGEST_SHIFT
+        self._depths = np.where(bound_sides(constraints.sides), 1.0, _DEPTH_FROM_RISKS if from_risks else 1.0)
         self._masses = _moved_masses(constraints)
         self._matrix = constraints.rate_set.matrix[: len(constraints)]
         self._magnitudes = abs(self._matrix)
@@ -98,7 +103,7 @@ class Multipliers:
     def aim_at(self, constraints: Constraints) -> None:
         """These differ from the first constraints in their margins alone."""
         self.constraints = constraints
-        self._insets = insets(constraints)
+        self._insets = self._depths * insets(constraints)
 
     def step(self, reading: Reading, *, is_opening: bool) -> None:
         """In the opening rounds the gaps have yet to show, so the multipliers of a warm start are kept up."""

@@ -17,9 +17,13 @@ from fairkernel.fairness.notes import remark_on
 from fairkernel.fairness.one_model import for_one_model
 from fairkernel.fairness.parity import Parity
 from fairkernel.learners.problem import Problem
+from fairkernel.learners.validation import Plan
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
+from fairkernel.support.errors import warn
 from fairkernel.training.engines import Engine
 from fairkernel.training.job import Job, Step, Trained
+from fairkernel.training.pilots import spread_by_risks
+from fairkernel.training.risks import are_contradicted
 
 _ROUNDING = 1e-9  # of rates, which are sums of shares
 
@@ -31,6 +35,7 @@ class Run:
     parity: Parity
     seconds: float
     was_stopped: bool
+    plan: Plan
 
     @property
     def constraints(self) -> Constraints:
@@ -56,6 +61,18 @@ class Run:
         """In the user's units."""
         return float(self.constraints.errors(self.means)) * self.parity.cost_scale
 
+    @cached_property
+    def counted_means(self) -> Array:
+        """`means` by the rows' own labels, and not by their risks."""
+        return self.means if self.plan.by_counts is None else self.trained.measured.counted().selected_shares()
+
+    @property
+    def violation_interval(self) -> tuple[float, float]:
+        """Rates from risks are taken to be as noisy as counted ones, and the interval also spans those."""
+        estimates = [self.means] if self.plan.by_counts is None else [self.means, self.counted_means]
+        ends = [self.plan.optimism.violation_interval(self.constraints, means) for means in estimates]
+        return min(low for low, _ in ends), max(high for _, high in ends)
+
     def require_bounds_met(self) -> None:
         if self.status == "infeasible":
             require_met(self.constraints, self.means)
@@ -73,11 +90,36 @@ class Runner:
 
     def __init__(self, problem: Problem, engine: Engine) -> None:
         self.problem = problem
-        (self.part,) = problem.plan.parts()
         self._engine = engine
+        if problem.parity.compares_few_rows:
+            warn(
+                "Every comparison rests on a rate of only a few rows, which is too noisy to learn from. The model "
+                "stays near the plain one, and its gap is only measured. Merge small groups, or collect more rows."
+            )
+        self._follow(problem.plan)
+
+    def _follow(self, plan: Plan) -> None:
+        self._plan = plan
         self._warm_start: Any = None
+        self._cell_chances = None
+        (self.part,) = plan.parts()
+        if plan.by_counts is None:
+            return
+        if (spread := spread_by_risks(self.problem, self.part)) is None:
+            self._follow(plan.by_counts())
+        else:
+            self.part, self._cell_chances = spread
 
     def run(self, parity: Parity, report: Callable[[Step], bool] | None = None) -> Run:
+        """Rates come from risks where the plan says so, unless the finished model's own counts contradict them."""
+        run = self._run(parity, report)
+        by_counts = self._plan.by_counts
+        if by_counts is None or run.was_stopped or not are_contradicted(run.constraints, run.means, run.counted_means):
+            return run
+        self._follow(by_counts())
+        return self._run(parity, report)
+
+    def _run(self, parity: Parity, report: Callable[[Step], bool] | None) -> Run:
         was_stopped = False
 
         def report_step(step: Step) -> bool:
@@ -86,10 +128,15 @@ class Runner:
             return was_stopped
 
         learner = self.problem.binary
-        constraints = for_one_model(parity.constraints(self.problem.plan.measured))
+        constraints = for_one_model(parity.constraints(self._plan.measured))
+        # One model cannot follow a rate of a few rows without harm to the rest, so that gap is only measured.
+        asked = constraints.with_tolerance(1.0) if parity.compares_few_rows else constraints
+        job = Job(learner, self.part, asked, parity.confidence, self._warm_start, report_step, self._cell_chances)
         started = time.perf_counter()
-        trained = self._engine(Job(learner, self.part, constraints, parity.confidence, self._warm_start, report_step))
+        trained = self._engine(job)
+        if parity.compares_few_rows:
+            trained = trained._replace(constraints=constraints)
         seconds = time.perf_counter() - started
         self._warm_start = trained.warm_start
         classifier = learner.classifier(self.part.front, trained.model)
-        return Run(classifier, trained, parity, seconds, was_stopped)
+        return Run(classifier, trained, parity, seconds, was_stopped, self._plan)

@@ -39,6 +39,22 @@ def test_priced_gradients(rng, n, weighted):
     assert boosting.priced_gradients(codes, chances[1:], None, *costs, 2.0, *out) == -1
 
 
+@given(generators, sizes, st.booleans())
+def test_spread_gradients(rng, n, weighted):
+    codes, _, weights = rows(rng, n)
+    chances = rng.random(n)
+    costs = rng.normal(size=(2, N_CELLS))
+    given_weights, weights = (weights, weights) if weighted else (None, 1.0)
+    out = np.empty((2, n))
+    shares = rng.dirichlet(np.ones(N_CELLS), n)
+    assert boosting.spread_gradients(shares, chances, given_weights, *costs, 2.0, *out) == 0
+    assert_allclose(out, twins.spread_gradients(shares, chances, weights, *costs, 2.0), atol=1e-12)
+    assert boosting.spread_gradients(np.eye(N_CELLS)[codes], chances, given_weights, *costs, 2.0, *out) == 0
+    assert_allclose(out, twins.priced_gradients(codes, chances, weights, *costs, 2.0), atol=1e-12)
+    assert boosting.spread_gradients(shares, chances[1:], None, *costs, 2.0, *out) == -1
+    assert boosting.spread_gradients(shares, chances, None, *costs[:, 1:], 2.0, *out) == -1
+
+
 @given(generators, st.integers(1, 20))
 def test_balance_sides(rng, m):
     wanted = rng.normal(size=(2, m))

@@ -16,6 +16,14 @@ def priced_gradients(codes, chances, weights, costs, plain_costs, longest_step):
     return weights * gradients, weights * np.maximum(curvatures, abs(gradients - plain) / longest_step)
 
 
+def spread_gradients(shares, chances, weights, costs, plain_costs, longest_step):
+    gradients, plain = (
+        (shares * abs(table) * (chances[:, None] - (table < 0))).sum(axis=1) for table in (costs, plain_costs)
+    )
+    curvatures = np.maximum(shares @ abs(costs), shares @ abs(plain_costs)) * chances * (1 - chances)
+    return weights * gradients, weights * np.maximum(curvatures, abs(gradients - plain) / longest_step)
+
+
 def balance_sides(wanted, gains, pairs):
     balanced = np.maximum(wanted, 0)
     for event in set(pairs[pairs >= 0]):

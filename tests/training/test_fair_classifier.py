@@ -238,12 +238,13 @@ def test_limits_that_cannot_hold_together_are_named(biased, learner, selected):
     assert not hasattr(model, "estimator_")
 
 
+@pytest.mark.parametrize(("validation", "measured_on"), [(0.25, "holdout"), ("auto", "training")])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_wide_logistic_model_does_not_learn_its_held_out_rows(seed):
+def test_a_wide_logistic_models_interval_covers(seed, validation, measured_on):
     data = make_biased(42_000, 120, bias=2.0, random_state=seed)
     seen, new = data[:2000], data[2000:]
-    model = fit(None, (seen.X, seen.y, seen.sensitive["group"]))
-    assert model.measured_on_ == "holdout"
+    model = fit(None, (seen.X, seen.y, seen.sensitive["group"]), validation=validation)
+    assert model.measured_on_ == measured_on
     gap = fk.demographic_parity_gap(new.y, model.predict(new.X), sensitive_features=new.sensitive["group"])
     assert gap <= model.violation_interval_[1]
 
