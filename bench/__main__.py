@@ -41,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     problems = _one_of([*cases.modules("problems"), *(source.name for source in SOURCES)])
     add("--problems", type=problems, default=(), metavar="A,B", help="only these, such as adult,counts_20000x13")
     add("--learners", type=_one_of(LEARNERS), default=(), metavar="A,B", help="only these of the reduction's learners")
+    add("--release", type=Path, metavar="FOLDER", help="a checkout of release 0.2.0, for the study new_people")
     add("--reuse", type=Path, metavar="JSON", help="take the peers' records from this earlier run on this machine")
     return parser
 
@@ -66,7 +67,9 @@ def main() -> None:
     n_failures = 0
     for name in arguments.names or [name for name in METHODS if name != "headline"]:  # `reduction` has its cases
         skipped = dict(missing) if name in METHODS else {}
-        options = Options(arguments.quick, arguments.data, skipped, arguments.problems, arguments.learners)
+        options = Options(
+            arguments.quick, arguments.data, skipped, arguments.problems, arguments.learners, arguments.release
+        )
         if name in METHODS:
             source = cases.run_method(name, adapters, options, saved)
         else:

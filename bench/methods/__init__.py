@@ -25,6 +25,7 @@ class Options:
     skipped: dict[str, str] = field(default_factory=dict)
     only_problems: Collection[str] = ()  # empty for all
     only_learners: Collection[str] = ()
+    release: Path | None = None  # a checkout of an earlier fairkernel, to compare with
 
     def wants_problem(self, *names: str) -> bool:
         """Whether the problem that goes by these names was asked for."""

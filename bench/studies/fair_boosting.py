@@ -64,7 +64,7 @@ def _compare(library: str, train: Rows, test: Rows, with_mixture: bool) -> Itera
         settings = {"estimator": booster, "constraint": criterion, "tolerance": TOLERANCE, "compare": COMPARE}
         models = {
             "one run": fk.FairClassifier(validation=None, **settings),
-            "one run, held out": fk.FairClassifier(**settings),
+            "one run, default": fk.FairClassifier(**settings),
         }
         if with_mixture:
             models["mixture"] = fk.ExponentiatedGradient(validation=None, **settings)
