@@ -1,6 +1,6 @@
 """The post-processor and the reduction with rates from risks and from counts, on new_people's kept-aside cases.
 
-Both train on the real labels. Risks are the post-processor's default, and a trial in the reduction.
+Risks are the default of both, wherever they have folds.
 """
 
 from collections.abc import Iterator
@@ -10,30 +10,16 @@ from itertools import product
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import logit
 
 import fairkernel as fk
 from bench.methods import Options
 from bench.studies import new_people
 from fairkernel.bench.report import Record
-from fairkernel.data.rows import Shard
-from fairkernel.data.scored import ScoredRows
-from fairkernel.learners.folds import split_rows
-from fairkernel.learners.validation import Plan
-from fairkernel.rules.cutoff_classifier import CutoffClassifier
-from fairkernel.training.risks import RiskTable
 
 N_DRAWS = 6
 MOST_ROWS = 12_000  # the reduction of a booster takes about 20 plain fits
-
-
-def _spread(shard: Shard, scores: np.ndarray, scorer: CutoffClassifier) -> Shard:
-    log_odds = logit(scores.clip(1e-7, 1 - 1e-7)) if scorer.method == "predict_proba" else scores
-    table = RiskTable.fitted(ScoredRows.in_memory(shard.cells, log_odds))
-    return replace(shard, cells=table.spread(shard.cells, log_odds))
 
 
 class CountingPostprocessor(fk.FairPostprocessor):
@@ -42,21 +28,17 @@ class CountingPostprocessor(fk.FairPostprocessor):
             return super()._solve(*arguments)
 
 
-class Reduction(fk.ExponentiatedGradient):
+class CountingReduction(fk.ExponentiatedGradient):
     def _problem(self, *arguments: Any) -> Any:
         problem = super()._problem(*arguments)
-        learner = problem.binary
-        halves = Plan(problem.rows, split_rows(2, problem.rows, 0, "halves"), partial(learner.part, problem.rows))
-        scorers, by_half = halves.out_of_fold(learner.fit_own, CutoffClassifier.scores)
-        rows = problem.rows.map(_spread, by_half[halves.measured_positions().argsort()], scorers[0])
-        return replace(problem, plan=Plan(rows, problem.plan.folds, partial(learner.part, rows)))
+        return replace(problem, plan=replace(problem.plan, suits_risks=False))
 
 
 KINDS = {
     "post-processor": CountingPostprocessor,
     "post-processor, risks": fk.FairPostprocessor,
-    "reduction": fk.ExponentiatedGradient,
-    "reduction, risks": Reduction,
+    "reduction": CountingReduction,
+    "reduction, risks": fk.ExponentiatedGradient,
 }
 
 

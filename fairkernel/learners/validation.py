@@ -100,6 +100,7 @@ class Plan:
     flattery: float = 0.0  # of one model on its own rows: see `Evidence.flattery`
     # Only where rates are to be estimated from each row's risk: the plan that counts them, if the risks prove wrong.
     by_counts: "Callable[[], Plan] | None" = None
+    suits_risks: bool = False  # its default folds measure all rows, for rates that rest on few labels of two classes
 
     def parts(self) -> Iterator[Part]:
         """One at a time, since each holds a copy of its rows."""
@@ -213,7 +214,9 @@ class Validation:
             raise ValueError(f"One model is delivered, so {self.name} must be a single split and not several folds.")
         plan = _plan(learner, rows, target, folds)
         name_unmeasured_groups(rows.table, plan.measured)
-        return plan
+        is_thin = self.is_auto and not self.guaranteed and len(folds) == AUTO_FOLDS and self.rates_use_labels
+        has_two_labels = rows.layout.n_classes == 2 and rows.table.counts.sum(axis=(0, 1)).min() >= ROWS_PER_PARAMETER
+        return replace(plan, suits_risks=is_thin and has_two_labels)
 
     def _unsplit_if_safe(self, learner: Learner, rows: Rows, target: Target, rate_sizes: RateSizes) -> Plan | None:
         """A plan on all the rows, if the learner is too small to overfit them."""

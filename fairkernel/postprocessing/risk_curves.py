@@ -1,20 +1,18 @@
 """Out-of-fold rows spread by their risks, so that a small group's curve does not rest on its few positives."""
 
 import numpy as np
-from scipy.special import logit
 
 from fairkernel.arrays import Array
 from fairkernel.data.cells import Cells
 from fairkernel.data.scored import ScoredRows, ScoredShard
-from fairkernel.training.risks import RiskTable
+from fairkernel.training.risks import RiskTable, as_log_odds
 
-_LEAST_CHANCE = 1e-7
 _BEYOND_CHANCE = 0.65  # over the root of the rows. Right risks stray this far from the counts about once in twenty
 
 
-def with_risks(measured: ScoredRows, rate_sizes: Array, *, are_chances: bool) -> ScoredRows:
+def with_risks(measured: ScoredRows, rate_sizes: Array, method: str) -> ScoredRows:
     """Each row once for each label, weighted by its risk. As they were, if at some cut-off the counts disagree."""
-    log_odds = measured.rescored(_as_log_odds, are_chances)
+    log_odds = measured.rescored(as_log_odds, method)
     table = RiskTable.fitted(log_odds)
     counted = log_odds.total(Cells.bins, table.edges)
     estimated = log_odds.total(_spread_bins, table)
@@ -24,10 +22,6 @@ def with_risks(measured: ScoredRows, rate_sizes: Array, *, are_chances: bool) ->
     if np.abs(disagreements).max() > _BEYOND_CHANCE / np.sqrt(rate_sizes.min()):
         return measured
     return ScoredRows(measured.shards.map(_twice, log_odds.shards, table).keep(), measured.table)
-
-
-def _as_log_odds(scores: Array, are_chances: bool) -> Array:
-    return np.asarray(logit(scores.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE))) if are_chances else scores
 
 
 def _spread_bins(cells: Cells, log_odds: Array, table: RiskTable) -> Array:

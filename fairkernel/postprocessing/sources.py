@@ -182,5 +182,5 @@ def from_folds(problem: Problem, *, may_use_risks: bool) -> Scored:
         scorers, measured = plan.scored(problem.binary.fit_own, CutoffClassifier.scores)
         constraints = problem.parity.constraints(plan.measured)
         if may_use_risks and plan.folds and constraints.uses_labels and plan.measured.class_totals.all():
-            measured = with_risks(measured, constraints.sizes, are_chances=problem.binary.method == "predict_proba")
+            measured = with_risks(measured, constraints.sizes, problem.binary.method)
     return Scored(measured, scorers, plan.shares, problem.parity, plan.rows, plan.measured_on)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -26,13 +27,14 @@ from fairkernel.learners.problem import Problem, read_for
 from fairkernel.learners.trainer import FoldTrainer
 from fairkernel.learners.validation import Validation
 from fairkernel.reduction.base import Reduction
+from fairkernel.reduction.by_risks import search_by_risks
 from fairkernel.reduction.class_oracle import ClassOracle, require_poolable
 from fairkernel.reduction.decision_task import DecisionTask
 from fairkernel.reduction.one_run import fit_in_one_run
 from fairkernel.reduction.oracles import EVEN_ODDS, CutoffOracle
 from fairkernel.reduction.progress import Progress
 from fairkernel.reduction.result import FitResult, Member
-from fairkernel.reduction.search import Record
+from fairkernel.reduction.search import Record, Settings
 from fairkernel.rules.batches import BatchNeeds
 from fairkernel.rules.class_rule import class_mixture_rule
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
@@ -277,9 +279,7 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
             setup = Setup.of(problem, model_seed)
             engine = self._engine(learner, problem.rows, parity)
             if engine is None:
-                task = self._task(problem)
-                progress.note(f"Constraining {len(task.constraints)} rates, measured on {setup.measured_on} rows.")
-                result = task.driver(settings).fit(progress)
+                result = search_by_risks(problem, partial(self._search, settings=settings, progress=progress))
                 lottery = study_lottery(
                     rule_of(result), sample_rows(problem.rows, model_seed), result.constraints, model_seed
                 )
@@ -295,6 +295,11 @@ class ExponentiatedGradient(Reduction, ConstrainedClassifier):
         result.warn_unless_converged(self.max_iter, advice)
         remark_on(result.means, result.plain_means, result.constraints)
         return setup, result
+
+    def _search(self, problem: Problem, settings: Settings, progress: Progress) -> FitResult:
+        task = self._task(problem)
+        progress.note(f"Constraining {len(task.constraints)} rates, measured on {problem.plan.measured_on} rows.")
+        return task.driver(settings).fit(progress)
 
     def _problem(self, arguments: RowArguments, learner: Learner, parity: Parity, model_seed: int) -> Problem:
         randomized = flag("randomized", self.randomized)

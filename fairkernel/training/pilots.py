@@ -21,7 +21,7 @@ from fairkernel.learners.learner import Part
 from fairkernel.learners.problem import Problem
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
 from fairkernel.training.pilot_boosters import PilotBooster, pilot_booster
-from fairkernel.training.risks import RiskTable
+from fairkernel.training.risks import RiskTable, as_log_odds
 
 _PATIENCE = 0.5  # rounds without gain, times the learning rate
 _LEAST_CHANCE = 1e-7  # 1 less this is still under 1 in single precision
@@ -43,16 +43,24 @@ def spread_by_risks(problem: Problem, part: Part) -> tuple[Part, Array | None] |
         scores = _linear_scores(problem.binary, part.train, halves)
     else:
         scores = InMemory(_boosted_scores(booster, part.cells, halves.only()))
-    table = RiskTable.fitted(ScoredRows(part.train.shards.map(_scored, scores), part.train.table))
+    table = risk_table(part.train, scores)
     chances = None
     if booster is not None:
         if table.explained > _NEARLY_CERTAIN and constraints.sizes.min(initial=np.inf) >= _ROWS_TO_HOLD_OUT:
             return None
         own_share = 0.0 if constraints.uses_labels or constraints.bounds else _OWN_LABEL_SHARE
         chances = _cell_chances(booster, part.cells, table, scores.only(), own_share)
-    train = part.train.map(_spread, scores, table)
-    held = train if part.held is part.train else part.held.map(_spread, scores, table)
+    train = spread_rows(part.train, scores, table)
+    held = train if part.held is part.train else spread_rows(part.held, scores, table)
     return replace(part, train=train, held=held), chances
+
+
+def risk_table(rows: Rows, scores: Shards[Array]) -> RiskTable:
+    return RiskTable.fitted(ScoredRows(rows.shards.map(_scored, scores), rows.table))
+
+
+def spread_rows(rows: Rows, scores: Shards[Array], table: RiskTable) -> Rows:
+    return rows.map(_spread, scores, table)
 
 
 def _scored(shard: Shard, scores: Array) -> ScoredShard:
@@ -67,15 +75,22 @@ def _linear_scores(learner: BinaryLearner, rows: Rows, halves: Shards[Array]) ->
     """Each row's log-odds by the plain model of the other half."""
     by_half = (rows.take(halves.map(_positions, half)) for half in (0, 1))
     models = [learner.fit_own(Part(own, own, {}, [])) for own in by_half]
-    return rows.shards.map(_by_other_half, halves, models).keep()
+    return by_other_half(rows, halves.map(_positions, 1), models)
 
 
 def _positions(halves: Array, half: int) -> Array:
     return np.flatnonzero(halves == half)
 
 
-def _by_other_half(shard: Shard, halves: Array, models: list[CutoffClassifier]) -> Array:
-    return np.where(halves == 0, models[1].scores(shard.X), models[0].scores(shard.X))
+def by_other_half(rows: Rows, unseen_by_first: Shards[Array], models: list[CutoffClassifier]) -> Shards[Array]:
+    """Each row's log-odds by that one of two models which has not seen it."""
+    return rows.shards.map(_by_other_half, unseen_by_first, models).keep()
+
+
+def _by_other_half(shard: Shard, unseen_by_first: Array, models: list[CutoffClassifier]) -> Array:
+    first, scores = (model.scores(shard.X) for model in models)
+    scores[unseen_by_first] = first[unseen_by_first]
+    return as_log_odds(scores, models[0].method)
 
 
 def _boosted_scores(booster: PilotBooster, cells: Cells, halves: Array) -> Array:

@@ -27,7 +27,6 @@ from fairkernel.fairness.constraints import Constraints
 from fairkernel.training.calibration import bin_centres, calibrate
 
 _SLOPE_SPREAD = 0.15  # the prior standard deviation of a group's slope around the shared one
-_STANDARD_ERRORS = 2.5  # of a count on all rows. One on a held-out quarter has a standard error of 2 of them
 _LEAST_RISK = 1e-6
 _MOST_STEPS = 100
 _ROUNDING = 1e-9
@@ -60,6 +59,11 @@ class RiskTable(NamedTuple):
         return replace(cells, risks=risks + COUNTED_SHARE * (cells.labels - risks))
 
 
+def as_log_odds(scores: Array, method: str) -> Array:
+    """The scores of a learner's method, on a scale that a logistic curve can calibrate."""
+    return np.asarray(logit(scores.clip(_LEAST_RISK, 1 - _LEAST_RISK))) if method == "predict_proba" else scores
+
+
 def _by_slot(shared: Array, negatives: Array, positives: Array) -> Array:
     """Newton's method for a logistic regression on the `shared` log-odds in each slot, with its slope held near 1."""
     rows = negatives + positives
@@ -83,8 +87,8 @@ def _by_slot(shared: Array, negatives: Array, positives: Array) -> Array:
     return np.asarray(risks)
 
 
-def are_contradicted(constraints: Constraints, means: Array, counted_means: Array) -> bool:
-    """Whether some counted rate lies further from its estimate than counting would err in the thinnest rate.
+def are_contradicted(constraints: Constraints, means: Array, counted_means: Array, n_errors: float) -> bool:
+    """Whether some counted rate lies further from its estimate than so many standard errors of the thinnest rate.
 
     What all groups share is left out, since a model flatters the labels of its own rows.
     """
@@ -95,4 +99,4 @@ def are_contradicted(constraints: Constraints, means: Array, counted_means: Arra
     disagreements = np.abs(excesses[:n_rates] - excesses[n_rates + rates.events])
     chances = (estimates[:n_rates].clip(0, 1) * rates.sizes + 1) / (rates.sizes + 2)  # never quite 0 or 1
     errors = np.sqrt(chances * (1 - chances) * (1 - rates.shares) / rates.sizes)
-    return bool(disagreements.max(initial=0.0) > _STANDARD_ERRORS * errors.max(initial=0.0) + _ROUNDING)
+    return bool(disagreements.max(initial=0.0) > n_errors * errors.max(initial=0.0) + _ROUNDING)

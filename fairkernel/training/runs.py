@@ -25,6 +25,7 @@ from fairkernel.training.job import Job, Step, Trained
 from fairkernel.training.pilots import spread_by_risks
 from fairkernel.training.risks import are_contradicted
 
+_STANDARD_ERRORS = 2.5  # of a count on all rows. One on a held-out quarter has a standard error of 2 of them
 _ROUNDING = 1e-9  # of rates, which are sums of shares
 
 
@@ -114,7 +115,9 @@ class Runner:
         """Rates come from risks where the plan says so, unless the finished model's own counts contradict them."""
         run = self._run(parity, report)
         by_counts = self._plan.by_counts
-        if by_counts is None or run.was_stopped or not are_contradicted(run.constraints, run.means, run.counted_means):
+        if by_counts is None or run.was_stopped:
+            return run
+        if not are_contradicted(run.constraints, run.means, run.counted_means, _STANDARD_ERRORS):
             return run
         self._follow(by_counts())
         return self._run(parity, report)

@@ -203,6 +203,50 @@ def test_the_postprocessor_counts_where_the_risks_are_wrong(rng):
     groups = rng.integers(2, size=8000)
     y = rng.random(8000) < expit(np.where(groups, 2 * np.abs(scores) - 2, 2 * scores))  # no rising curve fits group 1
     wrong = ScoredRows.in_memory(read_cells(y, groups), scores)
-    assert with_risks(wrong, np.array([1500]), are_chances=False) is wrong
+    assert with_risks(wrong, np.array([1500]), "linear") is wrong
     right = ScoredRows.in_memory(read_cells(rng.random(8000) < expit(scores - groups), groups), scores)
-    assert len(with_risks(right, np.array([1500]), are_chances=False).whole().scores) == 16_000
+    assert len(with_risks(right, np.array([1500]), "linear").whole().scores) == 16_000
+
+
+def reduced(rows, **settings):
+    X, y, groups = rows
+    return fk.ExponentiatedGradient(light(n_estimators=15), OPPORTUNITY, **settings).fit(
+        X, y, sensitive_features=groups
+    )
+
+
+def test_the_reduction_goes_back_to_counts_that_contradict_its_risks(monkeypatch):
+    rows = people(1500, 0)
+    from_risks, counting = reduced(rows), reduced(rows, validation=4)
+    monkeypatch.setattr("fairkernel.reduction.by_risks._STANDARD_ERRORS", 0.0)
+    contradicted = reduced(rows)
+    assert from_risks.violation_ != counting.violation_ or from_risks.error_ != counting.error_
+    assert_array_equal(contradicted.decision_proba(rows[0]), counting.decision_proba(rows[0]))
+    assert contradicted.n_fits_ == from_risks.n_fits_ + counting.n_fits_
+
+
+def test_the_reductions_error_is_counted_out_of_fold(monkeypatch):
+    rows = people(1500, 0)
+    monkeypatch.setattr("fairkernel.training.risks.COUNTED_SHARE", 1.0)  # the risks are then the labels
+    assert reduced(rows).error_ == pytest.approx(reduced(rows, validation=4).error_, abs=1e-9)
+
+
+def test_the_reduction_is_fair_where_the_risks_are_wrong():
+    model = reduced(people(20_000, 0, misleading=True))
+    assert judged(model, people(100_000, 99, misleading=True))[0] < 0.03
+
+
+def test_the_reduction_is_fairer_from_risks():
+    def widened(rows):  # so that the logistic learner needs folds
+        return np.c_[rows[0], np.random.default_rng(0).normal(size=(len(rows[1]), 15))], *rows[1:]
+
+    fresh = widened(people(20_000, 99, share=0.5))
+    X, _, groups = (column[fresh[1] == 1] for column in fresh)
+    gaps = np.zeros(2)
+    for seed in range(15):
+        rows = widened(people(1500, seed))
+        for place, validation in enumerate(("auto", 4)):
+            model = fk.ExponentiatedGradient(None, OPPORTUNITY, validation=validation)
+            model.fit(*rows[:2], sensitive_features=rows[2])
+            gaps[place] += np.ptp(np.bincount(groups, model.decision_proba(X)) / np.bincount(groups))
+    assert gaps[0] < gaps[1]
