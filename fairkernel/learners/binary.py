@@ -54,7 +54,7 @@ class BinaryLearner(LabelledLearner):
         labels = np.asarray(one_column(y, "the evaluation labels"))
         seen = set(labels.tolist())
         is_coded = seen <= {0, 1} and not seen <= set(self._classes.tolist())
-        if is_coded and self._places[1] == 1:  # 1 is then both the last class and the positive
+        if is_coded and not self.is_backwards:  # 1 is then both the last class and the positive
             return labels
         return super()._places_of(y)
 
@@ -65,7 +65,7 @@ class BinaryLearner(LabelledLearner):
 
     def exporter(self, columns: FeatureColumns, front: Steps) -> Callable[[Array], CutoffClassifier]:
         """From the compiled solver's coefficients, which are for the positive label, to an ordinary model."""
-        sign = 1.0 if self._places[1] else -1.0
+        sign = -1.0 if self.is_backwards else 1.0
         classes = np.sort(self._taught)
 
         def export(coef: Array) -> CutoffClassifier:

@@ -7,7 +7,7 @@ from fairkernel.data.cells import Cells
 from fairkernel.data.scored import ScoredRows, ScoredShard
 from fairkernel.training.risks import RiskTable, as_log_odds
 
-_BEYOND_CHANCE = 0.65  # over the root of the rows. Right risks stray this far from the counts about once in twenty
+_BEYOND_CHANCE = 0.65  # over the root of the rows. It is 1.3 standard errors of a rate of one half
 
 
 def with_risks(measured: ScoredRows, rate_sizes: Array, method: str) -> ScoredRows:

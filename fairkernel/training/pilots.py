@@ -16,7 +16,7 @@ from fairkernel.data.rows import Rows, Shard
 from fairkernel.data.scored import ScoredRows, ScoredShard
 from fairkernel.data.shards import InMemory, Shards
 from fairkernel.learners.binary import BinaryLearner
-from fairkernel.learners.folds import dealt_into_folds
+from fairkernel.learners.folds import Fold, split_rows
 from fairkernel.learners.learner import Part
 from fairkernel.learners.problem import Problem
 from fairkernel.rules.cutoff_classifier import CutoffClassifier
@@ -37,12 +37,12 @@ def spread_by_risks(problem: Problem, part: Part) -> tuple[Part, Array | None] |
     None if a booster does better with its own labels, and held-out rows.
     """
     constraints = problem.parity.constraints(part.train.table)
-    halves = dealt_into_folds(part.held, 2, problem.seed).keep()
+    halves = split_rows(2, part.held, problem.seed, "validation")
     booster = pilot_booster(problem.binary, part)
     if booster is None:
         scores = _linear_scores(problem.binary, part.train, halves)
     else:
-        scores = InMemory(_boosted_scores(booster, part.cells, halves.only()))
+        scores = InMemory(_boosted_scores(booster, part.cells, halves))
     table = risk_table(part.train, scores)
     chances = None
     if booster is not None:
@@ -71,15 +71,11 @@ def _spread(shard: Shard, scores: Array, table: RiskTable) -> Shard:
     return replace(shard, cells=table.spread(shard.cells, scores))
 
 
-def _linear_scores(learner: BinaryLearner, rows: Rows, halves: Shards[Array]) -> Shards[Array]:
+def _linear_scores(learner: BinaryLearner, rows: Rows, halves: list[Fold]) -> Shards[Array]:
     """Each row's log-odds by the plain model of the other half."""
-    by_half = (rows.take(halves.map(_positions, half)) for half in (0, 1))
+    by_half = (rows.take(half.train) for half in halves)
     models = [learner.fit_own(Part(own, own, {}, [])) for own in by_half]
-    return by_other_half(rows, halves.map(_positions, 1), models)
-
-
-def _positions(halves: Array, half: int) -> Array:
-    return np.flatnonzero(halves == half)
+    return by_other_half(rows, halves[0].test, models)
 
 
 def by_other_half(rows: Rows, unseen_by_first: Shards[Array], models: list[CutoffClassifier]) -> Shards[Array]:
@@ -93,11 +89,12 @@ def _by_other_half(shard: Shard, unseen_by_first: Array, models: list[CutoffClas
     return as_log_odds(scores, models[0].method)
 
 
-def _boosted_scores(booster: PilotBooster, cells: Cells, halves: Array) -> Array:
+def _boosted_scores(booster: PilotBooster, cells: Cells, halves: list[Fold]) -> Array:
     """Each row's log-odds by a booster of the other half, which stops once this half's log-loss no longer falls."""
     scores = np.empty(len(cells))
-    for half in (0, 1):
-        is_held = halves == half
+    for half in halves:
+        is_held = np.zeros(len(cells), bool)
+        is_held[half.test.only()] = True
         is_negative = cells.labels[is_held] == 0
         weights = None if cells.weights is None else cells.weights[is_held]
         least_loss = math.inf

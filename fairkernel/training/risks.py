@@ -8,9 +8,7 @@
 
 References
 ----------
-Särndal, Swensson and Wretman, Model Assisted Survey Sampling, 1992.
-Chzhen, Denis, Hebiri, Oneto and Pontil, Leveraging labeled and unlabeled data for consistent fair binary
-classification, NeurIPS 2019.
+Chzhen and others, NeurIPS 2019, estimate a group's rates from risks in this way.
 """
 
 from dataclasses import replace
